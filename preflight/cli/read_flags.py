@@ -1,0 +1,22 @@
+"""The flags that say how files are read."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from preflight.engine.reading import ReadOptions
+
+
+@dataclass(frozen=True)
+class ReadFlags:
+    workers: Annotated[
+        int | None, Option(min=1, metavar="N", help="Processes that read files. [default: the CPUs allotted]")
+    ] = None
+    no_cache: Annotated[bool, Option("--no-cache", help="Read every file again, and store nothing.")] = False
+
+    def options(self) -> "ReadOptions":
+        from preflight.engine.reading import ReadOptions
+
+        return ReadOptions(workers=self.workers, cache=not self.no_cache, progress=True)

@@ -1,0 +1,1 @@
+"""Registry, config, workers, probe supervisor, cache and policy."""

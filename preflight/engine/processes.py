@@ -1,0 +1,48 @@
+"""Start a child so that it and all it starts can be ended together."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+
+def start(command: Sequence[str], **arguments: Any) -> "subprocess.Popen[bytes]":
+    """In a group of its own, so that Ctrl-C reaches preflight alone and the child prints no traceback."""
+    if sys.platform == "win32":
+        return subprocess.Popen(command, creationflags=subprocess.CREATE_NEW_PROCESS_GROUP, **arguments)
+    else:  # noqa: RET505 - mypy only follows the platform into an else
+        return subprocess.Popen(command, start_new_session=True, **arguments)
+
+
+def end(child: "subprocess.Popen[bytes]", *, strays: bool = False) -> None:
+    """Kill a child's group; with `strays`, also the descendants that have left the group."""
+    if (strays or sys.platform == "win32") and child.poll() is None:
+        _kill_descendants(child.pid)
+    with suppress(OSError):
+        if sys.platform == "win32":
+            child.kill()
+        else:
+            os.killpg(child.pid, signal.SIGKILL)
+    # A read from a dead mount cannot be killed, and must not hold up the report.
+    with suppress(subprocess.TimeoutExpired):
+        child.wait(0.5)
+
+
+def describe_exit(status: int) -> str:
+    """ "SIGSEGV" or "exit status 3"."""
+    with suppress(ValueError):
+        if status < 0:
+            return signal.Signals(-status).name
+    return f"exit status {status}"
+
+
+def _kill_descendants(pid: int) -> None:
+    import psutil
+
+    with suppress(psutil.Error):
+        for descendant in psutil.Process(pid).children(recursive=True):
+            with suppress(psutil.Error):
+                descendant.kill()

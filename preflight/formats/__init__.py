@@ -1,0 +1,44 @@
+"""One module a format: a path in, headers and streams of voxels out.
+
+Only workers import those modules. The main process needs no more than this table.
+"""
+
+from collections.abc import Iterable
+from importlib import import_module
+
+from preflight.model.plugin import Format
+
+
+def _built_in(name: str, *extensions: str) -> Format:
+    return Format(name, extensions, lambda path: import_module(f"preflight.formats.{name}").read(path))
+
+
+BUILT_IN_FORMATS = (
+    _built_in("nifti", ".nii", ".nii.gz"),
+    _built_in("analyze", ".hdr", ".hdr.gz"),
+    _built_in("hdf5", ".h5", ".hdf5", ".hdf", ".hd5", ".he5"),
+    _built_in("nrrd", ".nrrd", ".nhdr"),
+    _built_in("metaimage", ".mha", ".mhd"),
+    _built_in("gipl", ".gipl"),
+    _built_in("picture", ".png", ".bmp", ".jpg", ".jpeg"),
+    _built_in("tiff", ".tif", ".tiff"),
+    _built_in("npy", ".npy"),
+    _built_in("npz", ".npz"),
+    _built_in("b2nd", ".b2nd"),
+    _built_in("pkl", ".pkl"),
+)
+
+
+def by_extension(formats: Iterable[Format]) -> dict[str, Format]:
+    """Later formats win, so that a plugin can replace a built-in one."""
+    return {extension: format for format in formats for extension in format.extensions}
+
+
+def format_of(path: str, extensions: dict[str, Format]) -> Format | None:
+    name = path.rpartition("/")[2].lower()
+    dot = name.find(".")
+    while dot >= 0:
+        if found := extensions.get(name[dot:]):
+            return found
+        dot = name.find(".", dot + 1)
+    return None

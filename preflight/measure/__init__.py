@@ -1,0 +1,1 @@
+"""Slabs of voxels in, facts out."""

@@ -1,0 +1,1 @@
+"""Facts, cases, findings and reports: data, and no I/O."""

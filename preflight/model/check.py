@@ -1,0 +1,80 @@
+"""The decorators that make a function a check.
+
+A check takes its subject and, if it declares a second parameter, the dataset. It yields findings or raises Skip.
+Its keyword-only parameters are its options, and its docstring is the text of `preflight explain`.
+"""
+
+import inspect
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from preflight.model.finding import Finding, Severity
+
+__all__ = ["case_check", "dataset_check", "environment_check", "file_check"]
+
+Scope = Literal["file", "case", "dataset", "environment"]
+CheckFunction = Callable[..., Iterable[Finding]]
+Decorator = Callable[[CheckFunction], "Check"]
+
+
+@dataclass(frozen=True)
+class Check:
+    id: str
+    scope: Scope
+    severity: Severity
+    function: CheckFunction
+    subject: type | None = None
+    """For an environment check: the type of facts that it judges, where those are not the machine's."""
+    voxels: bool = False
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", self.id):
+            raise ValueError(f"the check id {self.id!r} must be lower-case words joined by hyphens")
+
+    def __call__(self, *subjects: object, **options: object) -> Iterable[Finding]:
+        return self.function(*subjects, **options)
+
+    @property
+    def doc(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
+    @property
+    def summary(self) -> str:
+        """The docstring's first sentence."""
+        return re.split(r"(?<=\.) ", " ".join(self.doc.partition("\n\n")[0].split()), maxsplit=1)[0]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Each option's default."""
+        parameters = inspect.signature(self.function).parameters.values()
+        return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
+
+    @property
+    def takes_dataset(self) -> bool:
+        parameters = inspect.signature(self.function).parameters.values()
+        return sum(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters) > 1
+
+
+def file_check(id: str, *, severity: Severity = Severity.ERROR, voxels: bool = False) -> Decorator:
+    """Judge each DataFile. With `voxels`, judge each Volume and its NumPy array instead, in a worker."""
+    return lambda function: Check(id, "file", Severity(severity), function, voxels=voxels)
+
+
+def case_check(id: str, *, severity: Severity = Severity.ERROR) -> Decorator:
+    """Judge each Case."""
+    return lambda function: Check(id, "case", Severity(severity), function)
+
+
+def dataset_check(id: str, *, severity: Severity = Severity.ERROR) -> Decorator:
+    """Judge the Dataset as a whole."""
+    return lambda function: Check(id, "dataset", Severity(severity), function)
+
+
+def environment_check(id: str, *, severity: Severity = Severity.ERROR, subject: type | None = None) -> Decorator:
+    """Judge the Environment, or with `subject` the facts of that type, in the commands that gather them.
+
+    The second parameter, if declared, is None where no dataset was scanned.
+    """
+    return lambda function: Check(id, "environment", Severity(severity), function, subject)

@@ -1,0 +1,95 @@
+"""Files arranged into cases and splits."""
+
+from typing import Literal
+
+from preflight.model.fact import Fact
+from preflight.model.file import DataFile
+from preflight.model.volume import Volume
+
+__all__ = ["Case", "Dataset", "Reader", "Split"]
+
+LabelKind = Literal["classes", "instances", "soft", "classification"]
+
+
+class Reader(Fact):
+    """How the trainer will open the files."""
+
+    name: str
+    """The trainer's own name for it, such as "SimpleITKIO"."""
+    library: str
+    """ "SimpleITK", "nibabel", "h5py", "numpy", "skimage" or "tifffile"."""
+    reorients: bool = False
+    """It brings every file to one orientation, so the order of storage does not matter."""
+
+
+class Case(Fact, kw_only=True):
+    """One training sample. It holds only the volumes that could be read: an unreadable file has its own finding."""
+
+    id: str
+    images: tuple[Volume, ...] = ()
+    """In channel order, each with its channel's `name` where the layout knows one."""
+    labels: tuple[Volume, ...] = ()
+    """The training target: one label map, or one named mask for each structure."""
+    helpers: tuple[Volume, ...] = ()
+    """Masks that are not the training target. Findings about them alone are warnings at most."""
+    files: tuple[str, ...] = ()
+    """Every file of the case that exists, readable or not."""
+    complete: bool = True
+    """No image or label is missing or unreadable."""
+    test: bool = False
+    """Held out for inference, so training never opens it and it needs no label."""
+    patient: str | None = None
+    scan: str | None = None
+    """Shared by the 2D slices of one scan, and by that scan's own volume."""
+
+    @property
+    def label(self) -> Volume | None:
+        """The label map, where there is exactly one."""
+        return self.labels[0] if len(self.labels) == 1 else None
+
+
+class Split(Fact, kw_only=True):
+    """One list of cases. Two splits of the same `fold` and different `role` must not share a case."""
+
+    name: str
+    source: str
+    """The file that declares it."""
+    role: Literal["train", "val", "test", "other"]
+    """ "other" is a union or anything else that may overlap."""
+    fold: str = ""
+    cases: tuple[str, ...] = ()
+    """The ids of the cases that it names and that exist."""
+
+
+class Dataset(Fact, kw_only=True):
+    """Everything known about the data."""
+
+    root: str
+    """The absolute folder to which every other path is relative."""
+    name: str
+    layout: str
+    """Its id, such as "nnunet"."""
+    title: str
+    """The layout as a person would say it, such as "nnU-Net v2"."""
+    trainer: Literal["nnunet", "nnunet-v1", "nndetection", "monai"] | None = None
+    reader: Reader | None = None
+    cases: tuple[Case, ...] = ()
+    files: dict[str, DataFile] = {}
+    """Every file that was opened, in a case or not. The engine fills this in."""
+    unread: tuple[str, ...] = ()
+    """Files in no format that preflight reads. The engine fills this in."""
+    documents: tuple[str, ...] = ()
+    """The manifests, lists and sidecars that the layout read."""
+    channels: tuple[str, ...] = ()
+    """The declared channel names, in order."""
+    label_kind: LabelKind = "classes"
+    classes: dict[int, str] | None = None
+    """Every declared label value with its name, background and the ignore label included; regions are expanded."""
+    classes_source: str | None = None
+    """Where they are declared, such as "dataset.json"."""
+    ignore_label: int | None = None
+    splits: tuple[Split, ...] = ()
+    certain: bool = True
+    """False where roles were guessed. Findings of case checks are then warnings at most."""
+    inferred: tuple[str, ...] = ()
+    """What the layout took for granted, for the report: "label key: mask"."""

@@ -1,0 +1,73 @@
+"""One file of a dataset, and what stood in the way of reading it."""
+
+from typing import Literal
+
+from preflight.model.fact import Fact
+from preflight.model.volume import Volume
+
+__all__ = ["DataFile", "Problem"]
+
+ProblemKind = Literal[
+    "empty",  # 0 bytes
+    "truncated",
+    "corrupt",  # a failed checksum, an undecodable chunk, an impossible header
+    "pointer",  # stands in for data that was never fetched: Git LFS, git-annex
+    "wrong-content",  # not the format that the name says
+    "sidecar",  # a macOS AppleDouble file
+    "wrong-compression",  # readable, but gzipped or not against what the name says
+    "trailing-data",  # readable, with more bytes than the header accounts for
+    "broken-link",
+    "not-regular",  # a pipe, socket or device
+    "missing-data",  # a detached data file, external link or virtual source is not there
+    "unwritten",  # HDF5 storage that was never written, and reads as the fill value
+    "left-open",  # HDF5's consistency flag is set
+    "unsupported",  # an encoding, filter or dtype that cannot be decoded
+    "too-large",
+    "no-permission",
+    "io-error",
+    "changed",  # changed or vanished during the scan
+    "crashed",  # the worker died
+    "timeout",
+    "internal",  # a reader raised what it should not have
+]
+
+TRANSIENT: frozenset[str] = frozenset({"no-permission", "io-error", "changed", "crashed", "timeout", "internal"})
+"""What says more about the moment than about the file, and is never cached."""
+
+_HARMLESS_TO_READING = frozenset({"wrong-compression", "trailing-data", "unwritten"})
+
+
+class Problem(Fact, array_like=True):
+    """Something wrong with a file's bytes."""
+
+    kind: ProblemKind
+    detail: str
+    """A clause with what was observed and what was expected: "truncated after 11 of 27 slices"."""
+    key: str | None = None
+
+
+class DataFile(Fact, kw_only=True, omit_defaults=True):
+    """A file that a worker opened."""
+
+    path: str = ""
+    """Relative to the dataset, with forward slashes."""
+    format: str
+    size: int = 0
+    volumes: tuple[Volume, ...] = ()
+    """The numeric arrays that were read to the end."""
+    problems: tuple[Problem, ...] = ()
+    companions: tuple[str, ...] = ()
+    """Other files that it needs, such as detached data, relative to its own folder."""
+    notes: dict[str, str] = {}
+    """What a format found that is no array, such as the keys of a pickle."""
+
+    @property
+    def readable(self) -> bool:
+        """Nothing kept any part of it from being read."""
+        return all(problem.kind in _HARMLESS_TO_READING for problem in self.problems)
+
+    def volume(self, key: str | None = None) -> Volume | None:
+        """The array under a key; without a key, the only array."""
+        if key is None:
+            return self.volumes[0] if len(self.volumes) == 1 else None
+        return next((volume for volume in self.volumes if volume.key == key), None)

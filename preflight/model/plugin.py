@@ -1,0 +1,103 @@
+"""What a format or a layout is, and the decorators that make one."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from preflight.model.dataset import Dataset
+from preflight.model.file import DataFile, Problem, ProblemKind
+from preflight.model.dataset_settings import DatasetSettings
+from preflight.model.volume import Volume
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+__all__ = ["Companion", "Folder", "Stream", "Unreadable", "file_format", "layout"]
+
+
+@dataclass(frozen=True)
+class Stream:
+    """One array of a file: its header, and its values in storage order, scaled as the header asks.
+
+    Slabs may have any shape and length, and about 1 MiB is best. Each is consumed before the next is asked for, so
+    a reader may reuse its buffer; all are consumed before the reader is resumed, so it may keep its file open.
+    """
+
+    header: Volume
+    slabs: Iterable["NDArray[Any]"]
+
+
+@dataclass(frozen=True)
+class Companion:
+    """Another file that this one needs, present or not. A change to it outdates the cached facts."""
+
+    path: Path
+
+
+@dataclass(frozen=True)
+class Note:
+    """An entry for `DataFile.notes`."""
+
+    name: str
+    text: str
+
+
+class Unreadable(Exception):
+    """Raised by a format for the file, or by its slabs for that array alone."""
+
+    def __init__(self, kind: ProblemKind, detail: str) -> None:
+        super().__init__(detail)
+        self.kind = kind
+        self.detail = detail
+
+
+ReadFunction = Callable[[Path], Iterator[Stream | Problem | Companion | Note]]
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    extensions: tuple[str, ...]
+    read: ReadFunction
+
+
+def file_format(name: str, *, extensions: Sequence[str]) -> Callable[[ReadFunction], Format]:
+    """Make a generator a format. It runs in a worker, takes a path, and yields a Stream for each array."""
+    return lambda read: Format(name, tuple(extension.lower() for extension in extensions), read)
+
+
+@dataclass(frozen=True)
+class Folder:
+    """What a layout is given. Paths are relative to `root`, with forward slashes."""
+
+    root: Path
+    target: str | None
+    """The file or manifest that was named, where it was not the folder itself."""
+    names: tuple[str, ...]
+    """Every file under the root that is not excluded, sorted; only the target, where there is one."""
+    files: Mapping[str, DataFile]
+    """The facts of those in a known format, and of all that `read` has fetched since."""
+    read: Callable[[Iterable[str]], None]
+    """Add further files to `files`, such as those that a manifest names elsewhere. Missing ones are left out."""
+    excluded: Callable[[str], bool]
+    """Whether the user asked to leave a path out, in which case it is not missing either."""
+    settings: DatasetSettings
+
+
+ArrangeFunction = Callable[[Folder], Dataset | None]
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    priority: int
+    arrange: ArrangeFunction
+
+
+def layout(name: str, *, priority: int = 100) -> Callable[[ArrangeFunction], Layout]:
+    """Make a function a layout. It returns None for a folder that is not its own; higher priorities are asked first.
+
+    The built-in layouts lie below 100.
+    """
+    return lambda arrange: Layout(name, priority, arrange)

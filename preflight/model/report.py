@@ -1,0 +1,79 @@
+"""The outcome of a run. `Report` is the JSON report, field for field."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import msgspec
+
+from preflight.model.dataset import Dataset
+from preflight.model.finding import Severity
+
+Verdict = Literal["pass", "fail", "incomplete"]
+Status = Literal["passed", "failed", "skipped", "crashed"]
+
+SCHEMA_VERSION = 1
+EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "incomplete": 3}
+
+
+class ReportedFinding(msgspec.Struct, frozen=True, kw_only=True):
+    """A finding with its check and its final severity."""
+
+    check: str
+    severity: Severity
+    files: tuple[str, ...] = ()
+    case: str | None = None
+    message: str
+    fix: str
+
+
+class WaivedFinding(ReportedFinding, frozen=True, kw_only=True):
+    """A finding that a waiver or the baseline accepts."""
+
+    reason: str
+
+
+class CheckResult(msgspec.Struct, frozen=True, omit_defaults=True):
+    """`failed` means that the check has a finding that fails the run."""
+
+    id: str
+    status: Status
+    reason: str | None = None
+
+
+class Summary(msgspec.Struct, frozen=True, kw_only=True):
+    """What was examined."""
+
+    name: str
+    description: str = ""
+    layout: str | None = None
+    reader: str | None = None
+    cases: int = 0
+    files: int = 0
+    bytes: int = 0
+    unread: dict[str, int] = {}
+    """The number of files that were not read, by extension."""
+    inferred: tuple[str, ...] = ()
+
+
+class Report(msgspec.Struct, frozen=True, kw_only=True):
+    schema_version: int
+    preflight_version: str
+    command: str
+    verdict: Verdict
+    unchecked: tuple[str, ...] = ()
+    """The gaps that the verdict line states: "no GPU found: CUDA not checked"."""
+    summary: Summary
+    findings: tuple[ReportedFinding, ...]
+    waived: tuple[WaivedFinding, ...] = ()
+    checks: tuple[CheckResult, ...]
+    facts: dict[str, Any] = {}
+    """What the probes found, by subject, for pasting into a bug report."""
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A report, and the dataset behind it for the formats that show every case."""
+
+    report: Report
+    dataset: Dataset | None = None

@@ -1,0 +1,26 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _isolated_user(tmp_path_factory):
+    """No test meets the developer's cache, CI's summary file or nnU-Net folders."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PREFLIGHT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+        for name in list(os.environ):
+            if name.startswith(("GITHUB_", "nnUNet_", "SLURM_")) or name == "HDF5_USE_FILE_LOCKING":
+                patch.delenv(name)
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Public datasets that lie beside the checkout and are no part of it."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public datasets are not beside this checkout")
+    return folder

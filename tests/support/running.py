@@ -1,0 +1,61 @@
+"""Run preflight from a test."""
+
+import functools
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+
+def run_cli(*arguments, env=None, timeout=300, **options):
+    """The real command, as a process."""
+    command = [sys.executable, "-m", "preflight", *map(str, arguments)]
+    options.setdefault("stdin", None if "input" in options else subprocess.DEVNULL)
+    run = subprocess.run(
+        command, capture_output=True, text=True, env={**os.environ, **(env or {})}, timeout=timeout, **options
+    )
+    assert "Traceback" not in run.stderr, run.stderr
+    return run
+
+
+def json_report(*arguments, **options):
+    run = run_cli(*arguments, "--format", "json", **options)
+    assert run.stdout, run.stderr
+    return json.loads(run.stdout)
+
+
+def read_file(path):
+    """The DataFile of a real file, read in this process."""
+    from preflight.engine.examine import examine
+
+    return examine(Path(path))
+
+
+@functools.cache
+def _registry():
+    from preflight.engine.registry import discover
+
+    return discover()
+
+
+def scan_data(path, **settings):
+    """The Outcome of every data check on real files. They are read in this process, to spare a worker's start."""
+    from preflight.engine import scanning
+    from preflight.engine.gate import Gate
+    from preflight.engine.reading import ReadOptions
+    from preflight.model.settings import Settings
+
+    outcome = scanning.scan(Path(path), Gate(_registry(), Settings(**settings)), ReadOptions(workers=0, cache=False))
+    assert [check for check in outcome.report.checks if check.status == "crashed"] == []
+    return outcome
+
+
+def findings(outcome, check):
+    assert check in {result.id for result in outcome.report.checks}, f"{check} did not run"
+    return [finding for finding in outcome.report.findings if finding.check == check]
+
+
+def alarms(outcome):
+    """The ids of the checks that gave an error or a warning."""
+    return {finding.check for finding in outcome.report.findings if finding.severity != "info"}
