@@ -1,0 +1,49 @@
+"""Findings by check, the way every format presents them."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from preflight.model.finding import Severity
+from preflight.model.report import ReportedFinding
+from preflight.reports.wording import count
+
+
+class Group(NamedTuple):
+    """What one check found at one severity."""
+
+    check: str
+    severity: Severity
+    findings: list[ReportedFinding]
+
+    @property
+    def extent(self) -> str:
+        """How much is affected; empty for a lone finding about no file."""
+        if files := len({path for finding in self.findings for path in finding.files}):
+            return count(files, "file")
+        return count(len(self.findings), "finding") if len(self.findings) > 1 else ""
+
+    def worst(self, limit: int | None) -> list[ReportedFinding]:
+        """Those that touch the most files, with as many different fixes as fit, in the check's own order."""
+        if limit is None or len(self.findings) <= limit:
+            return self.findings
+        widest = sorted(range(len(self.findings)), key=lambda index: -len(self.findings[index].files))
+        first_with_fix: dict[str, int] = {}
+        for index in widest:
+            first_with_fix.setdefault(self.findings[index].fix, index)
+        chosen = list(dict.fromkeys([*first_with_fix.values(), *widest]))[:limit]
+        return [self.findings[index] for index in sorted(chosen)]
+
+
+def by_check(findings: Iterable[ReportedFinding]) -> list[Group]:
+    """In the order of the report, which puts the gravest first, and in a log the first cause."""
+    groups: dict[tuple[str, Severity], list[ReportedFinding]] = {}
+    for finding in findings:
+        groups.setdefault((finding.check, finding.severity), []).append(finding)
+    return [Group(check, severity, members) for (check, severity), members in groups.items()]
+
+
+def by_fix(findings: Sequence[ReportedFinding]) -> dict[str, list[ReportedFinding]]:
+    fixes: dict[str, list[ReportedFinding]] = {}
+    for finding in findings:
+        fixes.setdefault(finding.fix, []).append(finding)
+    return fixes

@@ -1,0 +1,34 @@
+"""The JSON report: `Report`, field for field."""
+
+import re
+
+import msgspec
+
+from preflight.model.report import Outcome
+from preflight.reports.escaping import LOG_COMMAND, plain
+from preflight.reports.style import Style
+
+# JSON allows these as they are, but a terminal acts on them: C1 controls, line separators, changes of direction.
+_ACTIVE = re.compile("[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+
+
+def render(outcome: Outcome, style: Style) -> str:
+    try:
+        encoded = msgspec.json.encode(outcome.report)
+    except UnicodeEncodeError:
+        encoded = msgspec.json.encode(_encodable(msgspec.to_builtins(outcome.report)))
+    text = msgspec.json.format(encoded).decode()
+    return LOG_COMMAND.sub(_escape, _ACTIVE.sub(_escape, text)) + "\n"
+
+
+def _escape(match: re.Match[str]) -> str:
+    return f"\\u{ord(match[0]):04x}"
+
+
+def _encodable(value: object) -> object:
+    """Spell out the bytes of names that are not UTF-8, wherever they stand."""
+    if isinstance(value, str):
+        return re.sub("[\ud800-\udfff]", lambda match: plain(match[0]), value)
+    if isinstance(value, dict):
+        return {_encodable(key): _encodable(item) for key, item in value.items()}
+    return [_encodable(item) for item in value] if isinstance(value, list | tuple) else value

@@ -1,0 +1,87 @@
+"""The phrases that the formats share. They are not escaped yet."""
+
+from collections import Counter
+
+from preflight.model.finding import Severity
+from preflight.model.report import CheckResult, Report, ReportedFinding, Summary
+
+_EXTENSIONS_NAMED = 8
+_PLUGIN = "plugin:"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size(number: float) -> str:
+    if number < 1000:
+        return count(int(number), "byte")
+    units = ["kB", "MB", "GB", "TB"]
+    while (number := number / 1000) >= 999.5 and len(units) > 1:
+        del units[0]
+    return f"{number:.{1 if number < 99.95 else 0}f} {units[0]}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.{1 if seconds < 10 else 0}f} s"
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 120 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def layout(summary: Summary) -> str:
+    title = summary.description or summary.layout or ""
+    return f"{title}, read with {summary.reader}" if summary.reader and summary.reader not in title else title
+
+
+def amounts(summary: Summary) -> str:
+    parts = [count(number, noun) for number, noun in ((summary.cases, "case"), (summary.files, "file")) if number]
+    return ", ".join([*parts, size(summary.bytes)] if summary.bytes else parts)
+
+
+def remarks(summary: Summary) -> list[tuple[str, str]]:
+    """What was taken for granted and what was passed over, each with its label."""
+    inferred = [("inferred", guess) for guess in summary.inferred]
+    return [*inferred, ("not read", _unread(summary.unread))] if summary.unread else inferred
+
+
+def _unread(by_extension: dict[str, int]) -> str:
+    commonest = Counter(by_extension).most_common()
+    parts = [f"{number:,} {extension or 'without an extension'}" for extension, number in commonest]
+    if rest := sum(number for _, number in commonest[_EXTENSIONS_NAMED:]):
+        parts[_EXTENSIONS_NAMED:] = [f"{rest:,} of other kinds"]
+    return ", ".join(parts)
+
+
+def subject(finding: ReportedFinding) -> str:
+    """What stands in front of a message: the culprit, else the case, else nothing."""
+    return finding.files[0] if finding.files else finding.case or ""
+
+
+def crashed(report: Report) -> list[CheckResult]:
+    return [result for result in report.checks if result.status == "crashed"]
+
+
+def breakage(result: CheckResult) -> str:
+    if result.id.startswith(_PLUGIN):
+        return f"the plugin {result.id.removeprefix(_PLUGIN)} did not load: {result.reason}"
+    return f"the check {result.id} crashed: {result.reason}"
+
+
+def tally(report: Report) -> str:
+    """For example "2 checks failed, 1 warned, 48 passed, 5 skipped"."""
+    warned = {finding.check for finding in report.findings if finding.severity is Severity.WARNING}
+    statuses = Counter("warned" if r.status == "passed" and r.id in warned else r.status for r in report.checks)
+    parts: list[str] = []
+    for status in ("failed", "crashed", "warned", "passed", "skipped"):
+        if number := statuses[status]:
+            parts.append(f"{number:,} {status}" if parts else f"{count(number, 'check')} {status}")
+    waived = f"; {count(len(report.waived), 'finding')} waived" if report.waived else ""
+    return (", ".join(parts) or "no check ran") + waived
+
+
+def after_verdict(report: Report) -> str:
+    """The verdict line without its first word. A gap stands right beside a pass, since it limits what that is worth."""
+    gaps = f" ({'; '.join(report.unchecked)})" if report.unchecked else ""
+    body = f"{gaps}  {tally(report)}" if report.verdict == "pass" else f"  {tally(report)}{gaps}"
+    return f"{body}  {duration(report.seconds)}"
