@@ -1,0 +1,1 @@
+"""A folder that nnU-Net v2 has preprocessed."""

@@ -1,0 +1,85 @@
+"""What an nnU-Net preprocessed folder holds beside its arrays."""
+
+from typing import Literal
+
+from preflight.model.fact import Fact
+
+
+class Configuration(Fact, kw_only=True):
+    """One configuration of a plans file, with what it inherits."""
+
+    name: str
+    plans: str
+    """The file that declares it."""
+    folder: str
+    spacing: tuple[float, ...]
+    patch: tuple[int, ...]
+    batch_size: int
+    transpose: tuple[int, ...]
+    stock: bool
+    """nnU-Net's own preprocessor and resampler make its data, so the shapes can be foretold."""
+    previous_stage: str | None = None
+    next_stages: tuple[str, ...] = ()
+
+
+class StoredCase(Fact, kw_only=True):
+    """One case in one configuration's folder."""
+
+    id: str
+    properties: str
+    """Its .pkl file."""
+    missing: tuple[str, ...] = ()
+    """The files that training opens and that are not there."""
+    shape: tuple[int, ...] | None = None
+    """Without the channel axis; None where the data could not be read."""
+
+
+class Store(Fact, kw_only=True):
+    """The folder of one configuration."""
+
+    folder: str
+    configuration: Configuration | None
+    """None where no plans file names the folder."""
+    cases: tuple[StoredCase, ...]
+    strays: tuple[str, ...] = ()
+    """Files whose ending keeps nnU-Net from telling the folder's format."""
+    leftovers: tuple[str, ...] = ()
+    """Files that nnU-Net never opens."""
+    unplanned: tuple[str, ...] = ()
+    """The ids of the cases whose shape the plans and the fingerprint do not explain."""
+
+
+class Change(Fact, array_like=True):
+    """One way in which the raw dataset differs from what nnU-Net last made of it."""
+
+    kind: Literal["added", "removed", "content", "newer"]
+    """ "newer" rests on modification times alone."""
+    path: str
+    detail: str
+    case: str | None = None
+
+
+class Preprocessed(Fact, kw_only=True):
+    """A dataset's folder under nnUNet_preprocessed, or one configuration's folder inside it."""
+
+    name: str
+    """The name of the dataset's folder."""
+    planned_names: dict[str, str] = {}
+    """The dataset that each plans file says it is for."""
+    namesakes: tuple[str, ...] = ()
+    """The folders of other datasets with the same id."""
+    faulty_documents: dict[str, str] = {}
+    """What is wrong with each JSON file that training needs."""
+    configurations: tuple[Configuration, ...] = ()
+    stores: tuple[Store, ...] = ()
+    ground_truth: str | None = None
+    """The folder that the final validation reads; None where it was left out of the scan."""
+    missing_ground_truth: dict[str, str] = {}
+    """The file that each case lacks there."""
+    folds: int | None = None
+    """None where there is no splits_final.json."""
+    fingerprinted: int | None = None
+    """The number of cases in the fingerprint."""
+    raw: str | None = None
+    """The raw dataset's folder, where it was found."""
+    changes: tuple[Change, ...] = ()

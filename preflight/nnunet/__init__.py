@@ -1,0 +1,1 @@
+"""Gate nnU-Net: before planning, and again before training."""
