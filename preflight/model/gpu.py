@@ -1,0 +1,94 @@
+"""The build of torch, the NVIDIA driver and the GPUs."""
+
+from preflight.model.fact import Fact
+
+
+class TorchBuild(Fact, kw_only=True):
+    version: str
+    path: str = ""
+    cuda: str | None = None
+    """The CUDA release that it was built with, such as "13.0"."""
+    hip: str | None = None
+    architectures: tuple[str, ...] = ()
+    """Such as "sm_86" for machine code and "compute_90" for PTX."""
+
+
+class Cudnn(Fact, kw_only=True):
+    compiled: tuple[int, ...]
+    loaded: tuple[int, ...]
+    path: str | None = None
+    """The library that answers for the version."""
+    refusals: dict[str, int] = {}
+    """The status of each part that failed cuDNN's own check of versions."""
+
+
+class Library(Fact, omit_defaults=True):
+    """A CUDA library that is mapped into the process."""
+
+    path: str
+    origin: str
+    """ "the environment", "the system", or the variable that brought it in."""
+    shadows: str | None = None
+    """The copy that came with torch, where this is another."""
+
+
+class Driver(Fact, kw_only=True):
+    """What libcuda says when it is asked directly."""
+
+    library: str | None = None
+    """None where there is none to load."""
+    load_error: str | None = None
+    """Why a library that is there does not load."""
+    cuda: tuple[int, int] | None = None
+    """The newest CUDA release that it supports."""
+    status: int = 0
+    """What cuInit returned."""
+    kernel_module: str | None = None
+    """Its version."""
+    cards: int = 0
+    """The NVIDIA GPUs on the PCI bus, which show without a driver too."""
+
+
+class Device(Fact, kw_only=True):
+    """A GPU that torch can see."""
+
+    id: str
+    """ "cuda:0" or "mps"."""
+    name: str = ""
+    uuid: str | None = None
+    capability: tuple[int, int] | None = None
+    memory: int | None = None
+    memory_free: int | None = None
+
+
+class GpuProcess(Fact):
+    pid: int
+    memory: int | None = None
+
+
+class Gpu(Fact, kw_only=True):
+    """A GPU as NVML lists it, whatever CUDA_VISIBLE_DEVICES says. None is a reading that it does not offer."""
+
+    index: int
+    name: str = ""
+    uuid: str | None = None
+    memory: int | None = None
+    memory_free: int | None = None
+    compute_mode: int | None = None
+    """0 is shared, 2 prohibited, and 3 one process at a time."""
+    mig: bool = False
+    processes: tuple[GpuProcess, ...] = ()
+    uncorrected_errors: int | None = None
+    """ECC errors since the driver was loaded."""
+    repair_pending: bool = False
+    """Bad memory is taken out of use at the next reset."""
+    repair_failed: bool = False
+    lost: bool = False
+    """It has fallen off the bus."""
+
+
+class Nvml(Fact, kw_only=True):
+    status: int = 0
+    """What nvmlInit returned."""
+    driver_version: str | None = None
+    gpus: tuple[Gpu, ...] = ()
