@@ -7,6 +7,7 @@ import msgspec
 
 from preflight.model.dataset import Dataset
 from preflight.model.finding import Severity
+from preflight.model.picture import Pictures
 
 Verdict = Literal["pass", "fail", "incomplete"]
 Status = Literal["passed", "failed", "skipped", "crashed"]
@@ -60,6 +61,8 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     preflight_version: str
     command: str
     verdict: Verdict
+    strict: bool = False
+    """Warnings fail the run too."""
     unchecked: tuple[str, ...] = ()
     """The gaps that the verdict line states: "no GPU found: CUDA not checked"."""
     summary: Summary
@@ -77,3 +80,27 @@ class Outcome:
 
     report: Report
     dataset: Dataset | None = None
+    pictures: Pictures | None = None
+
+    def findings_by_case(self) -> dict[str, list[ReportedFinding]]:
+        """The errors and warnings that touch each case, in the report's order. Cases without any are left out."""
+        owners: dict[str, list[str]] = {}
+        for case in self.dataset.cases if self.dataset else ():
+            for path in case.files:
+                owners.setdefault(path, []).append(case.id)
+        touched: dict[str, list[ReportedFinding]] = {}
+        for finding in self.report.findings:
+            if finding.severity is not Severity.INFO:
+                for id in _cases_of(finding, owners):
+                    touched.setdefault(id, []).append(finding)
+        return touched
+
+
+def _cases_of(finding: ReportedFinding, owners: dict[str, list[str]]) -> dict[str, None]:
+    """A file that holds many cases implicates them all, unless the finding names its case."""
+    cases = dict.fromkeys([finding.case] if finding.case else [])
+    for path in finding.files:
+        sharing = owners.get(path, [])
+        if len(sharing) == 1 or not finding.case:
+            cases.update(dict.fromkeys(sharing))
+    return cases

@@ -27,6 +27,11 @@ def plain_lines(text: str, names: Iterable[str] = ()) -> list[str]:
     return [plain(line.expandtabs(4)) for line in text.rstrip("\n").split("\n")]
 
 
+def clipped(text: str, limit: int = 4000) -> str:
+    """For the formats whose size is bounded."""
+    return text if len(text) <= limit else f"{text[:limit]}..."
+
+
 def _spell(character: str) -> str:
     undecodable_byte = "\udc80" <= character <= "\udcff"
     return f"\\x{ord(character) & 0xFF:02x}" if undecodable_byte else ascii(character)[1:-1]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from preflight.model.finding import Severity
 from preflight.model.report import ReportedFinding
-from preflight.reports.wording import count
+from preflight.reports.wording import count, subject
 
 
 class Group(NamedTuple):
@@ -21,6 +21,13 @@ class Group(NamedTuple):
         if files := len({path for finding in self.findings for path in finding.files}):
             return count(files, "file")
         return count(len(self.findings), "finding") if len(self.findings) > 1 else ""
+
+    @property
+    def headline(self) -> str:
+        """The first finding on one line, and how many follow."""
+        first = self.findings[0]
+        line = ": ".join(part for part in (subject(first), first.message.partition("\n")[0]) if part)
+        return f"{line} (and {len(self.findings) - 1:,} more)" if len(self.findings) > 1 else line
 
     def worst(self, limit: int | None) -> list[ReportedFinding]:
         """Those that touch the most files, with as many different fixes as fit, in the check's own order."""
@@ -40,6 +47,14 @@ def by_check(findings: Iterable[ReportedFinding]) -> list[Group]:
     for finding in findings:
         groups.setdefault((finding.check, finding.severity), []).append(finding)
     return [Group(check, severity, members) for (check, severity), members in groups.items()]
+
+
+def groups_of_each_check(findings: Iterable[ReportedFinding]) -> dict[str, list[Group]]:
+    """For the formats that have one entry a check, whatever severities it gave."""
+    checks: dict[str, list[Group]] = {}
+    for group in by_check(findings):
+        checks.setdefault(group.check, []).append(group)
+    return checks
 
 
 def by_fix(findings: Sequence[ReportedFinding]) -> dict[str, list[ReportedFinding]]:

@@ -70,7 +70,7 @@ def _finding(finding: ReportedFinding, style: Style, *, all_files: bool) -> Iter
     others = [path for path in finding.files[1:] if path not in finding.message]
     if all_files:
         yield from (style.paint(f"    with {plain(path)}", "faint") for path in others)
-    elif others:
+    elif others and not finding.case:  # the other files of one case go without saying
         rest = len(others) - _OTHER_FILES_SHOWN
         named = plain(", ".join(others[:_OTHER_FILES_SHOWN]))
         yield style.paint(f"    with {named}{f' and {rest:,} more' if rest > 0 else ''}", "faint")
