@@ -8,6 +8,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 from preflight.model.finding import Finding, Severity
@@ -17,6 +18,8 @@ __all__ = ["case_check", "dataset_check", "environment_check", "file_check"]
 Scope = Literal["file", "case", "dataset", "environment"]
 CheckFunction = Callable[..., Iterable[Finding]]
 Decorator = Callable[[CheckFunction], "Check"]
+
+REQUIRED = inspect.Parameter.empty
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Check:
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", self.id):
             raise ValueError(f"the check id {self.id!r} must be lower-case words joined by hyphens")
+        if not callable(self.function):
+            raise TypeError(f"the check {self.id!r} must be a function")
 
     def __call__(self, *subjects: object, **options: object) -> Iterable[Finding]:
         return self.function(*subjects, **options)
@@ -45,16 +50,18 @@ class Check:
         """The docstring's first sentence."""
         return re.split(r"(?<=\.) ", " ".join(self.doc.partition("\n\n")[0].split()), maxsplit=1)[0]
 
-    @property
+    @cached_property
     def options(self) -> dict[str, Any]:
-        """Each option's default."""
-        parameters = inspect.signature(self.function).parameters.values()
-        return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
+        """Each option's default, or REQUIRED."""
+        return {p.name: p.default for p in self._parameters if p.kind is p.KEYWORD_ONLY}
 
-    @property
+    @cached_property
     def takes_dataset(self) -> bool:
-        parameters = inspect.signature(self.function).parameters.values()
-        return sum(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters) > 1
+        return sum(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in self._parameters) > 1
+
+    @cached_property
+    def _parameters(self) -> list[inspect.Parameter]:
+        return list(inspect.signature(self.function).parameters.values())
 
 
 def file_check(id: str, *, severity: Severity = Severity.ERROR, voxels: bool = False) -> Decorator:

@@ -56,5 +56,5 @@ class Skip(Exception):
 
     def __init__(self, reason: str, *, unchecked: str | None = None) -> None:
         super().__init__(reason)
-        self.reason = reason
-        self.unchecked = unchecked
+        self.reason = str(reason)
+        self.unchecked = str(unchecked) if unchecked else None
