@@ -17,6 +17,7 @@ ProblemKind = Literal[
     "wrong-compression",  # readable, but gzipped or not against what the name says
     "trailing-data",  # readable, with more bytes than the header accounts for
     "broken-link",
+    "link-loop",  # a link to a folder that holds it, which was not followed
     "not-regular",  # a pipe, socket or device
     "missing-data",  # a detached data file, external link or virtual source is not there
     "unwritten",  # HDF5 storage that was never written, and reads as the fill value
@@ -34,7 +35,7 @@ ProblemKind = Literal[
 TRANSIENT: frozenset[str] = frozenset({"no-permission", "io-error", "changed", "crashed", "timeout", "internal"})
 """What says more about the moment than about the file, and is never cached."""
 
-_HARMLESS_TO_READING = frozenset({"wrong-compression", "trailing-data", "unwritten"})
+_HARMLESS_TO_READING = frozenset({"wrong-compression", "trailing-data", "unwritten", "link-loop"})
 
 
 class Problem(Fact, array_like=True):

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from preflight.model.dataset import Dataset
-from preflight.model.file import DataFile, Problem, ProblemKind
 from preflight.model.dataset_settings import DatasetSettings
+from preflight.model.file import DataFile, Problem, ProblemKind
 from preflight.model.volume import Volume
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""A small generated dataset with planted faults."""

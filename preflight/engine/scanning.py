@@ -1,0 +1,106 @@
+"""A scan from end to end: list, read, arrange, probe and judge."""
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from preflight.engine.arranging import Survey
+from preflight.engine.gate import Gate
+from preflight.engine.reading import ReadOptions
+from preflight.model.dataset import Dataset
+from preflight.model.dataset_settings import DatasetSettings
+from preflight.model.report import Outcome, Summary
+from preflight.model.text import encodable
+
+if TYPE_CHECKING:
+    from preflight.engine.environment import ProbeOptions
+
+
+def scan(
+    target: Path,
+    gate: Gate,
+    reading: ReadOptions,
+    probing: "ProbeOptions | None" = None,
+    settings: DatasetSettings | None = None,
+    facts: Callable[[Dataset], Mapping[str, object]] | None = None,
+    command: str = "scan",
+) -> Outcome:
+    """Without `probing` the machine is not checked. `facts` adds subjects for environment checks."""
+    with ExitStack() as stack:
+        survey = stack.enter_context(Survey(target, gate, reading, settings))
+        probed = stack.enter_context(_probing(probing, survey)) if probing else dict
+        dataset = survey.dataset()
+        subjects = {**probed(), **(facts(dataset) if facts else {})}
+    report = gate.report(
+        command,
+        summarise(dataset),
+        dataset=dataset,
+        facts=subjects,
+        judged=survey.voxel_judgements(dataset),
+        unchecked=() if probing else ("--no-env: environment not checked",),
+    )
+    return Outcome(report, dataset)
+
+
+def read_dataset(target: Path, gate: Gate, reading: ReadOptions, settings: DatasetSettings | None = None) -> Dataset:
+    with Survey(target, gate, reading, settings) as survey:
+        return survey.dataset()
+
+
+def summarise(dataset: Dataset) -> Summary:
+    return Summary(
+        name=encodable(dataset.name),
+        description=dataset.title,
+        layout=dataset.layout,
+        reader=dataset.reader and dataset.reader.library,
+        cases=len(dataset.cases),
+        files=sum(file.format != "folder" for file in dataset.files.values()),
+        bytes=sum(file.size for file in dataset.files.values()),
+        unread=dict(Counter(encodable(_extension(name)) for name in dataset.unread).most_common()),
+        inferred=tuple(map(encodable, dataset.inferred)),
+    )
+
+
+def _extension(name: str) -> str:
+    stem, last = os.path.splitext(name.lower())
+    if last == ".gz":
+        last = os.path.splitext(stem)[1] + last
+    return last if last[1:].replace(".", "").isalnum() and not last[1:].isdigit() else "(none)"
+
+
+@contextmanager
+def _probing(options: "ProbeOptions", survey: Survey) -> Iterator[Callable[[], Mapping[str, object]]]:
+    """Start the probes beside the scan, and give a function that waits for their facts."""
+    from preflight.engine.environment import probe_environment
+    from preflight.engine.supervisor import Supervisor
+
+    with Supervisor() as supervisor:
+        hdf5_files = survey.paths_in_format("hdf5")
+        yield in_background(lambda: {"environment": probe_environment(supervisor, options, survey.root, hdf5_files)})
+
+
+def in_background(work: Callable[[], Mapping[str, object]]) -> Callable[[], Mapping[str, object]]:
+    """A daemon thread, unlike an executor's, cannot hold up the exit after Ctrl-C."""
+    results: list[Mapping[str, object] | Exception] = []
+
+    def run() -> None:
+        try:
+            results.append(work())
+        except Exception as error:
+            results.append(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+
+    def wait() -> Mapping[str, object]:
+        while thread.is_alive():
+            thread.join(0.2)  # on Windows a join without a timeout is deaf to Ctrl-C
+        if isinstance(results[0], Exception):
+            raise results[0]
+        return results[0]
+
+    return wait

@@ -1,0 +1,123 @@
+"""Inflate a gzip or zlib stream to its end, and prove it whole."""
+
+import zlib
+from typing import Any, BinaryIO
+
+from isal import igzip, isal_zlib
+
+from preflight.formats.limits import MAX_PADDING_BYTES
+from preflight.model.plugin import Unreadable
+from preflight.model.units import size_text
+
+GZIP_MAGIC = b"\x1f\x8b"
+_INPUT_BYTES = 1 << 17
+_ISAL_COMPLAINTS = (EOFError, igzip.BadGzipFile, isal_zlib.error)
+
+
+class Inflated:
+    """The decoded bytes of a stream that starts at the file's position.
+
+    ISA-L does the work. At its first complaint zlib starts over and has the last word, so that a sound file is never
+    blamed for a quirk of the fast path, and a cut is placed to the byte.
+    """
+
+    def __init__(self, file: BinaryIO, *, gzip: bool = True) -> None:
+        self._file = file
+        self._start = file.tell()
+        self._gzip = gzip
+        self._position = 0
+        self._confirming = False
+        self._decoder: Any = igzip.IGzipFile(fileobj=file, mode="rb") if gzip else _Decoder(file, isal_zlib, gzip)
+
+    def readinto(self, buffer: "memoryview | bytearray") -> int:
+        """Fill the buffer. Fewer bytes mean that the stream ended, or was cut; damage raises Unreadable."""
+        try:
+            try:
+                count: int = self._decoder.readinto(buffer)
+            except _ISAL_COMPLAINTS:
+                self._start_over_with_zlib()
+                count = self._decoder.readinto(buffer)
+        except zlib.error as error:
+            raise Unreadable("corrupt", _damage(str(error))) from None
+        self._position += count
+        return count
+
+    def read(self, count: int) -> bytes:
+        buffer = bytearray(count)
+        return bytes(buffer[: self.readinto(buffer)])
+
+    def skip(self, count: int) -> int:
+        """Pass over up to `count` decoded bytes, and say how many there were."""
+        return _skip(self, count)
+
+    def finish(self) -> int:
+        """Read on to the checksum, and return the number of bytes, decoded or not, that were left over."""
+        left = self.skip(MAX_PADDING_BYTES + 1) + 1 if self.read(1) else 0
+        if left > MAX_PADDING_BYTES:
+            raise Unreadable("too-large", f"over {size_text(MAX_PADDING_BYTES)} follow the voxels; that is the limit")
+        if not isinstance(self._decoder, _Decoder):
+            return left
+        if self._decoder.cut:
+            raise Unreadable("truncated", "truncated before the checksum that ends the compressed stream")
+        return left + self._decoder.foreign
+
+    def _start_over_with_zlib(self) -> None:
+        self._file.seek(self._start)
+        self._decoder = _Decoder(self._file, zlib, self._gzip)
+        _skip(self._decoder, self._position)
+
+
+class _Decoder:
+    """A stream of one or, for gzip, several members, through zlib or a library with its interface."""
+
+    def __init__(self, file: BinaryIO, library: Any, gzip: bool) -> None:
+        self._file = file
+        self._gzip = gzip
+        self._new_member = lambda: library.decompressobj(31 if gzip else 15)
+        self._member = self._new_member()
+        self._input = b""
+        self._ended = False
+        self.cut = False
+        self.foreign = 0
+        """Bytes after the stream that are neither zeros nor another member."""
+
+    def readinto(self, buffer: "memoryview | bytearray") -> int:
+        view = memoryview(buffer).cast("B")
+        filled = 0
+        while filled < len(view) and not self._ended:
+            given = self._input or self._file.read(_INPUT_BYTES)
+            piece = self._member.decompress(given, len(view) - filled)
+            view[filled : filled + len(piece)] = piece
+            filled += len(piece)
+            self._input = self._member.unconsumed_tail
+            if self._member.eof:
+                self._find_next_member()
+            elif not given and not piece:
+                self._ended = self.cut = True
+        return filled
+
+    def _find_next_member(self) -> None:
+        rest = self._member.unused_data.lstrip(b"\0")
+        while len(rest) < len(GZIP_MAGIC) and (more := self._file.read(_INPUT_BYTES)):
+            rest = (rest + more).lstrip(b"\0")
+        if self._gzip and rest and GZIP_MAGIC.startswith(rest[:2]):
+            self._member, self._input = self._new_member(), rest
+            return
+        self._ended = True
+        self.foreign = len(rest) - self._file.tell() + self._file.seek(0, 2)
+
+
+def _skip(stream: "Inflated | _Decoder", count: int) -> int:
+    scratch = memoryview(bytearray(min(count, 1 << 20)))
+    skipped = 0
+    while skipped < count and (step := stream.readinto(scratch[: count - skipped])):
+        skipped += step
+    return skipped
+
+
+def _damage(complaint: str) -> str:
+    if "incorrect data check" in complaint:
+        return "damaged: the decoded bytes do not match the stream's checksum (CRC)"
+    if "incorrect length check" in complaint:
+        return "damaged: the decoded length does not match the one that the stream records"
+    return f"damaged: the compressed stream cannot be decoded ({complaint.rpartition(': ')[2]})"

@@ -1,0 +1,46 @@
+"""What SimpleITK makes of a header."""
+
+import re
+from pathlib import Path
+
+from preflight.model.geometry import Geometry
+from preflight.model.volume import Reading
+
+LIBRARY = "SimpleITK"
+
+
+def itk_reading(path: Path) -> Reading:
+    import SimpleITK
+
+    try:
+        str(path).encode()
+    except UnicodeEncodeError:  # the bindings would abort the process
+        return Reading(LIBRARY, refusal="it cannot open a path that is not UTF-8")
+    SimpleITK.ProcessObject.SetGlobalWarningDisplay(False)
+    reader = SimpleITK.ImageFileReader()
+    reader.SetFileName(str(path))
+    try:
+        reader.ReadImageInformation()
+    except RuntimeError as error:
+        return Reading(LIBRARY, refusal=itk_refusal(error, path))
+    return Reading(LIBRARY, _geometry(reader.GetSpacing(), reader.GetOrigin(), reader.GetDirection()))
+
+
+def itk_refusal(error: Exception, path: Path) -> str:
+    """ITK's reason, without its source lines, addresses and the dataset's place on this machine."""
+    reason = re.split(r"(?:ITK |sitk::|itk::)ERROR: ", str(error))[-1]
+    reason = re.sub(r"\w+ ?\(0x[0-9a-fA-F]+\): ", "", reason).replace(str(path), path.name)
+    return " ".join(reason.split())[:300]
+
+
+def _geometry(spacing: tuple[float, ...], origin: tuple[float, ...], direction: tuple[float, ...]) -> Geometry:
+    rank = len(spacing)
+
+    def cosine(row: int, column: int) -> float:
+        return direction[row * rank + column] if max(row, column) < rank else float(row == column)
+
+    # ITK's world is LPS.
+    i, j, k = ((-cosine(0, n), -cosine(1, n), cosine(2, n)) for n in range(3))
+    x, y, z = (*origin, 0.0, 0.0)[:3]
+    di, dj, dk = (*spacing, 1.0, 1.0)[:3]
+    return Geometry((di, dj, dk), (-x, -y, z), (i, j, k))

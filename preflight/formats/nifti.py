@@ -1,0 +1,101 @@
+"""NIfTI-1 and NIfTI-2 in one file, gzipped or not."""
+
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from preflight.formats import raw
+from preflight.formats.gzip_stream import GZIP_MAGIC, Inflated
+from preflight.formats.limits import MAX_PADDING_BYTES, check_decoded_size
+from preflight.formats.nifti_header import Header, read_header
+from preflight.formats.nifti_readings import located
+from preflight.model.file import Problem
+from preflight.model.plugin import Stream, Unreadable
+from preflight.model.units import size_text
+
+_EXTENSION_FLAG_BYTES = 4
+
+
+def read(path: Path) -> Iterator[Stream | Problem]:
+    with path.open("rb") as file:
+        source = open_source(file)
+        header = checked_header(source)
+        if not header.facts.version:
+            raise Unreadable("corrupt", "the header is damaged: it lacks the NIfTI magic 'n+1'")
+        gzipped = isinstance(source, Inflated)
+        true_to_name = gzipped == path.name.lower().endswith(".gz")
+        volume = located(path, header, named_plainly=true_to_name and path.name.endswith((".nii", ".nii.gz")))
+        left_over: list[int] = []
+        yield Stream(volume, voxels(source, header, max(header.offset - header.size, _EXTENSION_FLAG_BYTES), left_over))
+    if not true_to_name:
+        stored = "gzipped, although its name lacks .gz" if gzipped else "not gzipped, although its name ends in .gz"
+        yield Problem("wrong-compression", f"it is {stored}")
+    yield from surplus(left_over)
+
+
+class Plain:
+    """An uncompressed file, with the interface of Inflated."""
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        self._file = file
+        self.read = file.read
+        self.readinto = file.readinto
+
+    def skip(self, count: int) -> None:
+        self._file.seek(count, io.SEEK_CUR)
+
+    def finish(self) -> int:
+        return -self._file.tell() + self._file.seek(0, io.SEEK_END)
+
+
+def open_source(file: io.BufferedReader) -> Inflated | Plain:
+    start = file.peek(2)[:2]
+    return Inflated(file) if start and GZIP_MAGIC.startswith(start) else Plain(file)
+
+
+def checked_header(source: Inflated | Plain) -> Header:
+    try:
+        header = read_header(source.read)
+    except Unreadable as refusal:
+        if refusal.kind != "truncated":
+            source.finish()  # damage to the compressed stream is the better explanation, where there is any
+        raise
+    check_decoded_size(header.volume.shape, header.dtype.itemsize)
+    if header.offset > MAX_PADDING_BYTES:
+        raise Unreadable("corrupt", f"the header is damaged: its voxels would start after {size_text(header.offset)}")
+    return header
+
+
+def voxels(source: Inflated | Plain, header: Header, gap: int, left_over: list[int]) -> Iterator[NDArray[Any]]:
+    """The scaled values that follow a gap. Once they are whole, the bytes after them are counted in `left_over`."""
+    source.skip(gap)
+    slope, intercept = header.facts.slope, header.facts.intercept
+    stored = raw.slabs(source, header.volume, header.dtype)
+    if (slope, intercept) == (1, 0) or header.volume.colour or not np.isfinite(intercept):
+        yield from stored
+    else:
+        yield from (_scaled(slab, slope, intercept) for slab in stored)
+    left_over.append(source.finish())
+
+
+def surplus(left_over: list[int]) -> Iterator[Problem]:
+    if any(left_over):
+        yield Problem("trailing-data", f"{size_text(sum(left_over))} follow the voxels that the header declares")
+
+
+def _scaled(slab: NDArray[Any], slope: float, intercept: float) -> NDArray[Any]:
+    if (
+        slope == 1
+        and slab.dtype.kind in "iu"
+        and slab.itemsize <= 2
+        and intercept.is_integer()
+        and abs(intercept) < 1e6
+    ):
+        return np.add(slab, int(intercept), dtype=np.int32)  # CT's usual offset, at a quarter of the cost
+    scaled: NDArray[Any] = np.multiply(slab, slope, dtype=np.result_type(slab.dtype, np.float64))
+    scaled += intercept
+    return scaled

@@ -1,0 +1,69 @@
+"""Measure one array, and each of its channels."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import xxhash
+from msgspec.structs import replace
+
+from preflight.formats.raw import Shape, storage_shape
+from preflight.measure.blocks import blocks
+from preflight.measure.values import Tally, union
+from preflight.model.plugin import Stream
+from preflight.model.stats import ClassStats, Stats
+from preflight.model.volume import Volume
+
+MOST_CHANNELS = 32
+
+
+def measure(stream: Stream, on_block: Callable[[int], None] = lambda voxels: None) -> Volume:
+    header = stream.header
+    shape = storage_shape(header) or (1,)
+    axis = header.channel_axis if len(shape) > 1 and all(shape) else None
+    if axis is not None and header.first_axis_fastest:
+        axis = len(shape) - 1 - axis
+    apart = axis if axis is not None and shape[axis] <= MOST_CHANNELS else None
+    tallies = [Tally(shape, axis)] if apart is None else [Tally(_without(shape, apart)) for _ in range(shape[apart])]
+    with np.errstate(all="ignore"):
+        for corner, block in blocks(stream.slabs, shape):
+            if apart is None:
+                tallies[0].add(corner, block)
+            else:
+                for index, channel in enumerate(np.moveaxis(block, apart, 0), corner[apart]):
+                    tallies[index].add(_without(corner, apart), channel)
+            on_block(block.size)
+        channels = tuple(tally.stats(header.first_axis_fastest) for tally in tallies)
+    if len(channels) == 1:
+        return replace(header, measured=channels[0])
+    return replace(header, measured=_merged(channels), channels=channels)
+
+
+def _without(values: Shape, axis: int) -> Shape:
+    return values[:axis] + values[axis + 1 :]
+
+
+def _merged(channels: Sequence[Stats]) -> Stats:
+    finite = [channel for channel in channels if channel.nan + channel.infinite < channel.voxels] or channels
+    return replace(
+        channels[0],
+        voxels=sum(channel.voxels for channel in channels),
+        minimum=min(channel.minimum for channel in finite),
+        maximum=max(channel.maximum for channel in finite),
+        nan=sum(channel.nan for channel in channels),
+        infinite=sum(channel.infinite for channel in channels),
+        whole=all(channel.whole for channel in channels),
+        digest=xxhash.xxh3_128_hexdigest("".join(channel.digest for channel in channels).encode()),
+        nonzero_box=functools.reduce(union, (channel.nonzero_box for channel in channels)),
+        classes=_merged_counts(channels),
+    )
+
+
+def _merged_counts(channels: Sequence[Stats]) -> tuple[ClassStats, ...] | None:
+    counts: Counter[float] = Counter()
+    for channel in channels:
+        if channel.classes is None:
+            return None
+        counts.update({entry.value: entry.count for entry in channel.classes})
+    return tuple(ClassStats(value, count) for value, count in sorted(counts.items()))
