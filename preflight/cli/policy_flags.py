@@ -1,7 +1,5 @@
 """The flags that choose checks and decide what fails."""
 
-import sys
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -43,7 +41,7 @@ class PolicyFlags:
         """`target` is the dataset, beside which a config file may lie."""
         from preflight.engine.policy import Choices, open_gate
         from preflight.model.errors import UsageError
-        from preflight.reports.escaping import plain
+        from preflight.reports.delivery import complain
 
         if self.config and self.no_config:
             raise UsageError("--config and --no-config contradict each other")
@@ -59,6 +57,5 @@ class PolicyFlags:
         )
         gate = open_gate(target, choices)
         if gate.config:
-            with suppress(OSError):
-                print(f"preflight: using the config {plain(str(gate.config))}", file=sys.stderr)
+            complain(f"using the config {gate.config}")
         return gate

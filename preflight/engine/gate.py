@@ -12,7 +12,7 @@ import msgspec
 from preflight.engine import policy_checks
 from preflight.engine.acceptance import Acceptance, Sorted
 from preflight.engine.gaps import gaps_of_policy, gaps_of_skips
-from preflight.engine.judge import Judge, Judgement, encodable
+from preflight.engine.judge import Judge, Judgement, unset_option
 from preflight.engine.options import options_by_id
 from preflight.engine.patterns import PathPatterns
 from preflight.engine.plugin_output import prints_to_stderr
@@ -24,6 +24,7 @@ from preflight.model.errors import UsageError
 from preflight.model.finding import Severity
 from preflight.model.report import SCHEMA_VERSION, CheckResult, Report, ReportedFinding, Summary, Verdict
 from preflight.model.settings import Settings
+from preflight.model.text import encodable
 from preflight.model.version import __version__
 
 DESELECTED = "deselected by the policy"
@@ -47,17 +48,20 @@ class Gate:
         settings, registry = self.settings, self.registry
         self.settings = msgspec.structs.replace(settings, options=options_by_id(settings.options, registry))
         self._selected = selected_ids(settings.select, settings.ignore, registry)
-        if (settings.select or settings.ignore) and not self.selected() and not registry.failures:
+        self._chosen = [
+            check
+            for id, check in registry.checks.items()
+            if id in self._selected and check.subject is not policy_checks.PolicyUse
+        ]
+        if (settings.select or settings.ignore) and not self._chosen and not registry.failures:
             raise UsageError("select and ignore leave no check to run")
         self._acceptance = Acceptance(settings, registry, self.record_to)
         self._exclusions = PathPatterns(settings.exclude) if settings.exclude else None
         self._excluded: set[str] = set()
 
     def selected(self) -> list[Check]:
-        checks = self.registry.checks.values()
-        return [
-            check for check in checks if check.id in self._selected and check.subject is not policy_checks.PolicyUse
-        ]
+        """The checks that will run, where the run gathers their kind of facts."""
+        return [check for check in self._chosen if not unset_option(check, self._options(check))]
 
     def excludes(self, path: str) -> bool:
         """Whether a file or folder, relative to the dataset, is to be left out."""
@@ -113,10 +117,14 @@ class Gate:
             seconds=round(time.monotonic() - self.started, 2),
         )
 
+    def _options(self, check: Check) -> Mapping[str, object]:
+        return self.settings.options.get(check.id, {})
+
     def _judge(self, judge: Judge) -> list[Judgement]:
-        checks = [check for check in self.selected() if judge.concerns(check) and not check.voxels]
+        in_workers = {check.id for check in self.selected() if check.voxels}
+        checks = [check for check in self._chosen if judge.concerns(check) and check.id not in in_workers]
         with prints_to_stderr() if self.registry.origins else nullcontext():
-            return [judge.run(check, self.settings.options.get(check.id, {})) for check in checks]
+            return [judge.run(check, self._options(check)) for check in checks]
 
     def _is_lenient(self) -> bool:
         """Whether the policy could keep a fault from failing the run."""

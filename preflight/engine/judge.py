@@ -14,6 +14,7 @@ from preflight.model.errors import describe
 from preflight.model.file import DataFile
 from preflight.model.finding import Finding, Severity, Skip
 from preflight.model.report import ReportedFinding
+from preflight.model.text import encodable
 from preflight.model.volume import Volume
 
 MOST_CHARACTERS = 20_000
@@ -139,16 +140,6 @@ def unset_option(check: Check, options: Mapping[str, Any]) -> str | None:
     """Why a check with an option that has no default cannot run."""
     unset = [config_key(name) for name, default in check.options.items() if default is REQUIRED and name not in options]
     return f"it needs {', '.join(unset)} under [options.{check.id}] in the config" if unset else None
-
-
-def encodable(text: str) -> str:
-    """Spell out the bytes of a file name that is not UTF-8, which no report format could hold."""
-    if text.isascii():
-        return text
-    try:
-        return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
-    except UnicodeEncodeError:
-        return text.encode(errors="backslashreplace").decode()
 
 
 def _text(value: object) -> str:

@@ -15,9 +15,8 @@ from typing import TypeVar
 from preflight.engine.plugin_output import prints_to_stderr
 from preflight.formats import BUILT_IN_FORMATS
 from preflight.model.check import Check
-from preflight.model.dataset import Dataset
 from preflight.model.errors import UsageError, describe, did_you_mean
-from preflight.model.plugin import Folder, Format, Layout
+from preflight.model.plugin import Format, Layout
 
 GROUPS = ("preflight.checks", "preflight.formats", "preflight.layouts")
 BUILT_IN_CHECKS = "preflight_checks"
@@ -41,7 +40,7 @@ class Registry:
 
     def check(self, id: str) -> Check:
         if id not in self.checks:
-            hint = did_you_mean(id.lower(), self.checks) or " `preflight checks` lists them."
+            hint = did_you_mean(id, self.checks) or " `preflight checks` lists them."
             raise UsageError(f"there is no check {id!r}.{hint}")
         return self.checks[id]
 
@@ -67,7 +66,7 @@ class Registry:
         self._seen.append(part)
         foreign = not _is_built_in(source)
         if isinstance(part, Layout):
-            self._claim(self.layouts, part.name, self._guarded(part, source) if foreign else part, source)
+            self._claim(self.layouts, part.name, _hushed(part) if foreign else part, source)
         elif isinstance(part, Format):
             if self._claim(self.formats, part.name, part, source):
                 self._needed_in_workers(source)
@@ -97,25 +96,10 @@ class Registry:
             return []
         return [source, *(name for name in inner if not name.endswith(".__main__"))]
 
-    def _guarded(self, layout: Layout, source: str) -> Layout:
-        """A plugin's layout that breaks is named, and the next layout gets its turn."""
-
-        def arrange(folder: Folder) -> Dataset | None:
-            try:
-                with prints_to_stderr():
-                    return _arranged(layout, folder)
-            except UsageError:
-                raise
-            except (Exception, SystemExit) as error:
-                self._fail(source, error, f"its layout {layout.name!r} broke: ")
-                return None
-
-        return dataclasses.replace(layout, arrange=arrange)
-
-    def _fail(self, source: str, error: BaseException, context: str = "") -> None:
+    def _fail(self, source: str, error: BaseException) -> None:
         if os.environ.get("PREFLIGHT_DEBUG") and not _is_built_in(source):
             raise error
-        self.failures[source] = context + describe(error)
+        self.failures[source] = describe(error)
 
 
 def discover(plugin_files: Sequence[Path] = ()) -> Registry:
@@ -146,11 +130,8 @@ def _is_built_in(source: str) -> bool:
     return not source.endswith(".py") and source.partition(".")[0] in ("preflight", BUILT_IN_CHECKS)
 
 
-def _arranged(layout: Layout, folder: Folder) -> Dataset | None:
-    dataset = layout.arrange(folder)
-    if dataset is not None and not isinstance(dataset, Dataset):
-        raise TypeError(f"a layout must return a Dataset or None, not {type(dataset).__name__}")
-    return dataset
+def _hushed(layout: Layout) -> Layout:
+    return dataclasses.replace(layout, arrange=prints_to_stderr()(layout.arrange))
 
 
 def _parts_in(source: str) -> list[Part]:
