@@ -4,6 +4,8 @@ from typing import Literal
 
 from preflight.model.fact import Fact
 from preflight.model.file import DataFile
+from preflight.model.manifest import Declaration, Flaw, Gap, Stray
+from preflight.model.nnunet.preprocessed import Preprocessed
 from preflight.model.volume import Volume
 
 __all__ = ["Case", "Dataset", "Reader", "Split"]
@@ -41,6 +43,12 @@ class Case(Fact, kw_only=True):
     patient: str | None = None
     scan: str | None = None
     """Shared by the 2D slices of one scan, and by that scan's own volume."""
+    class_labels: Volume | None = None
+    """For samples that are stacked along the first axis and classified: an array with a row for each."""
+    instances: dict[int, int] | None = None
+    """The class of each instance id, where a sidecar declares them."""
+    sidecar_spacings: dict[str, tuple[float, ...] | None] = {}
+    """For each file whose spacing a sidecar must give, that spacing in array order; None where it gives none."""
 
     @property
     def label(self) -> Volume | None:
@@ -59,9 +67,11 @@ class Split(Fact, kw_only=True):
     fold: str = ""
     cases: tuple[str, ...] = ()
     """The ids of the cases that it names and that exist."""
+    repeated: tuple[str, ...] = ()
+    """The entries that it holds more than once."""
 
 
-class Dataset(Fact, kw_only=True):
+class Dataset(Fact, kw_only=True, gc=True, weakref=True):
     """Everything known about the data."""
 
     root: str
@@ -93,3 +103,23 @@ class Dataset(Fact, kw_only=True):
     """False where roles were guessed. Findings of case checks are then warnings at most."""
     inferred: tuple[str, ...] = ()
     """What the layout took for granted, for the report: "label key: mask"."""
+    declaration: Declaration | None = None
+    preprocessed: Preprocessed | None = None
+    """What nnU-Net's preprocessed folder holds beside its cases."""
+    gaps: tuple[Gap, ...] = ()
+    strays: tuple[Stray, ...] = ()
+    flaws: tuple[Flaw, ...] = ()
+    foreign: dict[str, tuple[str, ...]] = {}
+    """Files that hold data in a format that preflight does not read, by the format's name."""
+    patients_known: bool = False
+    """The patients come from the user's pattern or a standard, not from a guess at the names."""
+    unlabelled: bool = False
+    """The dataset is meant to have no label maps."""
+    expected_shape: tuple[int | None, ...] | None = None
+    """What the user expects of every image's spatial shape; None for an axis of any length."""
+    expected_rank: int | None = None
+    """The number of spatial axes that the user expects."""
+    expected_dtype: str | None = None
+    """NumPy's name for the type that the user expects of images."""
+    patch_size: tuple[int, ...] | None = None
+    """The crop that the user's loader takes, in the order of `Volume.spatial_shape`."""

@@ -1,0 +1,183 @@
+"""Read manifests and lists: as leniently as possible, with a Flaw for all that a stricter reader would refuse."""
+
+import codecs
+import os
+import re
+import stat
+from collections import Counter
+from json import JSONDecodeError, dumps, loads
+from pathlib import Path
+from typing import Any
+
+from preflight.model.manifest import Flaw, FlawKind
+
+MOST_BYTES = 64 << 20
+MOST_LEVELS = 64
+_MOST_YAML_BYTES = 1 << 20
+
+_MARKS = (
+    (codecs.BOM_UTF8, "utf-8-sig", "starts with a byte order mark (BOM); plain UTF-8 is expected"),
+    (codecs.BOM_UTF16_LE, "utf-16", "is UTF-16 with a byte order mark (BOM); plain UTF-8 is expected"),
+    (codecs.BOM_UTF16_BE, "utf-16", "is UTF-16 with a byte order mark (BOM); plain UTF-8 is expected"),
+)
+_STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
+_COMMENT = re.compile(rf"({_STRING})|(?://|#)[^\n]*")
+_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[\]}}])")
+
+
+def first_bytes(path: Path, count: int) -> bytes:
+    """The start of a regular file. Anything else raises OSError, since opening a pipe would block."""
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise OSError("not a regular file")
+    with open(path, "rb") as file:
+        return file.read(min(count, os.fstat(file.fileno()).st_size))
+
+
+class Document:
+    """One text file. Its readers return None where nothing could be made of it, and `flaws` then says why."""
+
+    def __init__(self, root: Path, path: str, *, binding: bool = True) -> None:
+        self.path = path
+        self.flaws: list[Flaw] = []
+        self._file = root / path
+        self._binding = binding
+
+    def flaw(self, kind: FlawKind, detail: str, remedy: str) -> None:
+        self.flaws.append(Flaw(path=self.path, kind=kind, detail=detail, remedy=remedy, binding=self._binding))
+
+    def text(self, most_bytes: int = MOST_BYTES) -> str | None:
+        try:
+            data = first_bytes(self._file, most_bytes + 1)
+        except (OSError, ValueError) as error:
+            if not os.path.lexists(self._file):
+                self.flaw("absent", "does not exist", "Write it, or copy it from the dataset's source.")
+            else:
+                why = "a broken link" if isinstance(error, FileNotFoundError) else getattr(error, "strerror", None)
+                self.flaw("unreadable", f"cannot be read: {why or error}", "Put a readable, regular file in its place.")
+            return None
+        if len(data) > most_bytes:
+            detail = f"is larger than the limit of {most_bytes >> 20} MB for such a document"
+            self.flaw("unreadable", detail, "Split it, or take out what training does not read.")
+            return None
+        return self._decode(data)
+
+    def json(self) -> Any:
+        text = self.text()
+        if text is None:
+            return None
+        try:
+            return self._parse(text)
+        except JSONDecodeError as error:
+            return self._mend(text, error)
+
+    def yaml(self) -> Any:
+        import yaml
+
+        text = self.text(_MOST_YAML_BYTES)
+        try:
+            return None if text is None else self._within_limits(yaml.safe_load(text))
+        except (yaml.YAMLError, ValueError, RecursionError) as error:
+            mark = getattr(error, "problem_mark", None)
+            place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+            self.flaw("syntax", f"is not valid YAML{place}: {getattr(error, 'problem', error)}", "Correct the YAML.")
+            return None
+
+    def mapping(self) -> dict[str, Any] | None:
+        """The content of a JSON or YAML file that must hold an object."""
+        content = self.yaml() if self.path.lower().endswith((".yaml", ".yml")) else self.json()
+        if isinstance(content, dict):
+            return {str(key): value for key, value in content.items()}
+        if content is not None or not self.flaws:
+            self.flaw("structure", f"holds {kind_of(content)}; an object is expected", "Write its entries between {}.")
+        return None
+
+    def _decode(self, data: bytes) -> str:
+        remedy = "Save it as UTF-8 without a BOM."
+        for mark, encoding, detail in _MARKS:
+            if data.startswith(mark):
+                self.flaw("encoding", detail, remedy)
+                return data.decode(encoding, errors="replace")
+        try:
+            return data.decode()
+        except UnicodeDecodeError as error:
+            line = data.count(b"\n", 0, error.start) + 1
+            self.flaw("encoding", f"has the byte 0x{data[error.start]:02x} in line {line}; UTF-8 is expected", remedy)
+            return data.decode("cp1252", errors="replace")
+
+    def _parse(self, text: str) -> Any:
+        repeated: dict[str, None] = {}
+
+        def to_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+            content = dict(pairs)
+            if len(content) < len(pairs):
+                repeated.update((key, None) for key, count in Counter(key for key, _ in pairs).items() if count > 1)
+            return content
+
+        try:
+            content = loads(text, object_pairs_hook=to_dict)
+        except JSONDecodeError:
+            raise
+        except RecursionError:
+            self._too_deep()
+            return None
+        except ValueError:
+            self.flaw("syntax", "holds a number with more digits than Python reads", "Correct the number.")
+            return None
+        for key in repeated:
+            detail = f"has the key {dumps(key, ensure_ascii=False)} twice in one object, and only the last counts"
+            self.flaw("repeated-key", detail, "Rename or remove one of them.")
+        return self._within_limits(content)
+
+    def _mend(self, text: str, error: JSONDecodeError) -> Any:
+        """Name the slip, and read past comments and trailing commas so that one run still reports every fault."""
+        position, why, remedy = error.pos, error.msg.removesuffix(" at").lower(), "Correct the JSON at that place."
+        before, here = text[:position].rstrip(), text[position : position + 1]
+        if not text.strip():
+            why, remedy = "the file is empty", "Write it, or copy it again from its source."
+        elif text.startswith("version https://git-lfs"):
+            why, remedy = "it is a Git LFS pointer", "Run `git lfs pull`."
+        elif "trailing comma" in why or (before.endswith(",") and here in ("]", "}")):
+            position = position if here == "," else len(before) - 1
+            why, remedy = "a trailing comma", "Remove that comma."
+        elif here in ("/", "#"):
+            why, remedy = "a comment", "Remove the comment; JSON has none."
+        elif here and here in "'\u201c\u201d":
+            why, remedy = f"the quote {here}", 'Use straight double quotes (").'
+        line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
+        self.flaw("syntax", f"is not valid JSON at line {line}, column {column}: {why}", remedy)
+        try:
+            return self._parse(_TRAILING_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text)))
+        except JSONDecodeError:
+            return None
+
+    def _within_limits(self, content: Any) -> Any:
+        level, values = [content], 0
+        for _ in range(MOST_LEVELS):
+            nested = [item for item in level if isinstance(item, dict | list)]
+            # YAML's aliases can make a few lines unfold into billions of values.
+            values += sum(map(len, nested))
+            if not nested or values > MOST_BYTES // 8:
+                break
+            level = [child for item in nested for child in (item.values() if isinstance(item, dict) else item)]
+        if nested:
+            self._too_deep()
+        return None if nested else content
+
+    def _too_deep(self) -> None:
+        detail = f"is past the limit of {MOST_LEVELS} levels of nesting and {MOST_BYTES // 8:,} values"
+        self.flaw("unreadable", detail, "Check that it is the right file, and flatten it.")
+
+
+def kind_of(value: object) -> str:
+    """A JSON value's type, for a message."""
+    kinds = {dict: "an object", list: "a list", str: "a text", bool: "a truth value", type(None): "null"}
+    return kinds.get(type(value), "a number")
+
+
+def whole_number(value: object) -> int | None:
+    """What `int()` makes of a value, where that loses nothing."""
+    if isinstance(value, str):
+        return int(value) if re.fullmatch(r"\s*[-+]?[0-9]{1,18}\s*", value) else None
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else None
+    return value if isinstance(value, int) and not isinstance(value, bool) else None

@@ -1,0 +1,143 @@
+"""Gather what a layout finds into a Dataset."""
+
+import os
+import posixpath
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from preflight.layouts.common import names
+from preflight.layouts.common.documents import Document
+from preflight.layouts.common.patients import with_patients
+from preflight.model.dataset import Case, Dataset, Reader, Split
+from preflight.model.manifest import Flaw, Gap, Stray
+from preflight.model.plugin import Folder
+from preflight.model.volume import Volume
+
+
+class Part(NamedTuple):
+    """An image or a mask of a case, before it is looked up."""
+
+    path: str
+    name: str | None = None
+    key: str | None = None
+
+
+def data_files(folder: Folder) -> list[str]:
+    """The listed files that are in a known format and are neither hidden nor pickles."""
+    files = folder.files
+    return [
+        path for path in folder.names if path in files and files[path].format != "pkl" and not names.is_hidden(path)
+    ]
+
+
+def normalised(folder: Folder, start: str, written: str) -> str:
+    """A path from a manifest, in the form that `folder.files` goes by."""
+    written = written.replace(os.sep, "/")
+    path = posixpath.normpath(written if os.path.isabs(written) else posixpath.join(start, written))
+    return path.removeprefix(f"{folder.root.as_posix()}/")
+
+
+class Draft:
+    """A dataset in the making."""
+
+    def __init__(self, folder: Folder, reader: Reader | None = None) -> None:
+        self.folder = folder
+        self.reader = reader
+        self.cases: list[Case] = []
+        self.splits: list[Split] = []
+        self.gaps: list[Gap] = []
+        self.strays: list[Stray] = []
+        self.flaws: list[Flaw] = []
+        self.documents: list[str] = []
+        self.inferred: list[str] = []
+
+    def keep(self, document: Document) -> None:
+        """Record that a document was read, and what was wrong with it."""
+        self.documents.append(document.path)
+        self.flaws += document.flaws
+
+    def lack(self, gap: Gap) -> None:
+        """Record a gap, unless the user excluded the file."""
+        if gap.kind in ("key", "entry") or not self.folder.excluded(gap.expected):
+            self.gaps.append(gap)
+
+    def volume(self, part: Part) -> Volume | None:
+        file = self.folder.files.get(part.path)
+        volume = file.volume(part.key) if file else None
+        if volume is None:
+            return None
+        volume = volume.as_read_by(self.reader and self.reader.library)
+        return volume if part.name is None else replace(volume, name=part.name)
+
+    def add(
+        self,
+        id: str,
+        images: Sequence[Part],
+        labels: Sequence[Part] = (),
+        helpers: Sequence[Part] = (),
+        *,
+        complete: bool = True,
+        **fields: Any,
+    ) -> None:
+        """Add a case. `complete` is False where the layout knows that a part is missing."""
+        read_images, read_labels = self._volumes(images), self._volumes(labels)
+        paths = dict.fromkeys(part.path for part in (*images, *labels, *helpers))
+        case = Case(
+            id=id,
+            images=read_images,
+            labels=read_labels,
+            helpers=self._volumes(helpers),
+            files=tuple(path for path in paths if path in self.folder.files),
+            complete=complete and len(read_images) == len(images) and len(read_labels) == len(labels),
+            **fields,
+        )
+        self.cases.append(case)
+
+    def finish(self, layout: str, title: str, **fields: Any) -> Dataset:
+        """The Dataset, with the user's settings laid over what the layout made out."""
+        settings = self.folder.settings
+        if settings.class_names:
+            fields.update(classes=settings.class_names, classes_source="the classes setting")
+        if settings.label_kind not in (None, "none"):
+            fields["label_kind"] = settings.label_kind
+        if settings.label_kind in ("none", "classification"):
+            fields["unlabelled"] = True
+        if settings.patient:
+            fields["patients_known"] = True
+        return Dataset(
+            root=str(self.folder.root),
+            name=names.base(self.folder.target) if self.folder.target else self.folder.root.name,
+            layout=layout,
+            title=title,
+            reader=self.reader,
+            cases=tuple(with_patients(self.cases, settings.patient)),
+            splits=tuple(self.splits),
+            gaps=tuple(self.gaps),
+            strays=(*self.strays, *self._hidden()),
+            flaws=tuple(self.flaws),
+            documents=tuple(dict.fromkeys(self.documents)),
+            inferred=tuple(self.inferred),
+            expected_shape=settings.shape and tuple(n if isinstance(n, int) else None for n in settings.shape),
+            expected_rank=settings.rank,
+            expected_dtype=settings.dtype,
+            patch_size=settings.patch_size,
+            **fields,
+        )
+
+    def _volumes(self, parts: Iterable[Part]) -> tuple[Volume, ...]:
+        return tuple(volume for volume in map(self.volume, parts) if volume is not None)
+
+    def _hidden(self) -> list[Stray]:
+        """Hidden files that a loader could take for data, which is those in a folder of cases."""
+        taken = {path for case in self.cases for path in case.files}
+        folders = set(map(names.parent, taken))
+        taken.update(stray.path for stray in self.strays)
+        return [
+            Stray(path=path, kind="hidden", matters=False)
+            for path in self.folder.names
+            if path not in taken
+            and names.is_hidden(path)
+            and (path in self.folder.files or (names.base(path) == ".DS_Store" and names.parent(path) in folders))
+        ]

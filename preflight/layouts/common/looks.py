@@ -1,0 +1,53 @@
+"""What the values of an array say about its role, to back up or replace a name."""
+
+from collections.abc import Iterable, Sequence
+
+from preflight.model.dataset import Case, LabelKind
+from preflight.model.file import DataFile
+from preflight.model.volume import Volume
+
+_MOST_CLASSES = 200
+_SHORTEST_RUN = 2.5
+_FEWEST_INSTANCES = 8
+
+
+def looks_like_label(volume: Volume) -> bool:
+    """A few whole values from 0 up, in patches rather than as noise."""
+    stats = volume.stats
+    if not stats.whole or not stats.classes or len(stats.classes) > _MOST_CLASSES or stats.minimum != 0:
+        return False
+    foreground = stats.classes[1:]
+    return len(foreground) <= 4 or sum(c.count for c in foreground) >= _SHORTEST_RUN * sum(c.runs for c in foreground)
+
+
+def mostly_labels(volumes: Iterable[Volume | None]) -> bool:
+    """Whether most of those that hold anything look like labels. Blank images are as likely as blank labels."""
+    votes = [looks_like_label(volume) for volume in volumes if volume and not volume.stats.constant]
+    return 2 * sum(votes) > len(votes)
+
+
+def mostly_intensities(volumes: Iterable[Volume | None]) -> bool:
+    votes = [not looks_like_label(volume) for volume in volumes if volume]
+    return 2 * sum(votes) > len(votes)
+
+
+def only_volume(file: DataFile) -> Volume | None:
+    """The file's one array of two or more axes."""
+    arrays = [volume for volume in file.volumes if len(volume.shape) > 1]
+    return arrays[0] if len(arrays) == 1 else None
+
+
+def label_kind(cases: Sequence[Case]) -> LabelKind:
+    """What most label maps are, where nothing declares it. One odd label among many is left to the checks."""
+    filled = [label.stats for case in cases for label in case.labels if not label.stats.constant]
+    soft = sum(not stats.whole and stats.minimum >= 0 and stats.maximum <= 1.001 for stats in filled)
+    if 2 * soft > len(filled):
+        return "soft"
+    counts = [len(stats.classes) - 1 for stats in filled if stats.whole and stats.classes]
+    numbered = [int(s.maximum) for s in filled if s.whole and s.classes and len(s.classes) - 1 == s.maximum]
+    # Classes end at the same value in most cases; instances are counted up to another number in each.
+    commonest = max(map(numbered.count, set(numbered)), default=0)
+    counted_up = 5 * len(numbered) >= 4 * len(filled) and len(set(numbered)) >= 3 and 2 * commonest <= len(numbered)
+    if counted_up and max(numbered) >= _FEWEST_INSTANCES:
+        return "instances"
+    return "instances" if 2 * sum(count > 256 for count in counts) > len(filled) else "classes"

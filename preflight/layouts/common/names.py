@@ -1,0 +1,119 @@
+"""What the names of files, folders and keys say about their role."""
+
+import functools
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+SplitRole = Literal["train", "val", "test", "other"]
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(form for word in words.split() for form in (word, f"{word}s"))
+
+
+_TARGET_WORDS = _set("label lbl lab seg segm segmentation gt gtruth groundtruth truth annotation anno annot manual")
+LABEL_WORDS = _TARGET_WORDS | _set("mask msk")
+IMAGE_WORDS = _set("image img im imaging volume vol scan input original")
+ROLE_WORDS = LABEL_WORDS | IMAGE_WORDS | _set("ground raw data orig")
+OUTPUT_WORDS = _set("pred prediction predicted output result overlay preview thumbnail figure plot vis")
+UNLABELLED_WORDS = _set("unlabeled unlabelled unlabel")
+SPLIT_WORDS: dict[str, SplitRole] = {
+    **dict.fromkeys(("train", "training", "trainset", "tr"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "valset", "va", "dev"), "val"),
+    **dict.fromkeys(("test", "testing", "testset", "ts", "holdout"), "test"),
+    **dict.fromkeys(("trainval", "valtest"), "other"),
+}
+
+_WORD = re.compile(r"[0-9]+|[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|[^\W_0-9A-Za-z]+")
+_ENDING = re.compile(r"(\.npy(?=\.h5$)|\.seg(?=\.nrrd$))?\.[a-z][a-z0-9]{0,7}(\.gz)?$", re.IGNORECASE)
+_DIGITS = re.compile(r"[0-9]+")
+
+
+@functools.lru_cache(maxsize=4096)
+def words(text: str) -> tuple[str, ...]:
+    """The words and numbers of a name, in lower case: "imagesTr/CT_01" has images, tr, ct and 01."""
+    return tuple(word.lower() for word in _WORD.findall(text))
+
+
+def parent(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def base(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
+
+
+def ending(path: str) -> str:
+    """The extension as written, with both parts of ".nii.gz"."""
+    found = _ENDING.search(base(path), 1)
+    return found[0] if found else ""
+
+
+def stem(path: str) -> str:
+    return base(path).removesuffix(ending(path))
+
+
+def is_hidden(path: str) -> bool:
+    return base(path).startswith(".") or "__MACOSX/" in path
+
+
+def numbers(text: str) -> tuple[str, ...]:
+    """The numbers in a name, without leading zeros."""
+    return tuple(digits.lstrip("0") for digits in _DIGITS.findall(text))
+
+
+def outline(text: str) -> str:
+    """A name with its numbers blanked, which the files of one series share."""
+    return _DIGITS.sub("#", text)
+
+
+def identity(text: str) -> tuple[str, ...]:
+    """What is left of a name without its role, which an image and its label share."""
+    return tuple(word.lstrip("0") for word in words(text) if word not in ROLE_WORDS)
+
+
+def names_label(text: str) -> bool:
+    return not LABEL_WORDS.isdisjoint(words(text))
+
+
+def label_rank(text: str) -> int:
+    """Lower for the likelier training target: beside a "seg", a "mask" tends to outline the body or the brain."""
+    found = words(text)
+    return 2 if not OUTPUT_WORDS.isdisjoint(found) else int(_TARGET_WORDS.isdisjoint(found))
+
+
+@functools.lru_cache(maxsize=4096)
+def folder_role(name: str) -> Literal["image", "label"] | None:
+    """What a folder of this name holds. "mask_images" are masks, but "segmentation_images" are images."""
+    found = words(name)
+    label_words = [word for word in found if word in LABEL_WORDS] or re.findall(r"^(?:label|mask)(?=[^el])", name)
+    if label_words and not (found[-1] in IMAGE_WORDS and label_words[-1].startswith("seg")):
+        return "label"
+    return None if IMAGE_WORDS.isdisjoint(found) else "image"
+
+
+def split_role(found: Iterable[str]) -> SplitRole | None:
+    """The split that some words name; "other" where they name several."""
+    roles = {SPLIT_WORDS[word] for word in found if word in SPLIT_WORDS}
+    return "other" if len(roles) > 1 else next(iter(roles), None)
+
+
+@functools.lru_cache(maxsize=4096)
+def folder_split(folder: str) -> SplitRole | None:
+    """The split of the innermost folder that names one."""
+    return next(filter(None, (split_role(words(name)) for name in reversed(folder.split("/")))), None)
+
+
+def unique_ids(paths: Iterable[str]) -> dict[str, str]:
+    """For each file the shortest id that tells them all apart: its stem, its folder, or its path."""
+    paths = list(paths)
+    for name in (stem, lambda path: base(parent(path)), lambda path: join(parent(path), stem(path))):
+        ids = {path: name(path) for path in paths}
+        if len(set(ids.values()) - {""}) == len(ids):
+            return ids
+    return {path: path for path in paths}

@@ -1,0 +1,155 @@
+"""The naming rule of nnU-Net and nnDetection: <case>_0000 in an image folder, <case> in a label folder."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from preflight.layouts.common import names
+from preflight.layouts.common.draft import Draft, Part
+from preflight.model.manifest import Gap, Stray
+
+_CHANNEL = re.compile(r"(.+)_([0-9]{4})")
+_MISWRITTEN_CHANNEL = re.compile(r"(.+)[-_.]([0-9]{1,5})")
+
+
+@dataclass
+class Numbered:
+    """The files of one case."""
+
+    images: dict[int, str] = field(default_factory=dict)
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class NumberedFolders:
+    draft: Draft
+    images: str
+    labels: str
+    ending: str
+    channels: Sequence[str]
+    test: bool = False
+
+    def gather(self) -> dict[str, Numbered]:
+        """The files of each case. A misnamed file is recorded as a stray and still joins the case that it is for."""
+        images, labels = self._by_stem(self.images), self._by_stem(self.labels)
+        cases: dict[str, Numbered] = defaultdict(Numbered)
+        whole_ids = self._whole_ids(images, labels)
+        for stem, path in images.items():
+            id, channel = (stem, 0) if stem in whole_ids else _case_and_channel(stem, labels)
+            self._note_name(path, f"{self.images}/{id}_{channel:04d}")
+            cases[id].images.setdefault(channel, path)
+        for stem, path in labels.items():
+            found = _CHANNEL.fullmatch(stem)
+            id = found[1] if stem not in cases and found and found[1] in cases and found[1] not in labels else stem
+            self._note_name(path, f"{self.labels}/{id}")
+            cases[id].label = path
+        return dict(sorted(cases.items()))
+
+    def add(self, cases: dict[str, Numbered], *, declared_count: object = None) -> None:
+        """Add the cases and their gaps to the draft."""
+        spare = {names.identity(id): files.label for id, files in cases.items() if not files.images}
+        renamed = {
+            id: label
+            for id, files in cases.items()
+            if files.images and not files.label and (label := spare.pop(names.identity(id), None))
+        }
+        claimed = set(renamed.values())
+        # The trainer passes over a label without an image, and a count that leaves it out suggests that this is meant.
+        counted_out = declared_count == sum(bool(files.images) for files in cases.values())
+        expected = self._expected_channels(cases)
+        for id, files in cases.items():
+            if files.label in claimed:
+                continue
+            gaps = self._gaps(id, files, expected, renamed.get(id), counted_out)
+            for gap in gaps:
+                self.draft.lack(gap)
+            label = files.label or renamed.get(id)
+            parts = [Part(path, self._channel_name(number)) for number, path in sorted(files.images.items())]
+            self.draft.add(id, parts, [Part(label)] if label else [], complete=not gaps, test=self.test)
+
+    def _by_stem(self, folder: str) -> dict[str, str]:
+        found: dict[str, str] = {}
+        inside = [path for path in self.draft.folder.names if names.parent(path) == folder]
+        for path in sorted(inside, key=lambda path: not path.endswith(self.ending)):
+            fits = path.endswith(self.ending)
+            stem = names.base(path).removesuffix(self.ending) if fits else names.stem(path)
+            if names.is_hidden(path):
+                if fits and folder == self.images and not self.test:
+                    self.draft.strays.append(Stray(path=path, kind="hidden"))
+            elif path in self.draft.folder.files and found.setdefault(stem, path) != path:
+                self.draft.strays.append(Stray(path=path, kind="ambiguous", proper=found[stem], matters=False))
+        return found
+
+    def _whole_ids(self, images: Collection[str], labels: Collection[str]) -> set[str]:
+        """The stems such as word_0017, whose four digits are the case's number and no channel."""
+        twins = [found for stem in images if stem in labels and (found := _CHANNEL.fullmatch(stem))]
+        counting = {found[1] for found in twins if int(found[2]) >= max(len(self.channels), 1)}
+        return {found[0] for found in twins if found[1] in counting and found[1] not in labels}
+
+    def _note_name(self, path: str, proper_stem: str) -> None:
+        proper = proper_stem + self.ending
+        if not path.endswith(self.ending):
+            self.draft.strays.append(Stray(path=path, kind="ending", proper=proper, matters=not self.test))
+        elif path != proper:
+            self.draft.strays.append(Stray(path=path, kind="channel-suffix", proper=proper, matters=not self.test))
+
+    def _expected_channels(self, cases: dict[str, Numbered]) -> tuple[int, ...]:
+        usual = Counter(tuple(sorted(files.images)) for files in cases.values() if files.images).most_common(1)
+        numbers = usual[0][0] if usual else ()
+        if not self.channels or self._packs_channels(cases):
+            return numbers
+        return tuple(range(len(self.channels)))
+
+    def _packs_channels(self, cases: dict[str, Numbered]) -> bool:
+        """Whether most cases hold several channels in one file, as RGB pictures do."""
+        volumes = [self.draft.volume(Part(path)) for files in cases.values() for path in files.images.values()]
+        return 2 * sum(volume.channel_count > 1 for volume in volumes if volume) >= max(len(cases), 1)
+
+    def _channel_name(self, number: int) -> str | None:
+        return self.channels[number] if number < len(self.channels) else None
+
+    def _gaps(self, id: str, files: Numbered, expected: Sequence[int], near: str | None, spare: bool) -> list[Gap]:
+        def image(number: int) -> str:
+            return f"{self.images}/{id}_{number:04d}{self.ending}"
+
+        if not files.images:
+            return [Gap(kind="image", case=id, expected=image(0), beside=files.label or "", certain=not spare)]
+        first = files.images[min(files.images)]
+        extra = [path for number, path in sorted(files.images.items()) if number not in expected]
+        found = tuple(f"{number:04d}" for number in sorted(files.images))
+        gaps = [
+            Gap(
+                kind="channel",
+                case=id,
+                expected=image(number),
+                beside=first,
+                nearest=extra.pop(0) if extra else None,
+                found=found,
+                certain=not self.test,
+            )
+            for number in expected
+            if number not in files.images
+        ]
+        if not files.label and not self.test:
+            label = f"{self.labels}/{id}{self.ending}"
+            gaps.append(Gap(kind="label", case=id, expected=label, beside=first, nearest=near))
+        return gaps
+
+
+def _case_and_channel(stem: str, labels: Collection[str]) -> tuple[str, int]:
+    if found := _CHANNEL.fullmatch(stem):
+        return found[1], int(found[2])
+    found = _MISWRITTEN_CHANNEL.fullmatch(stem)
+    return (found[1], int(found[2])) if found and stem not in labels and found[1] in labels else (stem, 0)
+
+
+def usual_ending(paths: Collection[str], declared: object) -> str:
+    """The declared ending if any file has it, else the one that most have."""
+    if (
+        isinstance(declared, str)
+        and declared.startswith(".")
+        and any(names.ending(p).endswith(declared) for p in paths)
+    ):
+        return declared
+    return next((ending for ending, _ in Counter(map(names.ending, paths)).most_common(1)), ".nii.gz")

@@ -1,0 +1,64 @@
+"""A single file, or a folder in no known arrangement: every array is a case of its own."""
+
+from collections import defaultdict
+
+from preflight.layouts.common import looks, names
+from preflight.layouts.common.draft import Draft, Part, data_files
+from preflight.model.dataset import Dataset
+from preflight.model.plugin import Folder, layout
+from preflight.model.volume import Volume
+
+_MOST_VALUES_SHOWN = 20
+
+
+@layout("file", priority=5)
+def single_file(folder: Folder) -> Dataset | None:
+    if folder.target is None:
+        return None
+    draft = Draft(folder)
+    certain = _add_arrays(draft, [path for path in folder.names if path in folder.files])
+    for case in draft.cases:
+        if case.label:
+            draft.inferred.append(f"{case.label.key or 'the file'} is a label map{_values(case.label)}")
+    return draft.finish("file", "single file", certain=certain, label_kind=looks.label_kind(draft.cases))
+
+
+@layout("folder", priority=0)
+def any_folder(folder: Folder) -> Dataset:
+    draft = Draft(folder)
+    certain = _add_arrays(draft, data_files(folder))
+    if labels := sum(bool(case.labels) for case in draft.cases):
+        draft.inferred.append(f"label maps, by their values or names: {labels:,} of {len(draft.cases):,} arrays")
+    return draft.finish("folder", "unpaired files", certain=certain)
+
+
+def _add_arrays(draft: Draft, paths: list[str]) -> bool:
+    """Add a case for each array; say whether they are plainly pictures, unlike the many arrays of a container."""
+    files = draft.folder.files
+    by_folder = defaultdict(list)
+    for path in paths:
+        by_folder[names.parent(path)] += files[path].volumes
+    label_folders = {folder for folder, volumes in by_folder.items() if looks.mostly_labels(volumes)}
+    for path, id in names.unique_ids(paths).items():
+        arrays = [volume for volume in files[path].volumes if len(volume.shape) > 1]
+        for volume in arrays:
+            name, part = f"{id}/{volume.key}" if len(arrays) > 1 else id, [Part(path, key=volume.key)]
+            is_label = _is_label(volume, names.parent(path) in label_folders)
+            draft.add(name, [] if is_label else part, part if is_label else [])
+        if not files[path].readable and not arrays:
+            draft.add(id, [Part(path)], complete=False)
+    return all(len(files[path].volumes) <= 1 for path in paths)
+
+
+def _is_label(volume: Volume, among_labels: bool) -> bool:
+    named = names.names_label(volume.key or names.stem(volume.path))
+    if volume.stats.constant:
+        return named or among_labels
+    return looks.looks_like_label(volume) or (named and volume.stats.classes is not None)
+
+
+def _values(label: Volume) -> str:
+    values = [f"{found.value:g}" for found in label.stats.classes or ()]
+    if len(values) > _MOST_VALUES_SHOWN:
+        return f" with {len(values):,} values from {values[0]} to {values[-1]}"
+    return f" with the values {', '.join(values)}"

@@ -1,0 +1,126 @@
+"""nnU-Net v2's raw folder."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from preflight.layouts.common import names
+from preflight.layouts.common.declaration import declared_channels, declared_classes, read_declaration
+from preflight.layouts.common.documents import Document
+from preflight.layouts.common.draft import Draft, Part, data_files, normalised
+from preflight.layouts.common.folds import read_folds
+from preflight.layouts.common.numbered import NumberedFolders, usual_ending
+from preflight.model.dataset import Dataset, Reader
+from preflight.model.file import DataFile
+from preflight.model.manifest import Gap
+from preflight.model.plugin import Folder, layout
+
+_ITK_ENDINGS = (".nii.gz", ".nrrd", ".mha", ".gipl")
+# In the order in which nnU-Net tries them.
+_READERS = (
+    (Reader("NaturalImage2DIO", "skimage"), (".png", ".bmp", ".tif")),
+    (Reader("SimpleITKIO", "SimpleITK"), _ITK_ENDINGS),
+    (Reader("Tiff3DIO", "tifffile"), (".tif", ".tiff")),
+    (Reader("NibabelIO", "nibabel"), (".nii", ".nii.gz")),
+    (Reader("NibabelIOWithReorient", "nibabel", reorients=True), ()),
+    (Reader("SimpleITKIOWithReorient", "SimpleITK", reorients=True), ()),
+)
+
+
+@layout("nnunet", priority=80)
+def nnunet(folder: Folder) -> Dataset | None:
+    document = Document(folder.root, "dataset.json")
+    declaration = read_declaration(document) if "dataset.json" in folder.names else None
+    entries = declaration.entries if declaration else {}
+    if folder.settings.layout != "nnunet" and not _fits(folder, entries):
+        return None
+    if "dataset.json" not in folder.names:
+        declaration = read_declaration(document)
+    draft = Draft(folder)
+    channels = declared_channels(declaration)
+    images = [path for path in data_files(folder) if names.parent(path) == "imagesTr"]
+    ending = usual_ending(images, entries.get("file_ending"))
+    if "dataset" in entries:
+        _add_listed(draft, document, entries, channels)
+    else:
+        training = NumberedFolders(draft, "imagesTr", "labelsTr", ending, channels)
+        cases = training.gather()
+        first = next((files.images[min(files.images)] for files in cases.values() if files.images), "")
+        draft.reader = choose_reader(entries, ending, folder.files.get(first))
+        training.add(cases, declared_count=entries.get("numTraining"))
+    draft.keep(document)
+    _add_folds(draft)
+    held_out = NumberedFolders(draft, "imagesTs", "labelsTs", ending, channels, test=True)
+    held_out.add({id: files for id, files in held_out.gather().items() if files.images})
+    fields = declared_classes(declaration)
+    return draft.finish("nnunet", "nnU-Net v2", trainer="nnunet", declaration=declaration, channels=channels, **fields)
+
+
+def choose_reader(entries: dict[str, Any], ending: str, first_image: DataFile | None) -> Reader | None:
+    """The reader that dataset.json names, else the first that lists the ending and opens the first image."""
+    for reader, _ in _READERS:
+        if reader.name == entries.get("overwrite_image_reader_writer"):
+            return reader
+    listed = [reader for reader, endings in _READERS if ending.lower() in endings]
+    return next((reader for reader in listed if _opens(reader, first_image)), listed[0] if listed else None)
+
+
+def _opens(reader: Reader, file: DataFile | None) -> bool:
+    volume = file.volume() if file else None
+    if volume is None:
+        return True
+    if reader.library == "skimage":
+        return len(volume.shape) == 2 or (len(volume.shape) == 3 and volume.shape[-1] in (3, 4))
+    return volume.reading(reader.library).refusal is None
+
+
+def _fits(folder: Folder, entries: dict[str, Any]) -> bool:
+    if folder.settings.images:
+        return False
+    if "channel_names" in entries or "file_ending" in entries:
+        # A Decathlon file that was brought up to date keeps its list, which nnU-Net v2 passes over.
+        return True
+    if not any(path.startswith("imagesTr/") for path in folder.names):
+        return False
+    named_so = re.match(r"Dataset[0-9]", folder.root.name) is not None
+    return named_so or ("dataset.json" in folder.names and "training" not in entries and _mostly_numbered(folder))
+
+
+def _mostly_numbered(folder: Folder) -> bool:
+    stems = [names.stem(path) for path in data_files(folder) if names.parent(path) == "imagesTr"]
+    return 8 * sum(stem.endswith("_0000") for stem in stems) >= len(stems)
+
+
+def _add_listed(draft: Draft, document: Document, entries: dict[str, Any], channels: Sequence[str]) -> None:
+    """The cases under "dataset", which replaces the folders and their naming rule."""
+    folder, listed = draft.folder, entries["dataset"]
+    form = 'Write each case as "case_1": {"images": ["a.nii.gz"], "label": "b.nii.gz"}, or remove "dataset".'
+    if not isinstance(listed, dict):
+        document.flaw("structure", '"dataset" is no object of cases, and nnU-Net takes it for one', form)
+        return
+    cases: dict[str, list[str]] = {}
+    for id, case in listed.items():
+        images, label = (case.get("images"), case.get("label")) if isinstance(case, dict) else (None, None)
+        if isinstance(images, list) and images and all(isinstance(path, str) for path in (*images, label)):
+            cases[id] = [normalised(folder, "", os.path.expandvars(path)) for path in (*images, label)]
+        else:
+            document.flaw("structure", f'the case {id} under "dataset" lacks a list of "images" or a "label"', form)
+    folder.read([path for paths in cases.values() for path in paths])
+    first = next((paths[0] for paths in cases.values()), "")
+    draft.reader = choose_reader(entries, str(entries.get("file_ending", names.ending(first))), folder.files.get(first))
+    for id, (*images, label) in cases.items():
+        for path in (*images, label):
+            if path not in folder.files:
+                kind: Any = "label" if path == label else "image"
+                draft.lack(Gap(kind=kind, case=id, expected=path, beside=document.path, listed=True))
+        parts = [Part(path, channels[n] if n < len(channels) else None) for n, path in enumerate(images)]
+        draft.add(id, parts, [Part(label)])
+
+
+def _add_folds(draft: Draft) -> None:
+    if "splits_final.json" in draft.folder.names:
+        document = Document(draft.folder.root, "splits_final.json")
+        draft.splits, gaps = read_folds(document, [case.id for case in draft.cases])
+        draft.gaps += gaps
+        draft.keep(document)
