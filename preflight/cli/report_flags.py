@@ -1,8 +1,6 @@
 """The flags that say where a report goes, and in which form."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -39,24 +37,21 @@ class ReportFlags:
 
     def publish(self, outcome: "Outcome") -> int:
         """Print and save the report, and return the exit code. A pass that could not be reported is no pass."""
-        from preflight import reports
         from preflight.model.report import EXIT_CODES
-        from preflight.reports import delivery
+        from preflight.reports import delivery, format_for
 
-        text = reports.render(outcome, self.format, verbose=self.verbose, colour=delivery.wants_colour())
-        delivered = [_attempt("the report", partial(delivery.to_stdout, text))]
-        for path in self.output or ():
-            delivered.append(_attempt(str(path), partial(reports.save, outcome, path, verbose=self.verbose)))
+        outcome = self._fit_for(self.format, outcome)
+        delivered = [delivery.deliver(outcome, self.format, verbose=self.verbose)]
+        # Pictures take time, so HTML comes last.
+        for path in sorted(self.output or (), key=lambda path: format_for(path) == "html"):
+            outcome = self._fit_for(format_for(path), outcome)
+            delivered.append(delivery.deliver(outcome, path, verbose=self.verbose))
         verdict = outcome.report.verdict
         return EXIT_CODES["incomplete" if verdict == "pass" and not all(delivered) else verdict]
 
+    def _fit_for(self, format: str, outcome: "Outcome") -> "Outcome":
+        if format != "html" or self.no_images:
+            return outcome
+        from preflight.engine.pictures import with_pictures
 
-def _attempt(what: str, write: Callable[[], None]) -> bool:
-    from preflight.reports import delivery
-
-    try:
-        write()
-    except OSError as error:
-        delivery.complain(f"could not write {what}: {error.strerror or error}")
-        return False
-    return True
+        return with_pictures(outcome, progress=True)

@@ -81,6 +81,10 @@ class Outcome:
     report: Report
     dataset: Dataset | None = None
     pictures: Pictures | None = None
+    workers: int | None = None
+    """How many processes may draw pictures; None for the CPUs allotted."""
+    worker_plugins: tuple[str, ...] = ()
+    """The plugins that those must load to read the files."""
 
     def findings_by_case(self) -> dict[str, list[ReportedFinding]]:
         """The errors and warnings that touch each case, in the report's order. Cases without any are left out."""

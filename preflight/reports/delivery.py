@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from preflight.model.errors import UsageError
-from preflight.reports import format_for
+from preflight.model.report import Outcome
+from preflight.reports import format_for, render, save
 from preflight.reports.escaping import plain
 
 
@@ -24,6 +25,34 @@ def check_destination(path: Path) -> None:
         raise UsageError(f"cannot write {path}: the folder {path.parent} does not exist") from None
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+def deliver(outcome: Outcome, target: str | Path, *, verbose: bool) -> bool:
+    """Print the format of that name, or save that file. A failure is one line on stderr, and False."""
+    try:
+        if isinstance(target, Path):
+            _spare_the_dataset(outcome, target)
+            save(outcome, target, verbose=verbose)
+            return True
+        to_stdout(render(outcome, target, verbose=verbose, colour=wants_colour()))
+        if target == "github":
+            from preflight.reports.github import append_step_summary
+
+            append_step_summary(outcome.report)
+    except OSError as error:
+        where = target if isinstance(target, Path) else error.filename or "the report"
+        complain(f"could not write {where}: {error.strerror or error}")
+        return False
+    return True
+
+
+def _spare_the_dataset(outcome: Outcome, path: Path) -> None:
+    """A slip such as `--output dataset.json` must not cost the manifest."""
+    if outcome.dataset and path.exists():
+        for name in outcome.dataset.documents:
+            document = Path(outcome.dataset.root, name)
+            if document.name.lower() == path.name.lower() and document.exists() and document.samefile(path):
+                raise OSError("it is part of the dataset")
 
 
 def wants_colour() -> bool:

@@ -31,14 +31,16 @@ class Group(NamedTuple):
 
     def worst(self, limit: int | None) -> list[ReportedFinding]:
         """Those that touch the most files, with as many different fixes as fit, in the check's own order."""
-        if limit is None or len(self.findings) <= limit:
-            return self.findings
+        return self.split(limit, limit)[0] if limit else self.findings
+
+    def split(self, few: int, limit: int | None) -> tuple[list[ReportedFinding], list[ReportedFinding]]:
+        """The worst few, and those that come next, up to `limit` in all."""
         widest = sorted(range(len(self.findings)), key=lambda index: -len(self.findings[index].files))
         first_with_fix: dict[str, int] = {}
         for index in widest:
             first_with_fix.setdefault(self.findings[index].fix, index)
-        chosen = list(dict.fromkeys([*first_with_fix.values(), *widest]))[:limit]
-        return [self.findings[index] for index in sorted(chosen)]
+        ranked = list(dict.fromkeys([*first_with_fix.values(), *widest]))
+        return [self.findings[i] for i in sorted(ranked[:few])], [self.findings[i] for i in sorted(ranked[few:limit])]
 
 
 def by_check(findings: Iterable[ReportedFinding]) -> list[Group]:

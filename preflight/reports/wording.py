@@ -4,6 +4,7 @@ from collections import Counter
 
 from preflight.model.finding import Severity
 from preflight.model.report import CheckResult, Report, ReportedFinding, Summary
+from preflight.model.units import size_text
 
 _EXTENSIONS_NAMED = 8
 _PLUGIN = "plugin:"
@@ -11,15 +12,6 @@ _PLUGIN = "plugin:"
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def size(number: float) -> str:
-    if number < 1000:
-        return count(int(number), "byte")
-    units = ["kB", "MB", "GB", "TB"]
-    while (number := number / 1000) >= 999.5 and len(units) > 1:
-        del units[0]
-    return f"{number:.{1 if number < 99.95 else 0}f} {units[0]}"
 
 
 def duration(seconds: float) -> str:
@@ -36,7 +28,7 @@ def layout(summary: Summary) -> str:
 
 def amounts(summary: Summary) -> str:
     parts = [count(number, noun) for number, noun in ((summary.cases, "case"), (summary.files, "file")) if number]
-    return ", ".join([*parts, size(summary.bytes)] if summary.bytes else parts)
+    return ", ".join([*parts, size_text(summary.bytes)] if summary.bytes else parts)
 
 
 def remarks(summary: Summary) -> list[tuple[str, str]]:
@@ -47,7 +39,7 @@ def remarks(summary: Summary) -> list[tuple[str, str]]:
 
 def _unread(by_extension: dict[str, int]) -> str:
     commonest = Counter(by_extension).most_common()
-    parts = [f"{number:,} {extension or 'without an extension'}" for extension, number in commonest]
+    parts = [f"{number:,} {extension}" for extension, number in commonest]
     if rest := sum(number for _, number in commonest[_EXTENSIONS_NAMED:]):
         parts[_EXTENSIONS_NAMED:] = [f"{rest:,} of other kinds"]
     return ", ".join(parts)
@@ -68,14 +60,20 @@ def breakage(result: CheckResult) -> str:
     return f"the check {result.id} crashed: {result.reason}"
 
 
+def by_status(report: Report) -> dict[str, list[CheckResult]]:
+    """The statuses that occur, gravest first. A check that passed with a warning counts as "warned"."""
+    warned = {finding.check for finding in report.findings if finding.severity is Severity.WARNING}
+    statuses: dict[str, list[CheckResult]] = {s: [] for s in ("failed", "crashed", "warned", "passed", "skipped")}
+    for result in report.checks:
+        statuses["warned" if result.status == "passed" and result.id in warned else result.status].append(result)
+    return {status: results for status, results in statuses.items() if results}
+
+
 def tally(report: Report) -> str:
     """For example "2 checks failed, 1 warned, 48 passed, 5 skipped"."""
-    warned = {finding.check for finding in report.findings if finding.severity is Severity.WARNING}
-    statuses = Counter("warned" if r.status == "passed" and r.id in warned else r.status for r in report.checks)
     parts: list[str] = []
-    for status in ("failed", "crashed", "warned", "passed", "skipped"):
-        if number := statuses[status]:
-            parts.append(f"{number:,} {status}" if parts else f"{count(number, 'check')} {status}")
+    for status, results in by_status(report).items():
+        parts.append(f"{len(results):,} {status}" if parts else f"{count(len(results), 'check')} {status}")
     waived = f"; {count(len(report.waived), 'finding')} waived" if report.waived else ""
     return (", ".join(parts) or "no check ran") + waived
 
