@@ -11,6 +11,7 @@ class Configuration(Fact, kw_only=True):
     name: str
     plans: str
     """The file that declares it."""
+    plans_name: str
     folder: str
     spacing: tuple[float, ...]
     patch: tuple[int, ...]
@@ -26,12 +27,20 @@ class StoredCase(Fact, kw_only=True):
     """One case in one configuration's folder."""
 
     id: str
+    data: str
+    """The file that training takes its channels from."""
     properties: str
     """Its .pkl file."""
     missing: tuple[str, ...] = ()
     """The files that training opens and that are not there."""
+    absent: bool = False
+    """None of them is."""
     shape: tuple[int, ...] | None = None
-    """Without the channel axis; None where the data could not be read."""
+    """Without the channel axis; None unless the data and the segmentation were read and agree on it."""
+    unplanned: bool = False
+    """The plans and the fingerprint do not explain that shape."""
+    outdated: tuple[str, ...] = ()
+    """The unpacked .npy files that no longer hold what the .npz does."""
 
 
 class Store(Fact, kw_only=True):
@@ -45,15 +54,14 @@ class Store(Fact, kw_only=True):
     """Files whose ending keeps nnU-Net from telling the folder's format."""
     leftovers: tuple[str, ...] = ()
     """Files that nnU-Net never opens."""
-    unplanned: tuple[str, ...] = ()
-    """The ids of the cases whose shape the plans and the fingerprint do not explain."""
 
 
 class Change(Fact, array_like=True):
     """One way in which the raw dataset differs from what nnU-Net last made of it."""
 
-    kind: Literal["added", "removed", "content", "newer"]
-    """ "newer" rests on modification times alone."""
+    kind: Literal["certain", "fingerprint", "newer", "splits", "ground-truth"]
+    """ "fingerprint" has been preprocessed since, with the old statistics; "newer" rests on file times alone.
+    The last two are copies that nnU-Net does not renew."""
     path: str
     detail: str
     case: str | None = None
@@ -64,18 +72,20 @@ class Preprocessed(Fact, kw_only=True):
 
     name: str
     """The name of the dataset's folder."""
+    base: str | None
+    """The way to that folder, "" or "../"; None for a configuration's folder that was taken out of it."""
     planned_names: dict[str, str] = {}
     """The dataset that each plans file says it is for."""
     namesakes: tuple[str, ...] = ()
     """The folders of other datasets with the same id."""
     faulty_documents: dict[str, str] = {}
-    """What is wrong with each JSON file that training needs."""
+    """What is wrong with the plans and the fingerprint, by file."""
+    faulty_configurations: dict[str, str] = {}
+    """What is wrong with a configuration, by "file:name"."""
     configurations: tuple[Configuration, ...] = ()
     stores: tuple[Store, ...] = ()
-    ground_truth: str | None = None
-    """The folder that the final validation reads; None where it was left out of the scan."""
     missing_ground_truth: dict[str, str] = {}
-    """The file that each case lacks there."""
+    """The file that each case lacks in gt_segmentations."""
     folds: int | None = None
     """None where there is no splits_final.json."""
     fingerprinted: int | None = None

@@ -1,0 +1,106 @@
+"""The configuration and the fold that are about to be trained."""
+
+from collections.abc import Iterator
+
+from preflight import Dataset, Finding, NnunetTraining, Severity, Skip, environment_check
+from preflight_checks.nnunet.shared import dataset_id
+from preflight_checks.support.phrases import counted, listed
+
+_DEFAULT_FOLDS = 5
+
+
+@environment_check("nnunet-configuration", subject=NnunetTraining)
+def configuration(training: NnunetTraining, dataset: Dataset) -> Iterator[Finding]:
+    """The plans have the configuration, and its batch can be shared among the GPUs.
+
+    Small images get no 3d_lowres and no cascade, and planners other than the default give their plans another name.
+
+    Fix: Name a configuration that the plans have, or other plans with -p.
+    """
+    facts, name, chosen = dataset.preprocessed, training.configuration_name, training.configuration
+    if facts is None or training.plans in facts.faulty_documents:
+        raise Skip("the plans could not be read")
+    if training.plans not in facts.planned_names:
+        if not training.other_plans:
+            raise Skip("there are no plans")
+        message = f"these plans do not exist, but {listed(training.other_plans)} does"
+        yield Finding(message, training.plans, fix=f"Add `-p {training.other_plans[0]}`.")
+    elif fault := facts.faulty_configurations.get(f"{training.plans}:{name}"):
+        raise Skip(f"the configuration cannot be used: {fault}")
+    elif chosen is None:
+        known = listed([found.name for found in facts.configurations])
+        yield Finding(f"has no configuration {name}; it has {known}", training.plans, fix="Name one of those.")
+    elif not facts.stores:
+        flags = f"-d {dataset_id(training.dataset)} -c {name} -plans_name {chosen.plans_name}"
+        yield Finding(
+            f"missing: {name} has not been preprocessed", chosen.folder, fix=f"Run `nnUNetv2_preprocess {flags}`."
+        )
+    elif chosen.batch_size < training.gpus:
+        message = f"the batch size is {chosen.batch_size}, which {training.gpus} GPUs cannot share"
+        yield Finding(message, training.plans, fix=f"Use `-num_gpus {chosen.batch_size}`, or raise batch_size.")
+
+
+@environment_check("nnunet-fold", subject=NnunetTraining)
+def fold(training: NnunetTraining, dataset: Dataset) -> Iterator[Finding]:
+    """The splits have the fold, with cases to train and to validate on.
+
+    For a fold beyond the list, nnU-Net draws a random 80:20 split that ignores yours. It cannot make its own five
+    folds from fewer than five cases.
+
+    Fix: Name a fold that splits_final.json has, or "all".
+    """
+    facts, number = dataset.preprocessed, training.fold
+    if facts is None or not facts.stores or facts.folds == 0:
+        raise Skip("the cases or the splits could not be read")
+    if number is None:
+        return
+    cases, folds = len(facts.stores[0].cases), facts.folds or _DEFAULT_FOLDS
+    if facts.folds is None and cases < _DEFAULT_FOLDS:
+        message = f"nnU-Net cannot make five folds of {counted(cases, 'case')}"
+        yield Finding(message, fix='Train the fold "all", or write a splits_final.json.')
+    elif number >= folds:
+        yield Finding(
+            f"fold {number} is beyond the {counted(folds, 'fold')} (0 to {folds - 1}), so nnU-Net would draw a "
+            "random 80:20 split",
+            *(["splits_final.json"] if facts.folds else []),
+            fix=f"Name a fold from 0 to {folds - 1}, or add this one to splits_final.json.",
+            severity=Severity.WARNING,
+        )
+    for split in dataset.splits:
+        if split.fold == str(number) and not split.cases and not any(gap.kind == "entry" for gap in dataset.gaps):
+            message = f'fold {number} has no case under "{split.role}", so no batch can be drawn'
+            yield Finding(message, split.source, fix="Put at least one case there.")
+
+
+@environment_check("nnunet-cascade", subject=NnunetTraining)
+def cascade(training: NnunetTraining) -> Iterator[Finding]:
+    """A cascade's previous stage has predicted every case, and its next stage is preprocessed.
+
+    Each fold of the previous stage predicts only its own validation cases, so all folds must have finished. The first
+    stage opens the data of the next in its final validation, and crashes there without it.
+
+    Fix: Train every fold of the previous stage with the same trainer and plans; preprocess the next stage.
+    """
+    chosen, previous = training.configuration, training.previous_stage
+    if chosen is None or not (previous or chosen.next_stages):
+        raise Skip("not part of a cascade")
+    number = dataset_id(training.dataset)
+    for name in training.unprepared_stages:
+        yield Finding(
+            f"the next stage, {name}, has not been preprocessed; training would crash in its final validation",
+            training.plans,
+            fix=f"Run `nnUNetv2_preprocess -d {number} -c {name} -plans_name {chosen.plans_name}`, or remove "
+            f'"next_stage" from {chosen.name}.',
+        )
+    if previous is None:
+        return
+    command = f"nnUNetv2_train {number} {chosen.previous_stage} FOLD -tr {training.trainer} -p {chosen.plans_name}"
+    if previous.missing:
+        yield Finding(
+            f"{chosen.previous_stage} has not predicted {len(previous.missing):,} of "
+            f"{counted(previous.cases, 'case')}: {listed(previous.missing, 5)}",
+            previous.folder,
+            fix=f"Run `{command}` for every fold, or with --val for one that has finished.",
+        )
+    for path, fault in previous.faulty.items():
+        yield Finding(fault, path, fix=f"Run `{command} --val` for the fold that validates this case.")

@@ -1,0 +1,146 @@
+from dataclasses import replace
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from preflight.cli.groups import with_groups
+from preflight.cli.policy_flags import PolicyFlags
+from preflight.cli.probe_flags import PythonFlag, training_python
+from preflight.cli.read_flags import ReadFlags
+from preflight.cli.report_flags import ReportFlags
+
+_THEIRS = "nnunet.arguments"
+
+
+class _PassingThrough(TyperCommand):
+    """Takes preflight's flags by their whole spelling, and leaves all else to nnU-Net.
+
+    Typer's parser would find -o and -v inside -overwrite_target_spacing.
+    """
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options: list[Any] = self.get_params(ctx)
+        takes_value = {name: not p.is_flag for p in options for name in (*p.opts, *p.secondary_opts)}
+        ours, theirs, words = [], [], iter(args)
+        for word in words:
+            name, equals, _ = word.partition("=")
+            if word == "--":
+                theirs.extend(words)
+            elif name not in takes_value or (word == "--verbose" and self.name == "plan"):
+                theirs.append(word)
+            else:
+                ours.append(word)
+                if takes_value[name] and not equals and (value := next(words, None)) is not None:
+                    ours.append(value)
+        ctx.meta[_THEIRS] = theirs
+        return super().parse_args(ctx, ours)
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help="Check before nnU-Net plans, and before it trains.", no_args_is_help=True)
+    wrappers = (plan, "-d ID [ID ...]"), (train, "DATASET CONFIGURATION FOLD")
+    for command, usage in wrappers:
+        group.command(cls=_PassingThrough, options_metavar=f"{usage} [nnU-Net's flags] [OPTIONS]")(with_groups(command))
+    group.command("install-hook")(install_hook)
+    group.command("uninstall-hook")(uninstall_hook)
+    app.add_typer(group, name="nnunet")
+
+
+def plan(
+    context: typer.Context,
+    *,
+    no_env: Annotated[bool, typer.Option("--no-env", help="Leave out this machine's memory and disk.")] = False,
+    python: PythonFlag = None,
+    reading: ReadFlags,
+    policy: PolicyFlags,
+    reporting: ReportFlags,
+) -> None:
+    """Scan the raw datasets, then run nnUNetv2_plan_and_preprocess.
+
+    Every flag that is not listed here goes to nnU-Net as it was typed, and so does --verbose.
+    """
+    from preflight.nnunet import handover, planning
+    from preflight.nnunet.arguments import plan_call
+    from preflight.nnunet.checker import Checker
+    from preflight.nnunet.installation import PLAN, find_nnunet
+
+    arguments = context.meta[_THEIRS]
+    call = plan_call(arguments)
+    nnunet = find_nnunet(training_python(python))
+    nnunet.refuse_unknown(PLAN, call.unknown)
+    checker = Checker(policy.gate, reading.options(), nnunet.python, machine=not no_env)
+    results, statuses = [], []
+    for checked in planning.check_datasets([str(number) for number in call.datasets], call, checker):
+        results.append(checked)
+        own = _for_dataset(reporting, checked.outcome.report.summary.name) if len(call.datasets) > 1 else reporting
+        statuses.append(own.publish(checked.outcome))
+    if any(statuses):
+        raise typer.Exit(min(filter(None, statuses)))
+    with planning.recording(results):
+        status = handover.run(nnunet.command_line(PLAN, arguments), keep_stdout_clean=reporting.format != "text")
+    raise typer.Exit(status)
+
+
+def _for_dataset(reporting: ReportFlags, name: str) -> ReportFlags:
+    """One dataset's report must not overwrite another's."""
+    return replace(reporting, output=[path.with_stem(f"{path.stem}-{name}") for path in reporting.output or ()])
+
+
+def train(
+    context: typer.Context,
+    *,
+    check_only: Annotated[bool, typer.Option("--check-only", help="Check, and do not train.")] = False,
+    no_env: Annotated[
+        bool, typer.Option("--no-env", help="Check the files alone, with no rehearsal, as on a login node.")
+    ] = False,
+    no_rehearsal: Annotated[bool, typer.Option("--no-rehearsal", help="Do not try a training step first.")] = False,
+    rehearsal_timeout: Annotated[
+        float, typer.Option(min=0.001, metavar="SECONDS", help="Give the rehearsal up as not checked after this long.")
+    ] = 600,
+    python: PythonFlag = None,
+    reading: ReadFlags,
+    policy: PolicyFlags,
+    reporting: ReportFlags,
+) -> None:
+    """Check the preprocessed data and this machine, rehearse, then become nnUNetv2_train.
+
+    Every flag that is not listed here goes to nnU-Net as it was typed.
+    """
+    from preflight.nnunet import handover
+    from preflight.nnunet.arguments import train_call
+    from preflight.nnunet.checker import Checker
+    from preflight.nnunet.installation import TRAIN, find_nnunet
+    from preflight.nnunet.training import check_training
+
+    arguments = context.meta[_THEIRS]
+    call = train_call(arguments)
+    checker = Checker(policy.gate, reading.options(), training_python(python), machine=not no_env)
+    nnunet = None if check_only and no_env and not call.unknown else find_nnunet(checker.python)
+    if nnunet:
+        nnunet.refuse_unknown(TRAIN, call.unknown)
+    status = reporting.publish(check_training(call, checker, nnunet, None if no_rehearsal else rehearsal_timeout))
+    if nnunet and status == 0 and not check_only:
+        status = handover.become(nnunet.command_line(TRAIN, arguments), keep_stdout_clean=reporting.format != "text")
+    raise typer.Exit(status)
+
+
+def install_hook(python: PythonFlag = None) -> None:
+    """Let nnU-Net's own planning command scan first.
+
+    Afterwards, add -fpe PreflightFingerprintExtractor to nnUNetv2_plan_and_preprocess.
+    """
+    from preflight.nnunet import hook_file
+    from preflight.nnunet.installation import find_nnunet
+
+    print(f"Installed {hook_file.install(find_nnunet(training_python(python)))}")
+    print("Use it with: nnUNetv2_plan_and_preprocess -d ID -fpe PreflightFingerprintExtractor")
+
+
+def uninstall_hook(python: PythonFlag = None) -> None:
+    """Take the hook out of nnU-Net."""
+    from preflight.nnunet import hook_file
+    from preflight.nnunet.installation import find_nnunet
+
+    removed = hook_file.uninstall(find_nnunet(training_python(python)))
+    print(f"Removed {removed}" if removed else "The hook is not installed.")

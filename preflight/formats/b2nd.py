@@ -1,0 +1,82 @@
+"""Blosc2 arrays, as nnU-Net's preprocessing writes them."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from preflight.model.plugin import Stream, Unreadable
+from preflight.model.volume import Volume
+
+_MAGIC = b"\xa8b2frame\0"
+_LENGTH_FIELD = slice(16, 24)
+_SLAB_BYTES, _BAND_BYTES = 1 << 20, 32 << 20
+_DAMAGE = (RuntimeError, ValueError, TypeError, SyntaxError, OverflowError, IndexError)
+
+
+def read(path: Path) -> Iterator[Stream]:
+    _check_frame(path)
+    array = _open(path)
+    if array.dtype.kind in "biuf" and array.shape and 0 not in array.shape:
+        header = Volume(
+            shape=tuple(array.shape),
+            dtype=array.dtype.name,
+            big_endian=array.dtype.byteorder == ">",
+            channel_axis=0 if array.ndim == 4 else None,
+        )
+        yield Stream(header, _slabs(array))
+
+
+def _check_frame(path: Path) -> None:
+    with path.open("rb") as stream:
+        head = stream.read(_LENGTH_FIELD.stop)
+    if not _MAGIC.startswith(head[1 : 1 + len(_MAGIC)]):
+        raise Unreadable("wrong-content", "not a Blosc2 array: the frame's signature is missing")
+    size = path.stat().st_size
+    if size < _LENGTH_FIELD.stop:
+        raise Unreadable("truncated", f"truncated after {size} bytes, inside the header")
+    if size < (expected := int.from_bytes(head[_LENGTH_FIELD], "big")):
+        raise Unreadable("truncated", f"truncated after {size:,} of {expected:,} bytes")
+
+
+def _open(path: Path) -> Any:
+    try:
+        import blosc2
+    except ImportError:
+        raise Unreadable("unsupported", "reading .b2nd needs blosc2: pip install blosc2") from None
+    try:
+        # blosc2.open would also evaluate a stored expression, and follow a proxy to its source.
+        array = blosc2.blosc2_ext.open(str(path), "r", 0, dparams=blosc2.DParams(nthreads=1))
+        if isinstance(array, blosc2.NDArray) and isinstance(array.dtype, np.dtype):
+            return array
+    except _DAMAGE:
+        pass
+    raise Unreadable("corrupt", "the Blosc2 frame's header or index is damaged")
+
+
+def _slabs(array: Any) -> Iterator[NDArray[Any]]:
+    total, done = math.prod(array.shape), 0
+    step = _SLAB_BYTES // array.dtype.itemsize
+    for band in _bands(array.shape, array.blocks, array.dtype.itemsize):
+        try:
+            values = array[band].reshape(-1)
+        except _DAMAGE:
+            detail = f"a compressed chunk cannot be decoded, after {done:,} of {total:,} values"
+            raise Unreadable("corrupt", detail) from None
+        done += values.size
+        yield from (values[start : start + step] for start in range(0, values.size, step))
+
+
+def _bands(shape: tuple[int, ...], blocks: tuple[int, ...], itemsize: int) -> Iterator[tuple[slice, ...]]:
+    """Contiguous parts in storage order, one block thick where memory allows, so that each block is decoded once."""
+    strides = [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    axis = next(axis for axis, stride in enumerate(strides) if stride <= _BAND_BYTES)
+    fitting = _BAND_BYTES // strides[axis]
+    depth = fitting - fitting % blocks[axis] if 0 < blocks[axis] <= fitting else fitting
+    for outer in itertools.product(*map(range, shape[:axis])):
+        for start in range(0, shape[axis], depth):
+            yield (*(slice(index, index + 1) for index in outer), slice(start, min(start + depth, shape[axis])))

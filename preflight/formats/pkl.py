@@ -1,0 +1,133 @@
+"""Python pickles. The opcodes are parsed and the stack is traced, and nothing is ever run.
+
+The notes are "imports", the names that loading would look up, and "keys", where the pickle holds a dictionary.
+"""
+
+import io
+import mmap
+import pickletools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, cast
+
+from preflight.model.plugin import Note, Unreadable
+
+_MOST_NAMES = 64
+_MOST_OPCODES = 5_000_000
+_LONGEST_NAME = 200
+
+
+@dataclass
+class Outline:
+    keys: list[str] | None
+    imports: list[str]
+
+
+@dataclass
+class _Mapping:
+    keys: list[str] = field(default_factory=list)
+
+
+def read(path: Path) -> Iterator[Note]:
+    # Mapped, so that a damaged length field cannot make a read allocate more than the file holds.
+    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+        if mapped[:1] != b"\x80" and mapped[:2] in (b"PK", b"\x1f\x8b", b"BZ", b"x\x9c", b"x^", b"\xfd7", b"\x04\x22"):
+            return  # torch.save and joblib wrap their pickles, and are sound under this name too
+        found = _trace(cast("IO[bytes]", mapped), len(mapped))
+    if found:
+        yield Note("imports", " ".join(found.imports))
+    if found and found.keys is not None:
+        yield Note("keys", " ".join(found.keys))
+
+
+def outline(pickled: bytes) -> Outline | None:
+    """None for a pickle that is too long to follow to its end, or that holds raw arrays between its opcodes."""
+    return _trace(io.BytesIO(pickled), len(pickled))
+
+
+def _trace(stream: IO[bytes], size: int) -> Outline | None:
+    machine = _Machine()
+    position = 0
+    try:
+        for count, (opcode, argument, _) in enumerate(pickletools.genops(stream)):
+            position = stream.tell()
+            if opcode.name == "STOP":
+                return machine.outline()
+            machine.step(opcode, argument)
+            if count > _MOST_OPCODES or machine.is_joblib:
+                break
+    except (ValueError, LookupError, OverflowError) as error:
+        if isinstance(error, ValueError) and stream.tell() >= size and position > 0:
+            raise Unreadable("truncated", f"the pickle ends after {size:,} bytes, before its STOP opcode") from None
+        if position == 0:
+            raise Unreadable("wrong-content", "not a pickle") from None
+        raise Unreadable("corrupt", f"the pickle is damaged after byte {position:,} of {size:,}") from None
+    return None
+
+
+class _Machine:
+    """The unpickler's stack, holding short strings and dictionaries' keys, and None for all else."""
+
+    def __init__(self) -> None:
+        self._stack: list[object] = []
+        self._marks: list[int] = []
+        self._memo: dict[object, object] = {}
+        self._imports: dict[str, None] = {}
+        self.is_joblib = False
+
+    def outline(self) -> Outline:
+        top = self._stack[-1]
+        return Outline(top.keys if isinstance(top, _Mapping) else None, list(self._imports))
+
+    def step(self, opcode: pickletools.OpcodeInfo, argument: object) -> None:
+        name = opcode.name
+        if name == "MARK":
+            self._marks.append(len(self._stack))
+        elif name == "MEMOIZE" or name.endswith("PUT"):
+            self._memo[len(self._memo) if name == "MEMOIZE" else argument] = self._stack[-1]
+        elif name.endswith("GET"):
+            self._stack.append(self._memo[argument])
+        elif name == "POP" and self._marks and self._marks[-1] == len(self._stack):
+            self._marks.pop()
+        else:
+            result = self._result(name, argument, self._take(opcode.stack_before))
+            self._stack.extend([result] * len(opcode.stack_after))
+
+    def _take(self, wanted: list[pickletools.StackObject]) -> list[object]:
+        if pickletools.markobject in wanted:
+            start = self._marks.pop() - wanted.index(pickletools.markobject)
+        else:
+            start = len(self._stack) - len(wanted)
+        if start < 0:
+            raise IndexError("the stack is empty")
+        taken = self._stack[start:]
+        del self._stack[start:]
+        return taken
+
+    def _result(self, name: str, argument: object, taken: list[object]) -> object:
+        if name in ("GLOBAL", "INST"):
+            self._note_import(str(argument).replace(" ", "."))
+        elif name == "STACK_GLOBAL":
+            self._note_import(".".join(map(str, taken)))
+        elif name in ("EMPTY_DICT", "DICT"):
+            return _with_keys(_Mapping(), taken[::2])
+        elif name in ("SETITEM", "SETITEMS"):
+            return _with_keys(taken[0], taken[1::2])
+        elif name == "DUP":
+            return taken[0]
+        elif isinstance(argument, str) and len(argument) <= _LONGEST_NAME:
+            return argument
+        return None
+
+    def _note_import(self, name: str) -> None:
+        self.is_joblib = name.endswith("numpy_pickle.NumpyArrayWrapper")
+        if len(self._imports) < _MOST_NAMES:
+            self._imports[name[:_LONGEST_NAME]] = None
+
+
+def _with_keys(target: object, keys: list[object]) -> object:
+    if isinstance(target, _Mapping):
+        target.keys += [key for key in keys if isinstance(key, str) and key.isidentifier()]
+        del target.keys[_MOST_NAMES:]
+    return target

@@ -1,0 +1,162 @@
+"""Foretell the memory and the disk space that nnU-Net's preprocessing takes.
+
+The memory follows the arrays that its default preprocessor holds at each step.
+tests/benchmarks/nnunet_forecast.py holds both figures against real runs.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from preflight.model.fact import Fact
+from preflight.model.nnunet import resampling
+from preflight.model.nnunet.resampling import ANISOTROPY, Extent, Shape, Spacing
+from preflight.model.volume import Volume
+
+if TYPE_CHECKING:
+    from preflight.model.dataset import Case, Dataset
+
+_SPLINE_PADDING = 24
+"""SciPy pads each axis by this much before it fits a cubic spline."""
+
+_SAMPLED_LOCATIONS, _BYTES_A_LOCATION = 10_000, 32
+
+
+class CaseForecast(Fact):
+    case: str
+    image: str
+    """The file of its first channel."""
+    shape: Shape
+    """After cropping and resampling, as (z, y, x)."""
+    growth: float
+    """The voxels after resampling over those before."""
+    memory: int
+    """The most that a worker's arrays take at once, in bytes."""
+
+
+class Forecast(Fact, kw_only=True):
+    """The preprocessing of one configuration."""
+
+    configuration: str
+    spacing: Spacing
+    """As (z, y, x); two values for 2d, which leaves the slice axis alone."""
+    cases: tuple[CaseForecast, ...]
+    """The one that takes the most memory first."""
+    process_memory: int = 400_000_000
+    """What each of nnU-Net's processes takes for itself once it has imported torch."""
+    disk: int | None = None
+
+    def memory(self, processes: int) -> int:
+        """With the heaviest cases in work at the same time."""
+        return (processes + 1) * self.process_memory + sum(case.memory for case in self.cases[:processes])
+
+
+def forecast_preprocessing(
+    dataset: Dataset, configuration: str = "3d_fullres", *, spacing: Spacing | None = None, disk: bool = False
+) -> Forecast | None:
+    """For a raw nnU-Net dataset; None where the default planner would not make that configuration.
+
+    `spacing` stands for -overwrite_target_spacing. The disk space takes a look at every case's values, so it is
+    left out unless asked for.
+    """
+    pairs = resampling.training_extents(dataset)
+    if not pairs:
+        return None
+    extents = [extent for _, extent in pairs]
+    fullres = spacing or resampling.fullres_spacing(extents)
+    target = _target_spacing(configuration, extents, fullres)
+    if target is None:
+        return None
+    kept = resampling.coarsest_axis(fullres) if configuration == "2d" else None
+    cases, stored = [], 0.0
+    for case, extent in pairs:
+        own = tuple(extent.spacing[axis] if axis == kept else size for axis, size in enumerate(target))
+        shape = resampling.new_shape(extent.cropped, extent.spacing, own)
+        growth = math.prod(shape) / math.prod(extent.cropped)
+        counts = [count * growth for count in _sampled_voxels(case, extent, dataset.ignore_label)]
+        memory = round(_peak_memory(case, extent, own, shape, sum(counts)))
+        cases.append(CaseForecast(case.id, case.images[0].path, shape, growth, memory))
+        if disk:
+            stored += _stored_bytes(case, extent, shape, counts)
+    return Forecast(
+        configuration=configuration,
+        spacing=tuple(size for axis, size in enumerate(target) if axis != kept),
+        cases=tuple(sorted(cases, key=lambda case: -case.memory)),
+        disk=round(stored) if disk else None,
+    )
+
+
+def _target_spacing(configuration: str, extents: Sequence[Extent], fullres: Spacing) -> Spacing | None:
+    if configuration == "2d":
+        return fullres
+    if all(extent.shape[0] == 1 for extent in extents):
+        return None
+    if configuration == "3d_lowres":
+        return resampling.lowres_spacing(extents, fullres)
+    return fullres if configuration == "3d_fullres" else None
+
+
+def _sampled_voxels(case: Case, extent: Extent, ignore_label: int | None) -> list[int]:
+    """For each class whose voxels nnU-Net lists; with an ignore label, that is the background too."""
+    classes = (case.label.stats.classes if case.label else None) or ()
+    skipped = 0 if ignore_label is None else ignore_label
+    return [min(found.count, math.prod(extent.cropped)) for found in classes if found.value != skipped]
+
+
+def _peak_memory(case: Case, extent: Extent, target: Spacing, shape: Shape, sampled: float) -> float:
+    channels = sum(image.channel_count for image in case.images)
+    whole, before, after = math.prod(extent.shape), math.prod(extent.cropped), math.prod(shape)
+    arrays = 4 * (channels + 1)  # float32, the label included
+    as_read = arrays * whole
+    cropping = 2 * as_read + 6 * whole
+    locating = 66 * sampled
+    if shape == extent.cropped:
+        return max(cropping, 2 * as_read + locating)
+    image_work, label_work = _resampling_work(extent, target, shape, channels)
+    return max(
+        cropping,
+        2 * as_read + 8 * channels * before + 4 * (channels - 1) * after + image_work,
+        as_read + 4 * whole + 8 * before + 4 * channels * after + label_work,
+        as_read + arrays * after + locating,
+    )
+
+
+def _resampling_work(extent: Extent, target: Spacing, shape: Shape, channels: int) -> tuple[int, int]:
+    """The temporary arrays for one channel, and for the label."""
+    before, after = math.prod(extent.cropped), math.prod(shape)
+    axis = _sliced_axis(extent.spacing, target)
+    if axis is None:
+        padded = math.prod(length + _SPLINE_PADDING for length in extent.cropped)
+        return max(16 * padded + 8 * after, 12 * after), 22 * after + 8 * before
+    in_plane = 8 * after * extent.cropped[axis] // max(1, shape[axis])
+    if shape[axis] == extent.cropped[axis]:
+        return in_plane + 4 * after, in_plane + 4 * after
+    # Three float64 coordinate arrays, twice; a further channel builds them while the last one's are still held.
+    return in_plane + (84 if channels > 1 else 60) * after, in_plane + 60 * after
+
+
+def _sliced_axis(spacing: Spacing, target: Spacing) -> int | None:
+    """The coarse axis, where nnU-Net resamples slice by slice."""
+    for sizes in (spacing, target):
+        if max(sizes) > ANISOTROPY * min(sizes):
+            return resampling.coarsest_axis(sizes) if sizes.count(max(sizes)) == 1 else None
+    return None
+
+
+def _stored_bytes(case: Case, extent: Extent, shape: Shape, counts: Sequence[float]) -> float:
+    per_voxel = sum(_bytes_a_voxel(image, extent, shape != extent.cropped) for image in case.images)
+    locations = sum(max(min(count, _SAMPLED_LOCATIONS), count / 100) for count in counts)
+    return per_voxel * math.prod(shape) + _BYTES_A_LOCATION * locations
+
+
+def _bytes_a_voxel(image: Volume, extent: Extent, resampled: bool) -> float:
+    """After LZ4, which removes a uniform background, and gains on whole numbers until resampling blurs them."""
+    import numpy as np
+
+    stats = image.stats
+    ranks = stats.grid.ranks()
+    uniform = float(np.bincount(ranks.ravel()).max()) / ranks.size
+    varying = min(1.0, (1 - uniform) * math.prod(extent.shape) / math.prod(extent.cropped))
+    return image.channel_count * varying * (2.0 if stats.whole and not resampled else 3.5)

@@ -1,0 +1,116 @@
+"""Read nnU-Net's command lines as nnU-Net will, abbreviations included. They are passed on as they were typed."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NoReturn
+
+from preflight.model.errors import UsageError
+
+_CONFIGURATIONS = ("2d", "3d_fullres", "3d_lowres")
+_PROCESSES = {"2d": 8, "3d_lowres": 8}
+_OTHER_PROCESSES = 4
+
+
+@dataclass(frozen=True)
+class PlanCall:
+    datasets: tuple[int, ...]
+    processes: dict[str, int]
+    """For each configuration that will be preprocessed."""
+    clean: bool = False
+    spacing: tuple[float, ...] | None = None
+    plans: str | None = "nnUNetPlans"
+    """None where a planner of another kind chooses the name."""
+    unknown: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class TrainCall:
+    dataset: str
+    configuration: str
+    fold: str
+    trainer: str
+    plans: str
+    pretrained: str | None
+    gpus: int
+    resume: bool
+    validate: bool
+    with_best: bool
+    unsaved: bool
+    device: str
+    unknown: tuple[str, ...] = ()
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} ({self.prog} -h lists nnU-Net's flags)")
+
+
+def plan_call(arguments: Sequence[str]) -> PlanCall:
+    parser = _Parser(prog="nnUNetv2_plan_and_preprocess", add_help=False)
+    parser.add_argument("-d", nargs="+", type=int, required=True)
+    parser.add_argument("-c", nargs="+", default=_CONFIGURATIONS)
+    parser.add_argument("-np", nargs="+", type=int)
+    parser.add_argument("-npfp", type=int)
+    parser.add_argument("-pl", default="ExperimentPlanner")
+    parser.add_argument("-gpu_memory_target", type=float)
+    parser.add_argument("-overwrite_target_spacing", nargs="+", type=float)
+    for flag in ("-fpe", "-preprocessor_name", "-overwrite_plans_name"):
+        parser.add_argument(flag)
+    for flag in ("--verify_dataset_integrity", "--no_pp", "--clean", "--verbose", "--no_pbar"):
+        parser.add_argument(flag, action="store_true")
+    given, unknown = parser.parse_known_args(arguments)
+    spacing = given.overwrite_target_spacing
+    if spacing and (len(spacing) != 3 or not all(0 < size < float("inf") for size in spacing)):
+        raise UsageError("-overwrite_target_spacing takes three sizes above 0")
+    return PlanCall(
+        datasets=tuple(dict.fromkeys(given.d)),
+        processes={} if given.no_pp else _processes(given.c, given.np),
+        clean=given.clean,
+        spacing=spacing and tuple(spacing),
+        plans=given.overwrite_plans_name or ("nnUNetPlans" if given.pl == "ExperimentPlanner" else None),
+        unknown=tuple(unknown),
+    )
+
+
+def _processes(configurations: Sequence[str], counts: list[int] | None) -> dict[str, int]:
+    if counts is None:
+        return {name: _PROCESSES.get(name, _OTHER_PROCESSES) for name in configurations}
+    if len(counts) not in (1, len(configurations)) or min(counts) < 1:
+        raise UsageError(f"-np takes one number above 0, or one for each of {' '.join(configurations)}")
+    return dict(zip(configurations, counts * len(configurations), strict=False))
+
+
+def train_call(arguments: Sequence[str]) -> TrainCall:
+    parser = _Parser(prog="nnUNetv2_train", add_help=False)
+    for name in ("dataset", "configuration", "fold"):
+        parser.add_argument(name)
+    parser.add_argument("-tr", dest="trainer", default="nnUNetTrainer")
+    parser.add_argument("-p", dest="plans", default="nnUNetPlans")
+    parser.add_argument("-pretrained_weights", dest="pretrained")
+    parser.add_argument("-num_gpus", dest="gpus", type=int, default=1)
+    parser.add_argument("-device", choices=("cuda", "cpu", "mps"), default="cuda")
+    parser.add_argument("--npz", action="store_true", default=argparse.SUPPRESS)
+    parser.add_argument("--c", dest="resume", action="store_true")
+    parser.add_argument("--val", dest="validate", action="store_true")
+    parser.add_argument("--val_best", dest="with_best", action="store_true")
+    parser.add_argument("--disable_checkpointing", dest="unsaved", action="store_true")
+    given, unknown = parser.parse_known_args(arguments)
+    vars(given).pop("npz", None)
+    call = TrainCall(**vars(given), unknown=tuple(unknown))
+    for wrong, why in _contradictions(call):
+        if wrong:
+            raise UsageError(why)
+    return call
+
+
+def _contradictions(call: TrainCall) -> list[tuple[bool, str]]:
+    named = call.dataset.isdecimal() or call.dataset.startswith("Dataset")
+    return [
+        (not named, f"the dataset must be an id or a name such as Dataset001_Name, not {call.dataset!r}"),
+        (call.fold != "all" and not call.fold.isdecimal(), f"the fold must be a number or 'all', not {call.fold!r}"),
+        (call.resume and call.validate, "nnU-Net refuses --c together with --val"),
+        (call.resume and bool(call.pretrained), "nnU-Net refuses --c together with -pretrained_weights"),
+        (call.with_best and call.unsaved, "nnU-Net refuses --val_best together with --disable_checkpointing"),
+        (call.gpus > 1 and call.device != "cuda", "nnU-Net refuses -num_gpus above 1 without -device cuda"),
+    ]

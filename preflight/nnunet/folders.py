@@ -1,0 +1,67 @@
+"""Look at the folders that an nnU-Net command will read and write."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from preflight.layouts.nnunet_preprocessed.roots import VARIABLES, folders_with_id, root
+from preflight.model.nnunet.commands import NnunetSetup
+from preflight.nnunet.paths import dataset_folder
+
+
+def survey(dataset: str, source: str, destination: str) -> tuple[NnunetSetup, Path | None]:
+    """The facts, and the dataset's folder under `source`; None where nnU-Net could not get that far."""
+    roots = {variable: root(variable) for variable in VARIABLES}
+    same_id = folders_with_id(int(dataset)) if dataset.isdecimal() else []
+    clash = len({folder.name for folder in same_id}) > 1
+    setup = NnunetSetup(
+        variables={variable: str(folder) if folder else None for variable, folder in roots.items()},
+        source=source,
+        destination=destination,
+        not_folders=tuple(variable for variable, folder in roots.items() if folder and not os.path.isdir(folder)),
+        namesakes=tuple(map(str, same_id)) if clash else (),
+    )
+    parent = roots[destination]
+    if clash or parent is None or roots[source] is None or source in setup.not_folders:
+        return setup, None
+    folder = dataset_folder(dataset, source)
+    return writing_to(setup, parent / folder.name), folder
+
+
+def writing_to(setup: NnunetSetup, folder: Path) -> NnunetSetup:
+    existing = _nearest_existing(folder)
+    return msgspec.structs.replace(setup, output=str(existing), write_error=_write_error(existing))
+
+
+def free_space(folder: Path) -> int | None:
+    try:
+        return shutil.disk_usage(_nearest_existing(folder)).free
+    except OSError:
+        return None
+
+
+def space_taken(folder: Path) -> int:
+    try:
+        return sum(entry.lstat().st_size for entry in folder.iterdir())
+    except OSError:
+        return 0
+
+
+def _nearest_existing(folder: Path) -> Path:
+    return next(filter(os.path.lexists, (folder, *folder.parents)), folder)
+
+
+def _write_error(folder: Path) -> str | None:
+    """Only a write tells: permission bits know nothing of quotas, or of what an NFS server decides."""
+    if os.path.isdir(folder) and not os.access(folder, os.W_OK):
+        return "Permission denied or read-only file system"
+    try:
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as trial:
+            trial.write(b"0")
+            os.fsync(trial.fileno())
+    except OSError as error:
+        return error.strerror or str(error)
+    return None

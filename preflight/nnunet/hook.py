@@ -1,0 +1,68 @@
+"""What the shim calls, inside nnU-Net's process. Installed shims outlive upgrades, so `Hook` keeps its shape."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from preflight import reports
+from preflight.engine.policy import Choices, open_gate
+from preflight.engine.reading import ReadOptions
+from preflight.layouts.nnunet_preprocessed.roots import RAW, folders_with_id
+from preflight.model.errors import UsageError
+from preflight.model.report import EXIT_CODES
+from preflight.nnunet import planning
+from preflight.nnunet.arguments import PlanCall, plan_call
+from preflight.nnunet.checker import Checker
+from preflight.reports import delivery
+
+_WRONG_CALL = 2
+
+_waiting: dict[str, planning.Checked] = {}
+"""nnU-Net takes its datasets one by one, and all are scanned before it writes anything for the first."""
+
+
+class Hook:
+    """Making one scans the dataset, and ends the process unless it passes."""
+
+    def __init__(self, dataset: str) -> None:
+        self._dataset = dataset
+        self._call = _call_of(sys.argv)
+        if dataset not in _waiting:
+            named = [folder.name for number in self._call.datasets for folder in folders_with_id(number, (RAW,))]
+            _waiting.update(_pass_or_exit(named if dataset in named else [dataset], self._call))
+        self._checked = _waiting.pop(dataset)
+
+    @contextmanager
+    def fingerprinting(self, *, clean: bool) -> Iterator[None]:
+        if self._call.clean and not clean:  # only now does a script tell that it will reuse the fingerprint
+            self._checked = _pass_or_exit([self._dataset], replace(self._call, clean=False))[self._dataset]
+        with planning.recording([self._checked]):
+            yield
+
+
+def _call_of(argv: Sequence[str]) -> PlanCall:
+    """nnU-Net hands -np, -c and --clean to no extractor's constructor."""
+    preprocesses = "plan_and_preprocess" in argv[0]
+    if preprocesses or "extract_fingerprint" in argv[0]:
+        try:
+            return plan_call(argv[1:] if preprocesses else [*argv[1:], "--no_pp"])
+        except UsageError:
+            pass  # nnU-Net has accepted the line, so it is one that preflight does not know
+    return PlanCall(datasets=(), processes={}, clean=True)
+
+
+def _pass_or_exit(datasets: Sequence[str], call: PlanCall) -> dict[str, planning.Checked]:
+    checker = Checker(lambda folder: open_gate(folder, Choices()), ReadOptions(progress=True), sys.executable)
+    results = {}
+    try:
+        for name, checked in zip(datasets, planning.check_datasets(datasets, call, checker), strict=True):
+            results[name] = checked
+            sys.stdout.flush()
+            delivery.to_stdout(reports.render(checked.outcome, colour=delivery.wants_colour()))
+    except UsageError as error:
+        delivery.complain(str(error))
+        raise SystemExit(_WRONG_CALL) from None
+    if status := min(filter(None, (EXIT_CODES[c.outcome.report.verdict] for c in results.values())), default=0):
+        raise SystemExit(status)
+    return results

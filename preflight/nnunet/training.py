@@ -1,0 +1,142 @@
+"""The gate before nnUNetv2_train."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from preflight.engine.arranging import Survey
+from preflight.engine.environment import ProbeOptions, probe_environment
+from preflight.engine.gate import Gate
+from preflight.engine.scanning import in_background, summarise
+from preflight.engine.supervisor import Supervisor
+from preflight.layouts import nnunet_preprocessed
+from preflight.layouts.nnunet_preprocessed.fingerprint import FINGERPRINT
+from preflight.layouts.nnunet_preprocessed.plans import configuration, read_plans
+from preflight.layouts.nnunet_preprocessed.roots import PREPROCESSED, RESULTS
+from preflight.layouts.nnunet_preprocessed.staleness import GROUND_TRUTH, SPLITS
+from preflight.model.environment import Environment
+from preflight.model.nnunet import NnunetTraining, Preprocessed
+from preflight.model.nnunet.commands import Loading
+from preflight.model.report import Outcome, Report
+from preflight.nnunet import folders
+from preflight.nnunet.arguments import TrainCall
+from preflight.nnunet.cascade import inspect_previous_stage
+from preflight.nnunet.checker import Checker
+from preflight.nnunet.checkpoints import inspect_run
+from preflight.nnunet.installation import Installation
+from preflight.nnunet.rehearsal import rehearse
+
+_COMMAND = "nnunet train"
+
+
+@dataclass
+class _NarrowGate(Gate):
+    """Leaves out the other plans and configurations, which is no gap in a verdict on this one."""
+
+    needed: frozenset[str] = frozenset()
+
+    def excludes(self, path: str) -> bool:
+        return path.partition("/")[0] not in self.needed or super().excludes(path)
+
+
+def check_training(call: TrainCall, checker: Checker, nnunet: Installation | None, deadline: float | None) -> Outcome:
+    """`nnunet` is needed to check the machine. Without a `deadline` there is no rehearsal."""
+    setup, folder = folders.survey(call.dataset, PREPROCESSED, RESULTS)
+    if folder is None:
+        return checker.without_dataset(_COMMAND, call.dataset, setup)
+    gate = _narrowed(checker.gate(folder), folder, call)
+    probing = ProbeOptions(python=checker.python, require_gpu=call.device == "cuda")
+    settings = replace(gate.settings.dataset, layout=nnunet_preprocessed.ID)
+    with Survey(folder, gate, checker.reading, settings) as survey, Supervisor() as supervisor:
+        probed = in_background(
+            lambda: {"environment": probe_environment(supervisor, probing, folder)} if checker.machine else {}
+        )
+        dataset = survey.dataset()
+        machine = probed()
+    results = Path(setup.variables[RESULTS] or "", folder.name)
+    training = _training(call, dataset.preprocessed, folder, results, gate, checker)
+    if training.run:
+        setup = folders.writing_to(setup, Path(training.run.folder))
+    if nnunet and isinstance(environment := machine.get("environment"), Environment):
+        limits = environment.limits
+        loading = Loading(workers=nnunet.workers, cpus=limits.cpus, memory=limits.memory, shm_free=limits.shm_free)
+        training = replace(training, loading=loading)
+
+    def judge(training: NnunetTraining) -> Report:
+        return gate.report(
+            _COMMAND,
+            summarise(dataset),
+            dataset=dataset,
+            facts={**machine, "setup": setup, "training": training},
+            judged=survey.voxel_judgements(dataset),
+            unchecked=checker.unchecked,
+        )
+
+    report = judge(replace(training, no_rehearsal=_why_no_rehearsal(call, checker, gate, deadline) or ""))
+    # The rehearsal unpickles the cases' properties, so it only runs on data that has passed.
+    if deadline and report.verdict == "pass" and not _why_no_rehearsal(call, checker, gate, deadline):
+        report = judge(replace(training, rehearsal=rehearse(call, folder.name, checker.python, deadline)))
+    return Outcome(report, dataset)
+
+
+def _narrowed(gate: Gate, folder: Path, call: TrainCall) -> Gate:
+    plans = f"{call.plans}.json"
+    needed = {"dataset.json", FINGERPRINT, SPLITS, GROUND_TRUTH, plans}
+    with suppress(ValueError):  # the layout reports what is wrong
+        needed.add(configuration(read_plans(folder / plans), call.configuration, plans).folder)
+    return _NarrowGate(**{field.name: getattr(gate, field.name) for field in fields(gate)}, needed=frozenset(needed))
+
+
+def _training(
+    call: TrainCall, facts: Preprocessed | None, folder: Path, results: Path, gate: Gate, checker: Checker
+) -> NnunetTraining:
+    known = {found.name: found for found in facts.configurations} if facts else {}
+    training = NnunetTraining(
+        dataset=folder.name,
+        configuration_name=call.configuration,
+        fold=None if call.fold == "all" else int(call.fold),
+        trainer=call.trainer,
+        plans=f"{call.plans}.json",
+        other_plans=tuple(sorted(path.stem for path in folder.glob("*Plans*.json") if path.stem != call.plans)),
+        device=call.device,
+        gpus=call.gpus,
+        configuration=known.get(call.configuration),
+    )
+    chosen = training.configuration
+    if facts is None or chosen is None:
+        return training
+
+    def output_of(name: str) -> Path:
+        return results / f"{call.trainer}__{chosen.plans_name}__{name}"
+
+    fold = output_of(chosen.name) / f"fold_{'all' if training.fold is None else training.fold}"
+    previous = None
+    if chosen.previous_stage and facts.stores:
+        predictions = output_of(chosen.previous_stage) / "predicted_next_stage" / chosen.name
+        previous = inspect_previous_stage(predictions, facts.stores[0], gate, checker.reading)
+    unprepared = (
+        name for name in chosen.next_stages if name not in known or not _has_files(folder / known[name].folder)
+    )
+    return replace(
+        training,
+        run=inspect_run(call, fold, folder / training.plans),
+        previous_stage=previous,
+        unprepared_stages=tuple(unprepared),
+    )
+
+
+def _has_files(folder: Path) -> bool:
+    return os.path.isdir(folder) and folders.space_taken(folder) > 0
+
+
+def _why_no_rehearsal(call: TrainCall, checker: Checker, gate: Gate, deadline: float | None) -> str | None:
+    if not checker.machine:
+        return "--no-env"
+    if call.validate:
+        return "--val"
+    if deadline is None:
+        return "--no-rehearsal"
+    return None if any(check.id == "nnunet-rehearsal" for check in gate.selected()) else "deselected"
