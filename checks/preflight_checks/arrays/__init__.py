@@ -1,0 +1,1 @@
+"""Shapes, channel counts and types."""

@@ -1,0 +1,144 @@
+"""The channels inside one file."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from preflight import Case, Dataset, Finding, Severity, Volume, dataset_check
+from preflight_checks.support.merging import each_case
+from preflight_checks.support.phrases import by, counted, listed
+from preflight_checks.support.robust import commonest
+from preflight_checks.support.roles import is_bare, is_nnunet, is_preprocessed, library, with_images, with_labels
+
+_EXPANDS_PALETTES = ("skimage", "SimpleITK")
+
+
+def decoded_channels(volume: Volume, dataset: Dataset) -> int:
+    """As the trainer's reader hands them over."""
+    return 3 if volume.colour == "palette" and library(dataset) in _EXPANDS_PALETTES else volume.channel_count
+
+
+@dataset_check("channel-count")
+def channels_in_file(dataset: Dataset) -> Iterator[Finding]:
+    """Every image file holds as many channels as the trainer expects of it.
+
+    An alpha channel, grey saved as RGB or a 4D file that was never split gives the network another number of inputs.
+    The count is held against the declared channels, and where none are declared against the other cases.
+
+    Fix: Convert every picture to one colour mode. For nnU-Net, split a 4D file into one file for each channel.
+    """
+    cases = with_images(dataset)
+    usual, share = commonest(decoded_channels(image, dataset) for case in cases for image in case.images)
+    declared = len(dataset.channels)
+    files_a_case, _ = commonest(len(case.images) for case in cases)
+    nnunet = is_nnunet(dataset)
+
+    def judge(case: Case) -> Iterator[Finding]:
+        for image in case.images:
+            count = decoded_channels(image, dataset)
+            if nnunet and count > 1 and image.colour is None and image.geometry is not None:
+                yield _unsplit(image, case)
+            elif is_bare(image) and not is_preprocessed(dataset):
+                yield from _unlike_other_arrays(image, case, ranks)
+            elif declared:
+                # A missing channel file is not this file's fault.
+                wanted = declared if files_a_case == 1 and (usual > 1 or not nnunet) and len(case.images) == 1 else 1
+                if count != wanted and count != declared / len(case.images):
+                    source = f"{counted(declared, 'channel')} declared ({listed(dataset.channels)})"
+                    yield _miscounted(image, count, wanted, f"expected {wanted} in this file, with {source}", None)
+            elif count != usual:
+                # Loaders of pictures often convert them all to one mode, and unpaired files may be unrelated.
+                severity = None if image.geometry and case.labels else Severity.WARNING
+                yield _miscounted(image, count, usual, f"{counted(share, 'other image')} with {usual}", severity)
+
+    ranks = _channels_beside_labels(cases)
+    return each_case(dataset, cases, judge)
+
+
+def _unsplit(image: Volume, case: Case) -> Finding:
+    names = listed([f"{case.id}_{channel:04d}" for channel in range(image.channel_count)], 2)
+    return Finding(
+        f"4D, with {image.channel_count} channels in one file ({by(image.shape)}); nnU-Net expects 1 in each",
+        image,
+        fix=f"Split it into one 3D file for each channel: {names}.",
+    )
+
+
+def _miscounted(image: Volume, count: int, wanted: int, against: str, severity: Severity | None) -> Finding:
+    seen = f"{counted(count, 'channel')} ({image.colour or by(image.shape)})"
+    if image.colour and len({channel.digest for channel in image.channels[:3]}) == 1:
+        seen += ", though it is grey"
+    mode = {1: "L", 3: "RGB", 4: "RGBA"}.get(wanted)
+    is_picture = image.geometry is None and len(image.spatial_shape) == 2
+    fix = f"Export it again with {counted(wanted, 'channel')}."
+    if mode and is_picture:
+        fix = f"Convert it with Pillow: Image.open(path).convert('{mode}').save(path)."
+    return Finding(f"{seen}; {against}", image, fix=fix, severity=severity)
+
+
+def _channels_of_array(image: Volume, case: Case) -> int | None:
+    """A bare array's channels are known only from the label beside it."""
+    if not case.labels or case.labels[0].channel_axis is not None or image.spatial_shape != case.labels[0].shape:
+        return None
+    return image.channel_count
+
+
+def _channels_beside_labels(cases: list[Case]) -> Counter[int | None]:
+    counts = Counter(_channels_of_array(case.images[0], case) for case in cases if is_bare(case.images[0]))
+    del counts[None]
+    return counts
+
+
+def _unlike_other_arrays(image: Volume, case: Case, counts: Counter[int | None]) -> Iterator[Finding]:
+    if len(counts) > 1 and image is case.images[0] and (count := _channels_of_array(image, case)):
+        usual, share = counts.most_common(1)[0]
+        if usual and count != usual:
+            yield _miscounted(image, count, usual, f"{counted(share, 'other image')} with {usual}", None)
+
+
+def is_layered(label: Volume, dataset: Dataset) -> bool:
+    """Whether a label has colours or layers, so that its values are not its classes."""
+    return (label.channel_axis is not None or label.colour is not None) and decoded_channels(label, dataset) > 1
+
+
+@dataset_check("label-channels")
+def one_channel_labels(dataset: Dataset) -> Iterator[Finding]:
+    """Every label is one map of class numbers, without colours or layers.
+
+    An RGB mask, a palette that the reader expands, a one-hot stack or overlapping 3D Slicer segments add an axis that
+    nnU-Net cannot use. Other trainers may be set up for it, so there it is an error only among labels that have none.
+
+    Fix: Save one channel that holds the class numbers. Declare nested structures as regions.
+    """
+    cases = with_labels(dataset)
+    counts = Counter(decoded_channels(label, dataset) for case in cases for label in case.labels)
+    usual = 1 if dataset.trainer in ("nnunet", "nnunet-v1", "nndetection") else counts.most_common(1)[0][0]
+
+    def judge(case: Case) -> Iterator[Finding]:
+        for label in case.labels:
+            count = decoded_channels(label, dataset)
+            is_guess = is_bare(label) and any(label.shape == image.shape for image in case.images)
+            if count != usual and not is_guess and (count > 1 or not is_bare(label)):
+                yield _layered(label, count, usual)
+
+    if len(counts) > 1 or usual not in counts:
+        yield from each_case(dataset, cases, judge)
+    if coloured := [label for case in cases for label in case.labels if usual > 1 and label.colour]:
+        yield Finding(
+            f"{counted(len(coloured), 'label')} in colour, with {usual} channels; a loss expects 1, of class numbers",
+            *coloured,
+            fix="Make sure that the loader maps each colour to a class, or save the class numbers as grey pictures.",
+            severity=Severity.INFO,
+        )
+
+
+def _layered(label: Volume, count: int, usual: int) -> Finding:
+    expected = "expected 1 channel of class numbers" if usual == 1 else f"the other labels have {usual} channels"
+    if label.colour == "palette" and count > 1:
+        message = f"has a palette, which the trainer's reader expands to 3 colour channels; {expected}"
+        return Finding(message, label, fix="Save its indices as grey: Image.fromarray(np.array(Image.open(path))).")
+    fix = "Merge the layers into one label map, and declare nested structures as regions."
+    if usual > 1:
+        fix = f"Save it with {usual} channels, as the other labels are."
+    elif label.colour:
+        fix = "Map each colour to its class number, and save the result as a grey picture."
+    return Finding(f"{counted(count, 'channel')} ({label.colour or by(label.shape)}); {expected}", label, fix=fix)

@@ -1,0 +1,107 @@
+"""The types in which voxels are stored."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check
+from preflight_checks.support.merging import each_case
+from preflight_checks.support.phrases import counted, listed
+from preflight_checks.support.roles import is_bare, with_images
+
+_WIDER = {"uint16": "int32", "uint32": "int64", "uint64": "int64", "float128": "float32", "longdouble": "float32"}
+
+
+def _training_volumes(dataset: Dataset) -> list[Volume]:
+    volumes = [volume for case in dataset.cases for volume in case.images + case.labels]
+    if not volumes:
+        raise Skip("no case has an array")
+    return volumes
+
+
+@dataset_check("dtype-byte-order", severity=Severity.WARNING)
+def native_byte_order(dataset: Dataset) -> Iterator[Finding]:
+    """No array is stored big-endian.
+
+    h5py and NumPy hand such an array over as it is, and `torch.from_numpy` refuses it. The readers of NIfTI, NRRD and
+    MetaImage usually convert, so for those this is a note.
+
+    Fix: Save the array again as `array.astype(array.dtype.newbyteorder("<"))`.
+    """
+    swapped = [volume for volume in _training_volumes(dataset) if volume.big_endian]
+    for bare in (True, False):
+        if group := [volume for volume in swapped if is_bare(volume) == bare]:
+            keys = listed(sorted({f"'{volume.key}'" for volume in group if volume.key}), 3)
+            yield Finding(
+                f"{counted(len(group), 'array')}{keys and f' ({keys})'} in big-endian byte order; "
+                "torch.from_numpy expects little-endian",
+                *group,
+                fix="Save each as array.astype(array.dtype.newbyteorder('<')), or cast it in the loader.",
+                severity=None if bare else Severity.INFO,
+            )
+
+
+@dataset_check("dtype-awkward", severity=Severity.WARNING)
+def convertible_dtype(dataset: Dataset) -> Iterator[Finding]:
+    """Every array has a type that PyTorch can compute with.
+
+    Before 2.3, PyTorch cannot convert uint16, uint32 or uint64, and later versions support few operations on them.
+    It is a warning where a loader gets the bare array and most arrays have another type, since the loader may never
+    have met it; otherwise a note. Complex values lose their imaginary part in a cast, which is always a warning.
+
+    Fix: Cast the array to a signed or floating type, in the file or in the loader.
+    """
+    volumes = _training_volumes(dataset)
+    dtypes = {volume.dtype for volume in volumes}
+    for dtype in sorted(dtype for dtype in dtypes if dtype in _WIDER or dtype.startswith("complex")):
+        group = [volume for volume in volumes if volume.dtype == dtype]
+        seen = f"{counted(len(group), 'array')} of type {dtype}"
+        if dtype not in _WIDER:
+            fix = "Save the magnitude, or the real and imaginary parts as two channels."
+            yield Finding(f"{seen}; trainers expect real values", *group, fix=fix)
+        elif dataset.trainer not in ("nnunet", "nnunet-v1", "nndetection"):
+            unforeseen = any(map(is_bare, group)) and 2 * len(group) < len(dataset.cases)
+            yield Finding(
+                f"{seen}, which PyTorch supports poorly or not at all; {_WIDER[dtype]} is safe",
+                *group,
+                fix=f"Cast to {_WIDER[dtype]} in the file, or in the loader before torch.from_numpy.",
+                severity=None if unforeseen else Severity.INFO,
+            )
+
+
+@dataset_check("dtype-mixed", severity=Severity.INFO)
+def one_dtype(dataset: Dataset) -> Iterator[Finding]:
+    """The images of one channel are all stored in one type.
+
+    Mixed types are harmless where the loader casts, as nnU-Net does. Without a cast, a batch cannot be stacked.
+
+    Fix: Cast to float32 in the loader.
+    """
+    images = [case.images[0] for case in with_images(dataset)]
+    counts = Counter(image.dtype for image in images).most_common()
+    if len(counts) > 1:
+        yield Finding(
+            f"images are stored in {len(counts)} types: {listed([f'{n:,} as {dtype}' for dtype, n in counts])}",
+            *(image for image in images if image.dtype != counts[0][0]),
+            fix="Nothing, if the loader casts every image to float32.",
+        )
+
+
+@dataset_check("dtype-expected")
+def expected_dtype(dataset: Dataset) -> Iterator[Finding]:
+    """Every image is stored in the type that `--dtype` states.
+
+    This is for a loader that does not cast: a float64 sample among float32 ones stops the first convolution.
+
+    Fix: Cast the array and save it again, or change the setting.
+    """
+    wanted = dataset.expected_dtype
+    if not wanted:
+        raise Skip("no dtype is stated")
+
+    def judge(case: Case) -> Iterator[Finding]:
+        for image in case.images:
+            if image.dtype != wanted:
+                fix = f"Save it as array.astype('{wanted}'), if its values fit."
+                yield Finding(f"stored as {image.dtype}; expected {wanted}", image, fix=fix)
+
+    return each_case(dataset, with_images(dataset), judge)

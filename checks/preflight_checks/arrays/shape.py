@@ -1,0 +1,119 @@
+"""The shapes of images and labels."""
+
+from collections.abc import Iterator, Sequence
+
+from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check
+from preflight_checks.geometry.alignment import report, resampling
+from preflight_checks.geometry.grids import FEW_CHANNELS, Difference, spatial_readings
+from preflight_checks.support.merging import each_case
+from preflight_checks.support.phrases import by, called
+from preflight_checks.support.roles import is_bare, is_nnunet, skip_preprocessed, with_images
+
+
+@dataset_check("shape-mismatch")
+def same_shape(dataset: Dataset) -> Iterator[Finding]:
+    """The label and every channel have the spatial shape of their image.
+
+    Otherwise preprocessing stops at that case, or a random crop cuts different places out of image and label.
+    A channel axis does not count. Arrays without a header agree if they do under any sensible reading of their axes.
+
+    Fix: Transpose a transposed array. Resample any other to the image's grid, a label by nearest neighbour.
+    """
+    return report(dataset, "shape", _mismatch)
+
+
+def _mismatch(found: Difference) -> Finding:
+    volume, reference = found.volume, found.reference
+    own, wanted = (v.shape if is_bare(v) else v.spatial_shape for v in (volume, reference))
+    message = f"shape {by(own)}, but {called(reference)} has {by(wanted)}"
+    fix = f"{resampling(found)}, after checking that the two belong to one scan."
+    if sorted(own) == sorted(wanted):
+        unused = list(range(len(own)))
+        order = tuple(unused.pop([own[axis] for axis in unused].index(length)) for length in wanted)
+        message += "; its axes are transposed"
+        fix = f"Save it as array.transpose{order}, and look at an overlay."
+    elif (
+        volume.spacing
+        and reference.spacing
+        and _close(_extent(volume), _extent(reference), 0.02)
+        and not _close(volume.spacing, reference.spacing, 1e-3)
+    ):
+        message += "; it covers the same extent at another resolution"
+    elif len(own) == len(wanted) and all(a <= b for a, b in zip(own, wanted, strict=True)):
+        message += "; it may have been cropped"
+    if volume.geometry is None and "transposed" not in message:
+        fix = "Export it again from its source, cropped and resized exactly as its image was."
+    return Finding(message, volume, reference, fix=fix)
+
+
+def _extent(volume: Volume) -> list[float]:
+    return [size * length for size, length in zip(volume.spacing or (), volume.spatial_shape, strict=False)]
+
+
+def _close(one: Sequence[float], other: Sequence[float], share: float) -> bool:
+    return all(abs(a - b) <= share * b for a, b in zip(one, other, strict=False))
+
+
+@dataset_check("shape-expected")
+def expected_shape(dataset: Dataset) -> Iterator[Finding]:
+    """Every image has the shape and the number of axes that `--shape` and `--rank` state.
+
+    A loader that stacks samples without resizing needs one shape. Channels do not count. Axes are in the header's
+    order: x, y, z for NIfTI, NRRD and MetaImage, and NumPy's for everything else.
+
+    Fix: Crop, pad or resample the image together with its label, or change the setting.
+    """
+    shape, rank = dataset.expected_shape, dataset.expected_rank
+    if not shape and not rank:
+        raise Skip("no shape or rank is stated")
+
+    def judge(case: Case) -> Iterator[Finding]:
+        for image in case.images:
+            readings = [image.spatial_shape, image.shape]
+            if is_bare(image):
+                readings += [reading for reading, channels in spatial_readings(image) if channels <= FEW_CHANNELS]
+            if rank and rank not in map(len, readings if is_bare(image) else readings[:1]):
+                message = f"{len(image.spatial_shape)} spatial axes ({by(image.shape)}); expected {rank}"
+                yield Finding(message, image, fix=f"Save the image and its label with {rank} spatial axes.")
+            elif shape and not any(_fits(reading, shape) for reading in readings):
+                wanted = "x".join("any" if length is None else str(length) for length in shape)
+                fix = f"Crop, pad or resample the image and its label to {wanted}."
+                yield Finding(f"shape {by(image.shape)}; expected {wanted}", image, fix=fix)
+
+    return each_case(dataset, with_images(dataset), judge)
+
+
+def _fits(shape: Sequence[int], wanted: Sequence[int | None]) -> bool:
+    return len(shape) == len(wanted) and all(b in (None, a) for a, b in zip(shape, wanted, strict=True))
+
+
+@dataset_check("shape-thin", severity=Severity.WARNING)
+def thin_volume(dataset: Dataset) -> Iterator[Finding]:
+    """No 2D image is saved as a volume whose single slice would be taken for an in-plane axis.
+
+    nnU-Net cuts slices along the axis with the largest spacing, and along the last where spacings are equal. If the
+    axis of length 1 is another, its planner works on images one pixel wide. For other trainers this is a note.
+
+    Fix: Save the image and its label as true 2D files, or put the single slice last with the largest spacing.
+    """
+    skip_preprocessed(dataset)
+    cases = [case for case in with_images(dataset) if case.images[0].geometry]
+    if not cases:
+        raise Skip("no image has a spacing")
+
+    def judge(case: Case) -> Iterator[Finding]:
+        image = case.images[0]
+        shape, spacing = image.spatial_shape, image.spacing or ()
+        if len(shape) != 3 or shape.count(1) != 1:
+            return
+        sliced = max(range(3), key=lambda axis: (spacing[axis], axis))
+        if shape[sliced] != 1 and (is_nnunet(dataset) or shape[2] != 1):
+            yield Finding(
+                f"shape {by(shape)} with spacing {by(spacing)}: slices are taken along axis {sliced}, "
+                f"but the single slice is on axis {shape.index(1)}",
+                image,
+                fix="Save the image and its label as 2D files, or as (x, y, 1) with a spacing of 999 on the last axis.",
+                severity=None if is_nnunet(dataset) else Severity.INFO,
+            )
+
+    return each_case(dataset, cases, judge)

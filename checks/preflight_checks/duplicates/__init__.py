@@ -1,0 +1,1 @@
+"""One scan under two names."""

@@ -1,0 +1,155 @@
+"""No scan is in the dataset twice."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from preflight import Case, Dataset, Finding, Severity, Skip, Split, Volume, dataset_check
+from preflight_checks.duplicates.similar import similar_pairs, upright_shape
+from preflight_checks.labels.kinds import FEW_VALUES
+from preflight_checks.support.memo import once_per_dataset
+from preflight_checks.support.phrases import counted, listed
+from preflight_checks.support.roles import is_flat, scan_of, skip_preprocessed
+
+_TEST_IMAGES = "the test images"
+
+
+class Copy(NamedTuple):
+    case: Case
+    image: Volume
+
+
+@once_per_dataset
+def _by_content(dataset: Dataset) -> list[list[Copy]]:
+    """Images with equal voxels. Blank ones and masks are equal by chance, and so are left out."""
+    groups: dict[str, list[Copy]] = {}
+    for case in dataset.cases:
+        for image in case.images:
+            stats = image.stats
+            if stats.classes is None or len(stats.classes) > FEW_VALUES:
+                groups.setdefault(stats.digest, []).append(Copy(case, image))
+    return list(groups.values())
+
+
+def _comparable(dataset: Dataset) -> list[list[Copy]]:
+    skip_preprocessed(dataset)
+    if sum(map(len, _by_content(dataset))) < 2:
+        raise Skip("there are no two images to compare")
+    return _by_content(dataset)
+
+
+class Sides:
+    """On which side of each split the cases lie."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._splits: dict[str, list[Split]] = {}
+        for split in dataset.splits:
+            for id in split.cases if split.role != "other" else ():
+                self._splits.setdefault(id, []).append(split)
+
+    def crossing(self, copies: list[Copy]) -> tuple[str, str] | None:
+        """Two lists that must share no scan, and that hold different copies of this one."""
+        seen: dict[str, dict[str, tuple[str, str]]] = {}
+        for case, _ in copies:
+            for split in self._splits.get(case.id, ()):
+                roles = seen.setdefault(split.fold, {})
+                for role, (name, id) in roles.items():
+                    if role != split.role and id != case.id:
+                        return name, split.name
+                roles.setdefault(split.role, (split.name, case.id))
+        if len({case.test for case, _ in copies}) > 1:
+            return "the training cases", _TEST_IMAGES
+        return None
+
+
+def _by_scans(groups: list[list[Copy]]) -> list[list[list[Copy]]]:
+    """The channels and slices that the same scans share belong together."""
+    joined: dict[frozenset[str], list[list[Copy]]] = {}
+    for copies in groups:
+        joined.setdefault(frozenset(scan_of(copy.case) for copy in copies), []).append(copies)
+    return list(joined.values())
+
+
+def _finding(dataset: Dataset, sides: Sides, groups: list[list[Copy]], likeness: str, sure: bool) -> Finding:
+    crossing = next(filter(None, map(sides.crossing, groups)), None)
+    original, *copies = groups[0]
+    others = list(dict.fromkeys(copy.case.id for copy in (original, *copies[:-1])))
+    message = f"{likeness} case {listed(others, 3)}"
+    if (slices := len({group[0].case.id for group in groups})) > 1:
+        message += f" (likewise {counted(slices - 1, 'more slice')})"
+    fix = "Keep one copy."
+    if sure and any(len({_label_digests(copy.case) for copy in group} - {()}) > 1 for group in groups):
+        message += ", with a different label"
+        fix = "Keep the copy whose label is right."
+    if crossing:
+        message += f"; the copies are in both {crossing[0]} and {crossing[1]}"
+    elif dataset.trainer == "nnunet" and not dataset.splits:
+        message += "; nnU-Net's random folds may train on one copy and validate on the other"
+    return Finding(
+        message,
+        *(copy.image for group in groups for copy in reversed(group)),
+        fix=f"{fix} If both are meant to stay, keep them on one side of every split.",
+        severity=Severity.ERROR if crossing and sure and dataset.certain else None,
+        case=copies[-1].case.id,
+    )
+
+
+def _label_digests(case: Case) -> tuple[str, ...]:
+    return tuple(label.stats.digest for label in case.labels)
+
+
+def _is_copied(copies: list[Copy], dataset: Dataset) -> bool:
+    if len({scan_of(copy.case) for copy in copies}) < 2:
+        return False
+    # An atlas may be one channel of every case.
+    is_shared_channel = len(copies) > max(2, len(dataset.cases) / 2) and len(copies[0].case.images) > 1
+    return not is_shared_channel or len({tuple(i.stats.digest for i in copy.case.images) for copy in copies}) == 1
+
+
+@dataset_check("duplicate-scan", severity=Severity.WARNING)
+def no_copies(dataset: Dataset) -> Iterator[Finding]:
+    """No two cases hold the same image, whatever its name, format, type or compression.
+
+    Merged datasets often share scans. Copies on two sides of a split inflate the scores, which is an error. On one side
+    they weigh double, and contradict each other if their labels differ. Blank images and masks do not count.
+
+    Fix: Keep one copy, or keep all copies on one side of every split.
+    """
+    copied = [copies for copies in _comparable(dataset) if len(copies) > 1 and _is_copied(copies, dataset)]
+    if copied:
+        sides = Sides(dataset)
+        for groups in _by_scans(copied):
+            yield _finding(dataset, sides, groups, "a duplicate: its voxels are identical to those of", sure=True)
+
+
+@dataset_check("duplicate-near", severity=Severity.WARNING)
+def no_near_copies(dataset: Dataset, *, min_correlation: float = 0.999) -> Iterator[Finding]:
+    """No two cases hold nearly the same image.
+
+    A copy that was rescaled, rounded, compressed with loss or reoriented still correlates with its original above
+    `min_correlation`. A copy that was cropped or resampled is not found. Slices of one patient are not compared.
+
+    Fix: Look at both, then keep one, or keep both on one side of every split.
+    """
+    by_shape: dict[tuple[int, ...], list[Copy]] = {}
+    for copy, *_ in _comparable(dataset):
+        if copy.image is copy.case.images[0]:
+            by_shape.setdefault(upright_shape(copy.image), []).append(copy)
+    pairs: list[list[Copy]] = []
+    correlations: dict[str, float] = {}
+    for copies in by_shape.values():
+        numbers: dict[str, int] = {}
+        owners = [numbers.setdefault(_owner(copy), len(numbers)) for copy in copies]
+        if len(numbers) > 1:
+            for first, second, correlation in similar_pairs([copy.image for copy in copies], owners, min_correlation):
+                if copies[second].case.id not in correlations:
+                    correlations[copies[second].case.id] = correlation
+                    pairs.append([copies[first], copies[second]])
+    if pairs:
+        sides = Sides(dataset)
+        for groups in _by_scans(pairs):
+            likeness = f"probably a duplicate: it correlates at {correlations[groups[0][1].case.id]:.4f} with"
+            yield _finding(dataset, sides, groups, likeness, sure=False)
+
+
+def _owner(copy: Copy) -> str:
+    return (copy.case.patient if is_flat(copy.image) else None) or scan_of(copy.case)

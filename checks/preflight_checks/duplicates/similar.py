@@ -1,0 +1,117 @@
+"""Find images that are nearly equal, without comparing all pairs.
+
+Each coarse grid is reduced to a short sketch by random projection. The signs of a sketch's numbers sort similar images
+next to one another, and only neighbours in that order are compared.
+"""
+
+import functools
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from preflight import Volume
+from preflight_checks.geometry.grids import axis_order
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Samples = NDArray[np.float32]
+
+_SKETCH = 64
+_SIGNS = 12
+_ORDERS = 8
+_NEIGHBOURS = 2
+_SKETCHED_SAMPLES = 512
+_BATCH = 512
+
+
+def _orientation(image: Volume) -> list[tuple[int, bool]] | None:
+    if image.geometry is None or len(image.spatial_shape) != 3:
+        return None
+    return axis_order(image.geometry.orientation, "RAS")
+
+
+def upright_shape(image: Volume) -> tuple[int, ...]:
+    """A copy that was reoriented has the same shape in this order."""
+    shape, order = image.spatial_shape, _orientation(image)
+    return shape if order is None else tuple(shape[axis] for axis, _ in order)
+
+
+def _upright_codes(image: Volume) -> "NDArray[np.uint8]":
+    codes, order = image.stats.grid.ranks(), _orientation(image)
+    if order is not None:
+        steps = tuple(slice(None, None, -1 if backwards else 1) for _, backwards in order)
+        codes = codes.transpose([axis for axis, _ in order])[steps]
+    return codes.ravel()
+
+
+def _samples(image: Volume, stride: int = 1) -> "Samples":
+    import numpy as np
+
+    return np.frombuffer(image.stats.grid.levels, "<f4").take(_upright_codes(image)[::stride])
+
+
+def _standardised(rows: "Samples") -> "Samples":
+    """Of length 1 and mean 0, so that the product of two is their correlation."""
+    import numpy as np
+
+    with np.errstate(all="ignore"):
+        rows = rows / abs(rows).max(1, keepdims=True)
+        rows -= rows.mean(1, keepdims=True)
+        rows /= np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+    rows[~np.isfinite(rows[:, 0])] = 0
+    return rows
+
+
+def similar_pairs(images: Sequence[Volume], owners: Sequence[int], least: float) -> Iterator[tuple[int, int, float]]:
+    """Among images of one upright shape: two indices with different owners, and their correlation."""
+    import numpy as np
+
+    for first, second in _candidates(_sketches(images), np.array(owners), least):
+        one, other = _standardised(np.stack([_samples(images[first]), _samples(images[second])]))
+        if (correlation := float(one @ other)) >= least:
+            yield first, second, min(correlation, 1.0)
+
+
+def _sketches(images: Sequence[Volume]) -> "Samples":
+    import numpy as np
+
+    stride = len(_upright_codes(images[0])) // _SKETCHED_SAMPLES | 1
+    sketches = np.empty((len(images), _SKETCH), np.float32)
+    for start in range(0, len(images), _BATCH):
+        rows = _standardised(np.array([_samples(image, stride) for image in images[start : start + _BATCH]]))
+        sketches[start : start + _BATCH] = rows @ _projection()[: rows.shape[1]]
+    return sketches
+
+
+@functools.cache
+def _projection() -> "Samples":
+    """Random signs, the same in every run."""
+    import numpy as np
+
+    size = 2 * _SKETCHED_SAMPLES * _SKETCH
+    bits = np.unpackbits(np.frombuffer(hashlib.shake_128(b"sketch").digest(size // 8), np.uint8))
+    return ((2.0 * bits - 1) / _SKETCH**0.5).astype(np.float32).reshape(-1, _SKETCH)
+
+
+def _candidates(sketches: "Samples", owners: "NDArray[np.int_]", least: float) -> list[tuple[int, int]]:
+    import numpy as np
+
+    # The squared distance of two standardised rows is 2 - 2r. A sketch of a sample estimates it loosely.
+    reach = 3 * (2 - 2 * least)
+    above = sketches > sketches.mean(0)
+    pairs: set[tuple[int, int]] = set()
+    for turn in range(_ORDERS):
+        columns = (np.arange(_SIGNS + 1) + turn * _SKETCH // _ORDERS) % _SKETCH
+        order = np.lexsort((sketches[:, columns[0]], above[:, columns[1:]] @ (1 << np.arange(_SIGNS))))
+        for step in range(1, _NEIGHBOURS + 1):
+            first, second = order[:-step], order[step:]
+            gaps = sketches[first] - sketches[second]
+            close = (np.einsum("ij,ij->i", gaps, gaps) < reach) & (owners[first] != owners[second])
+            pairs.update(
+                zip(np.minimum(first, second)[close].tolist(), np.maximum(first, second)[close].tolist(), strict=True)
+            )
+        if len(sketches) <= _NEIGHBOURS + 1:
+            break
+    return sorted(pairs)

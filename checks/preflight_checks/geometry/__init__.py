@@ -1,0 +1,1 @@
+"""Where the voxels lie: spacing, origin and orientation."""

@@ -1,0 +1,169 @@
+"""Each channel holds its own sequence, in the same order in every case."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from preflight import Case, Dataset, Finding, Severity, Skip, Stats, dataset_check
+from preflight_checks.labels.kinds import looks_like_mask
+from preflight_checks.labels.overlay import cohorts, overlay
+from preflight_checks.support.memo import once_per_dataset
+from preflight_checks.support.merging import merged
+from preflight_checks.support.phrases import span
+from preflight_checks.support.robust import commonest
+from preflight_checks.support.roles import (
+    channel_files,
+    channel_name,
+    channels_of,
+    is_bare,
+    is_flat,
+    scan_of,
+    skip_preprocessed,
+)
+from preflight_checks.support.swaps import FEWEST_TO_SWAP, find_swaps
+
+if TYPE_CHECKING:
+    from preflight_checks.support.robust import Floats
+
+_LEAST_SPREAD = (0.1, 0.05, 0.03, 0.03, 0.02)
+
+
+@once_per_dataset
+def _multichannel(dataset: Dataset) -> list[Case]:
+    """Colour is left out: a grey or a red picture is no fault."""
+    several = (case for case in dataset.cases if len(case.images) > 1 or (case.images and case.images[0].channels))
+    return [case for case in several if not case.images[0].colour]
+
+
+def _several_channels(dataset: Dataset) -> list[Case]:
+    skip_preprocessed(dataset)
+    if not _multichannel(dataset):
+        raise Skip("no case has several channels")
+    return _multichannel(dataset)
+
+
+def channel_title(dataset: Dataset, case: Case, index: int) -> str:
+    name = channel_name(dataset, case, index)
+    return f"channel {index} ({name})" if name else f"channel {index}"
+
+
+@dataset_check("channel-repeated", severity=Severity.WARNING)
+def distinct_channels(dataset: Dataset) -> Iterator[Finding]:
+    """No two channels of a case hold the same voxels.
+
+    A copy that stands in for a missing sequence, or a slip in a conversion loop, trains without complaint. Arrays that
+    repeat one grey channel in every case, to suit a network made for colour, get a note.
+
+    Fix: Put the real sequence in its place.
+    """
+    cases = _several_channels(dataset)
+    found = [(case, finding) for case in cases if (finding := _repeat(dataset, case))]
+    if len(found) == len(cases) and all(len(case.images) == 1 and is_bare(case.images[0]) for case in cases):
+        fix = "Nothing, if grey is repeated on purpose."
+        images = (case.images[0] for case in cases)
+        return iter([Finding("every image repeats a channel", *images, fix=fix, severity=Severity.INFO)])
+    return merged(found)
+
+
+def _repeat(dataset: Dataset, case: Case) -> Finding | None:
+    seen: dict[str, int] = {}
+    for index, channel in enumerate(channels_of(case)):
+        earlier = seen.setdefault(channel.digest, index)
+        if earlier != index and not channel.constant and not looks_like_mask(channel):
+            files = channel_files(case)
+            return Finding(
+                f"{channel_title(dataset, case, index)} is identical to {channel_title(dataset, case, earlier)}",
+                files[index],
+                files[earlier],
+                fix="Put the real sequence in its place, or leave the case out.",
+            )
+    return None
+
+
+class SwappedChannels(NamedTuple):
+    case: Case
+    first: int
+    second: int
+    stored: float
+    swapped: float
+
+
+@once_per_dataset
+def _swaps(dataset: Dataset) -> list[SwappedChannels] | None:
+    cases = [case for case in _multichannel(dataset) if case.complete]
+    if len(set(map(scan_of, cases))) < FEWEST_TO_SWAP:
+        return None
+    import numpy as np
+
+    kind, _ = commonest((len(channels_of(case)), is_flat(case.images[0])) for case in cases)
+    cases = [case for case in cases if (len(channels_of(case)), is_flat(case.images[0])) == kind]
+    features = np.array([[_profile(channel) for channel in channels_of(case)] for case in cases])
+    with np.errstate(all="ignore"):
+        features[:, :, -1] = _foreground_ranks(dataset, cases, kind[0])
+        swaps = find_swaps(features, _LEAST_SPREAD)
+    if swaps is None:
+        return None
+    return [SwappedChannels(cases[swap.row], swap.first, swap.second, swap.stored, swap.swapped) for swap in swaps]
+
+
+def swapped_channels(dataset: Dataset) -> list[SwappedChannels]:
+    return _swaps(dataset) or []
+
+
+def _profile(channel: Stats) -> list[float]:
+    """The width of the histogram, its place and its shape. The last feature comes from the label."""
+    low, _, _, middle, _, upper, high = channel.percentiles
+    width = high - low
+    if not 0 < width < math.inf:
+        return [math.nan] * len(_LEAST_SPREAD)
+    return [math.log(width), low / (abs(low) + width), (middle - low) / width, (upper - low) / width, math.nan]
+
+
+def _foreground_ranks(dataset: Dataset, cases: list[Case], channels: int) -> "Floats":
+    """By case and channel: how bright the labelled voxels are, within their image."""
+    import numpy as np
+
+    ranks = np.full((len(cases), channels), np.nan)
+    place = {case.id: index for index, case in enumerate(cases)}
+    for cohort in cohorts(dataset):
+        rows = [row for row, case in enumerate(cohort.cases) if case.id in place]
+        for channel in range(channels):
+            for sums in overlay(dataset, cohort, rows, channel, moved=False):
+                count = sums.count.sum(1)
+                places = [place[cohort.cases[row].id] for row in sums.rows]
+                ranks[places, channel] = np.where(count >= 8, sums.total[0].sum(1) / count, np.nan)
+    return ranks
+
+
+@dataset_check("channel-swapped", severity=Severity.WARNING)
+def channel_order(dataset: Dataset) -> Iterator[Finding]:
+    """No case fits the others clearly better with two of its channels exchanged.
+
+    The network learns each input as one sequence, so a case in another order is noise to it. Channels are told apart by
+    their histograms and by how bright the labelled voxels are. A swap in every case cannot be seen.
+
+    Fix: Look at the two channels, and store them in the order of the other cases.
+    """
+    _several_channels(dataset)
+    swaps = _swaps(dataset)
+    if swaps is None:
+        raise Skip("too few scans, or the channels are too much alike")
+
+    def word(swap: SwappedChannels) -> Finding:
+        case, pair = swap.case, (swap.first, swap.second)
+        ranges = [channels_of(case)[index].percentiles for index in pair]
+        first, second = (
+            f"{channel_title(dataset, case, index)}, {span(p[0], p[-1])},"
+            for index, p in zip(pair, ranges, strict=True)
+        )
+        return Finding(
+            f"{first} and {second} seem swapped: {swap.stored:.1f} deviations from the other cases as stored, "
+            f"{swap.swapped:.1f} when exchanged",
+            *(channel_files(case)[index] for index in pair),
+            fix=f"Look at both. If it is so, exchange channels {swap.first} and {swap.second} of this case.",
+            severity=Severity.INFO if case.scan and is_flat(case.images[0]) and scans[case.scan] < 2 else None,
+        )
+
+    scans = Counter(swap.case.scan for swap in swaps)
+    return merged((swap.case, word(swap)) for swap in swaps)

@@ -1,0 +1,167 @@
+"""CT is in Hounsfield units, and is normalised as CT."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from preflight import Dataset, Finding, Severity, Skip, Stats, dataset_check
+from preflight_checks.intensity.survey import Channel, Sample, surveyed
+from preflight_checks.support.memo import once_per_dataset
+from preflight_checks.support.phrases import counted, span
+from preflight_checks.support.robust import FEWEST_SCANS
+from preflight_checks.support.roles import scan_of, skip_preprocessed
+
+Scale = Literal["hounsfield", "offset", "8-bit", "normalised", "other"]
+
+_DESCRIPTIONS: dict[Scale, tuple[str, str]] = {
+    "offset": ("shifted by about 1024", "Subtract 1024, or convert from DICOM again with its rescale intercept."),
+    "8-bit": ("windowed to 8 bits", "Convert from DICOM again, without a window."),
+    "normalised": ("normalised", "Use the scan as it was before normalising."),
+    "other": ("on another scale", "Convert from DICOM again with its rescale slope and intercept."),
+}
+_SCHEMES = ("ct", "nonorm", "zscore", "rescale_to_0_1", "rgb_to_0_1")
+
+
+def scale_of(stats: Stats) -> Scale:
+    """By percentiles, since scanners pad far below -1024 and metal lies far above bone."""
+    low, high = stats.percentiles[0], stats.percentiles[-1]
+    if stats.minimum > -30 and stats.maximum < 30:
+        return "normalised"
+    if stats.minimum >= 0 and stats.maximum <= 255:
+        return "8-bit"
+    if high > 900 and _has_tissue_near_1024(stats):
+        return "offset"
+    # A crop within the body has no air, but its fat is negative.
+    return "hounsfield" if (low < -30 or -1100 < stats.minimum < -30) and stats.percentile(50) < 700 else "other"
+
+
+def _has_tissue_near_1024(stats: Stats) -> bool:
+    """Soft tissue makes a narrow peak; bone spreads over the whole band below it too."""
+    if stats.percentile(95) < 850:
+        return False
+    samples = stats.grid.values()
+    peak, valley = (((samples > low) & (samples < high)).mean() for low, high in ((880, 1200), (480, 800)))
+    return bool(peak > 0.05 and peak > 4 * valley)
+
+
+def has_air(stats: Stats) -> bool:
+    """Air near -1000, and water near 0."""
+    return any(-1100 < value < -800 for value in stats.percentiles) and -200 < stats.percentiles[-1] < 4000
+
+
+def is_named_ct(channel: Channel) -> bool:
+    return (channel.name or "").casefold() == "ct"
+
+
+class Verdict(NamedTuple):
+    channel: Channel
+    scales: dict[Scale, list[Sample]]
+    looks_like_ct: bool
+
+
+@once_per_dataset
+def ct_channels(dataset: Dataset) -> list[Verdict]:
+    """The channels that are named CT, or in which most scans look like it."""
+    verdicts = []
+    for channel in surveyed(dataset):
+        scans = set(map(_scan, channel.samples))
+        with_air = {
+            _scan(sample) for sample in channel.samples if sample.stats.minimum < -800 and has_air(sample.stats)
+        }
+        looks = 2 * len(with_air) > len(scans) and (len(scans) >= FEWEST_SCANS or channel.name is not None)
+        if looks or is_named_ct(channel):
+            scales: dict[Scale, list[Sample]] = {}
+            for sample in channel.samples:
+                scales.setdefault(
+                    "hounsfield" if _scan(sample) in with_air and sample.case.scan else scale_of(sample.stats), []
+                ).append(sample)
+            verdicts.append(Verdict(channel, scales, looks))
+    return verdicts
+
+
+def _scan(sample: Sample) -> str:
+    return scan_of(sample.case)
+
+
+@dataset_check("image-hounsfield", severity=Severity.WARNING)
+def hounsfield_units(dataset: Dataset) -> Iterator[Finding]:
+    """Every scan of a CT channel is in Hounsfield units.
+
+    A channel is CT if it is named so, or if most of its scans have air near -1000. CT is normalised with one window for
+    the whole dataset, so a scan that is shifted, windowed or normalised ends up flat. That is an error where nnU-Net's
+    CT normalisation meets clearly mixed scales. PET or ADC named CT on purpose gets one warning.
+
+    Fix: Convert the scan from DICOM again, with its rescale slope and intercept and without a window.
+    """
+    skip_preprocessed(dataset)
+    if not ct_channels(dataset):
+        raise Skip("no channel is named CT or looks like it")
+    for channel, scales, looks_like_ct in ct_channels(dataset):
+        if "hounsfield" not in scales and scales:
+            yield _never_hounsfield(channel, scales)
+            continue
+        sound = len(set(map(_scan, scales.get("hounsfield", ()))))
+        fatal = looks_like_ct and is_named_ct(channel) and dataset.trainer in ("nnunet", "nnunet-v1", "nndetection")
+        for scale, samples in scales.items():
+            if scale != "hounsfield":
+                clear = fatal and scale != "other" and not all(sample.case.test for sample in samples)
+                yield Finding(
+                    f"{_seen(samples, scale)}; {counted(sound, 'other scan')} in Hounsfield units, with air at -1000",
+                    *(sample.image for sample in samples),
+                    fix=_DESCRIPTIONS[scale][1],
+                    severity=Severity.ERROR if clear else None,
+                )
+
+
+def _seen(samples: list[Sample], scale: Scale) -> str:
+    first, scans = samples[0].stats.percentiles, len(set(map(_scan, samples)))
+    others = f" (likewise {counted(scans - 1, 'more scan')})" if scans > 1 else ""
+    return f"intensities from {span(first[0], first[-1])} look {_DESCRIPTIONS[scale][0]}{others}"
+
+
+def _never_hounsfield(channel: Channel, scales: dict[Scale, list[Sample]]) -> Finding:
+    scale, samples = max(scales.items(), key=lambda entry: len(entry[1]))
+    return Finding(
+        f"channel {channel.place} is named CT, but no scan is in Hounsfield units: {_seen(samples, scale)}",
+        *(sample.image for group in scales.values() for sample in group),
+        fix=f"If it is CT: {_DESCRIPTIONS[scale][1]} If not, rename the channel, unless all its scans share one scale.",
+    )
+
+
+@dataset_check("channel-normalisation", severity=Severity.WARNING)
+def fitting_normalisation(dataset: Dataset) -> Iterator[Finding]:
+    """The normalisation that nnU-Net derives from a channel's name suits its values.
+
+    Only the name "CT", in any case, selects CT normalisation. "CTA" or "CT_venous" is z-scored scan by scan, which
+    throws the Hounsfield scale away. "rgb_to_0_1" asserts values from 0 to 255, so anything else is an error.
+
+    Fix: Rename the channel in dataset.json.
+    """
+    skip_preprocessed(dataset)
+    if dataset.trainer not in ("nnunet", "nnunet-v1", "nndetection") or not dataset.channels:
+        raise Skip("the trainer does not normalise by channel name")
+    source = [document for document in dataset.documents if document.startswith("dataset.")][:1]
+    for channel, _, looks_like_ct in ct_channels(dataset):
+        if looks_like_ct and channel.name and not is_named_ct(channel):
+            percentiles = channel.samples[0].stats.percentiles
+            chosen = channel.name.casefold() in _SCHEMES
+            scheme = "that scheme" if chosen else "z-scoring"
+            yield Finding(
+                f"channel {channel.place} holds Hounsfield units ({span(percentiles[0], percentiles[-1])}), but its "
+                f"name '{channel.name}' selects {scheme}; only 'CT' selects CT normalisation",
+                *source,
+                fix=f'Name it "{channel.place}": "CT". Several channels may have that name.',
+                severity=Severity.INFO if chosen else None,
+            )
+    for channel in surveyed(dataset):
+        if (channel.name or "").casefold() == "rgb_to_0_1" and (beyond := _beyond_8_bits(channel)):
+            stats = beyond[0].stats
+            yield Finding(
+                f"values from {span(stats.minimum, stats.maximum)}; the channel name rgb_to_0_1 asserts 0 to 255",
+                *(sample.image for sample in beyond),
+                fix=f'Name channel {channel.place} "zscore" or "rescale_to_0_1", or save the images with 8 bits.',
+                severity=Severity.ERROR,
+            )
+
+
+def _beyond_8_bits(channel: Channel) -> list[Sample]:
+    return [sample for sample in channel.samples if sample.stats.minimum < 0 or sample.stats.maximum > 255]

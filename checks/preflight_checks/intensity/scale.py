@@ -1,0 +1,76 @@
+"""The scans of one channel share an intensity scale."""
+
+import math
+from collections.abc import Iterator
+
+from preflight import Dataset, Finding, Severity, Skip, dataset_check
+from preflight_checks.intensity.hounsfield import ct_channels, is_named_ct
+from preflight_checks.intensity.survey import Channel, Sample, surveyed
+from preflight_checks.support.phrases import counted, number, span
+from preflight_checks.support.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread
+from preflight_checks.support.roles import scan_of, skip_preprocessed
+
+
+@dataset_check("image-scale", severity=Severity.WARNING)
+def one_scale(dataset: Dataset, *, factor: float = 8.0) -> Iterator[Finding]:
+    """No scan's range of intensities is many times wider or narrower than the others'.
+
+    The range between the 0.5th and the 99.5th percentile must be off by `factor` and by five deviations. A loader with
+    fixed scaling feeds such a scan to the network as blank or saturated. It is a note where the trainer normalises each
+    scan on its own, as nnU-Net does for everything but CT.
+
+    Fix: Normalise each scan on its own in the loader, or bring these scans to the common scale.
+    """
+    skip_preprocessed(dataset)
+    off_scale = {
+        (verdict.channel.place, sample.case.id)
+        for verdict in ct_channels(dataset)
+        for scale, samples in verdict.scales.items()
+        for sample in samples
+        if scale != "hounsfield" and "hounsfield" in verdict.scales
+    }
+    judged = False
+    for channel in surveyed(dataset):
+        scans: dict[str, list[Sample]] = {}
+        for sample in channel.samples:
+            if (channel.place, sample.case.id) not in off_scale and 0 < _width(sample) < math.inf:
+                scans.setdefault(scan_of(sample.case), []).append(sample)
+        if len(scans) >= FEWEST_SCANS:
+            judged = True
+            yield from _outliers(dataset, channel, list(scans.values()), factor)
+    if not judged:
+        raise Skip(TOO_FEW)
+
+
+def _width(sample: Sample) -> float:
+    return sample.stats.percentiles[-1] - sample.stats.percentiles[0]
+
+
+def _outliers(dataset: Dataset, channel: Channel, scans: list[list[Sample]], factor: float) -> Iterator[Finding]:
+    """A scan is as wide as its widest slice, since those at its ends hold little."""
+    widths = [math.log(max(map(_width, samples))) for samples in scans]
+    usual, spread = centre_and_spread(widths)
+    limit = max(math.log(factor), 5 * spread)
+    odd = sorted(((width - usual, n) for n, width in enumerate(widths) if abs(width - usual) > limit), key=_farthest)
+    if not odd:
+        return
+    gap, worst = odd[0]
+    percentiles = max(scans[worst], key=_width).stats.percentiles
+    name = (channel.name or "").casefold()
+    per_scan = (
+        dataset.trainer in ("nnunet", "nnunet-v1", "nndetection") and not is_named_ct(channel) and name != "nonorm"
+    )
+    yield Finding(
+        f"intensities from {span(percentiles[0], percentiles[-1])} are {number(math.exp(abs(gap)), 2)} times "
+        f"{'wider' if gap > 0 else 'narrower'} than the usual range of {number(math.exp(usual), 3)}"
+        + (f"; {counted(len(odd), 'scan')} of {len(scans):,} are on another scale" if odd[1:] else ""),
+        *(sample.image for _, n in odd for sample in scans[n]),
+        fix="Nothing for this trainer, which normalises each scan on its own."
+        if per_scan
+        else "Normalise each scan on its own in the loader, or bring these scans to the scale of the others.",
+        severity=Severity.INFO if per_scan else None,
+    )
+
+
+def _farthest(entry: tuple[float, int]) -> float:
+    return -abs(entry[0])

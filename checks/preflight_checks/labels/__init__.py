@@ -1,0 +1,1 @@
+"""The values of labels, and how they lie on their images."""

@@ -1,0 +1,85 @@
+"""How well each label fits the intensities beneath it, as stored and after each move."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from preflight import Dataset
+from preflight_checks.labels.overlay import Cohort, Sums, cohorts, moves, overlay
+from preflight_checks.support.memo import once_per_dataset
+from preflight_checks.support.robust import FEWEST_SCANS, column_medians
+from preflight_checks.support.roles import channels_of, scan_of
+
+if TYPE_CHECKING:
+    from preflight_checks.support.robust import Floats
+
+FEWEST_SAMPLES = 30
+TELLING = 1.4
+"""A move must widen the usual misfit this many times for the fit to say anything."""
+
+_PILOT_CASES = 128
+_MOST_CHANNELS = 4
+
+
+class Fit(NamedTuple):
+    """Each array has a row for each case of the cohort. Errors are sums of squared ranks, with a column a move."""
+
+    cohort: Cohort
+    samples: "Floats"
+    misfit: "Floats"
+    """Around the rank that the class has in other cases."""
+    scatter: "Floats"
+    """Around the rank that the class has in this case."""
+    ranks: "Floats"
+    """The mean rank of each class."""
+    lowest: "Floats"
+
+
+@once_per_dataset
+def fits(dataset: Dataset) -> list[Fit]:
+    """For each cohort that is large enough."""
+    large = [cohort for cohort in cohorts(dataset) if len(set(map(scan_of, cohort.cases))) >= FEWEST_SCANS]
+    return [_fit(dataset, cohort) for cohort in large]
+
+
+def _fit(dataset: Dataset, cohort: Cohort) -> Fit:
+    """A pilot finds the usual rank of each class, and the channel in which the labels stand out most."""
+    import numpy as np
+
+    everyone = range(len(cohort.cases))
+    pilot = everyone[:: len(everyone) // _PILOT_CASES | 1]
+    with np.errstate(all="ignore"):
+        trials = []
+        for channel in range(min(len(channels_of(cohort.cases[0])), _MOST_CHANNELS)):
+            batches = list(overlay(dataset, cohort, pilot, channel, moved=True))
+            ranks = [sums.total[0] / sums.count for sums in batches] or [np.zeros((1, max(1, len(cohort.classes))))]
+            usual = np.nan_to_num(column_medians(np.concatenate(ranks)), nan=0.5)
+            trial = _gather(cohort, batches, usual)
+            trials.append((_contrast(trial), -channel, usual, trial))
+        contrast, channel, usual, trial = max(trials, key=lambda entry: entry[:2])
+        if len(pilot) == len(everyone):
+            return trial
+        return _gather(cohort, overlay(dataset, cohort, everyone, -channel, moved=contrast >= TELLING), usual)
+
+
+def _contrast(fit: Fit) -> float:
+    import numpy as np
+
+    enough = fit.samples >= FEWEST_SAMPLES
+    if not enough.any():
+        return 0.0
+    usual = column_medians(np.sqrt(fit.misfit[enough] / fit.samples[enough, None]))
+    return float(np.nan_to_num(usual[1:] / usual[0]).max())
+
+
+def _gather(cohort: Cohort, batches: Iterable[Sums], usual: "Floats") -> Fit:
+    import numpy as np
+
+    size = len(cohort.cases)
+    misfit, scatter = np.full((2, size, len(moves(cohort.rank))), np.nan)
+    fit = Fit(cohort, np.zeros(size), misfit, scatter, np.full((size, len(usual)), np.nan), np.zeros(size))
+    for rows, count, total, squares, lowest in batches:
+        fit.samples[rows], fit.lowest[rows] = count.sum(1), lowest
+        fit.ranks[rows] = np.where(count >= 3, total[0] / count, np.nan)
+        misfit[rows, : len(total)] = (squares - (2 * total * usual - count * usual**2).sum(2)).T.clip(0)
+        scatter[rows, : len(total)] = (squares - (total**2 / np.maximum(count, 1)).sum(2)).T.clip(0)
+    return fit

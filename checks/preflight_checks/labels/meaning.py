@@ -1,0 +1,197 @@
+"""A label value means the same structure in every case."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from preflight import Case, ClassStats, Dataset, Finding, Severity, Skip, Volume, dataset_check
+from preflight_checks.geometry.grids import axis_order
+from preflight_checks.labels.blank import on_blank
+from preflight_checks.labels.fit import Fit, fits
+from preflight_checks.labels.kinds import class_maps
+from preflight_checks.labels.mirroring import judged_misfits, mirrored_cases
+from preflight_checks.support.memo import once_per_dataset
+from preflight_checks.support.merging import merged
+from preflight_checks.support.phrases import called, counted, number
+from preflight_checks.support.roles import class_name, scan_of, skip_preprocessed, with_labels
+from preflight_checks.support.swaps import FEWEST_TO_SWAP, Swap, find_swaps
+
+if TYPE_CHECKING:
+    from preflight_checks.support.robust import Floats
+
+_FEATURES = ("size", "compactness", *["position"] * 3, *["proportions"] * 3, "brightness")
+_LEAST_SPREAD = (0.15, 0.1, 0.01, 0.01, 0.01, 0.1, 0.1, 0.1, 0.03)
+
+
+def _entries(case: Case, columns: dict[float | str, int]) -> Iterator[tuple[int, ClassStats]]:
+    for label in case.labels:
+        for entry in label.stats.classes or ():
+            column = columns.get(entry.value if len(case.labels) == 1 else label.name or "")
+            if column is not None and entry.box:
+                yield column, entry
+
+
+def _features(fit: Fit) -> "Floats":
+    """By case and class. Positions are in millimetres, or without a header in shares of the image."""
+    import numpy as np
+
+    cases, columns = fit.cohort.cases, {key: column for column, key in enumerate(fit.cohort.classes)}
+    places, numbers = [], []
+    for row, case in enumerate(cases):
+        axes = _anatomical_axes(case.labels[0])
+        for column, entry in _entries(case, columns):
+            places.append((row, column))
+            numbers.append(entry.count)
+            for axis, step in axes:
+                start, end = entry.box[axis]
+                numbers += (entry.centroid[axis] * step, end - start)
+            numbers += (0, 1) * (3 - len(axes))
+    features = np.full((len(cases), len(columns), len(_FEATURES)), np.nan)
+    if places:
+        table, at = np.array(numbers, float).reshape(len(places), -1), tuple(np.array(places).T)
+        size, extents = np.log(table[:, :1]), np.log(table[:, 2::2])
+        proportions = extents - extents[:, : fit.cohort.rank].mean(1, keepdims=True)
+        proportions[:, fit.cohort.rank :] = 0
+        features[at] = np.hstack([size, size - extents.sum(1, keepdims=True), table[:, 1::2], proportions, size])
+    features[:, :, -1] = fit.ranks
+    return features
+
+
+def _anatomical_axes(label: Volume) -> list[tuple[int, float]]:
+    """Each axis of several voxels, with the signed size of a step along it."""
+    shape, grid = label.spatial_shape, label.geometry
+    if grid is None or len(shape) != 3:
+        return [(axis, 1 / length) for axis, length in enumerate(shape) if length > 1]
+    order = axis_order(grid.orientation, "RAS")
+    return [(axis, grid.spacing[axis] * (-1 if back else 1)) for axis, back in order if shape[axis] > 1]
+
+
+def _swaps_in(fit: Fit) -> list[tuple[Case, Swap]] | None:
+    """The slices of a scan are judged together, by their mean."""
+    import numpy as np
+
+    scans: dict[str, list[int]] = {}
+    for row, case in enumerate(fit.cohort.cases):
+        scans.setdefault(scan_of(case), []).append(row)
+    if len(fit.cohort.classes) < 2 or len(scans) < FEWEST_TO_SWAP:
+        return None
+    units = list(scans.values())
+    features = _features(fit)[[row for rows in units for row in rows]]
+    starts = np.cumsum([0, *map(len, units[:-1])])
+    with np.errstate(all="ignore"):
+        means = np.add.reduceat(np.nan_to_num(features), starts) / np.add.reduceat(1.0 - np.isnan(features), starts)
+        swaps = find_swaps(means, _least_spread(fit))
+    return None if swaps is None else [(fit.cohort.cases[row], swap) for swap in swaps for row in units[swap.row]]
+
+
+def _least_spread(fit: Fit) -> list[float]:
+    """Positions are known to about a hundredth of the image."""
+    label = fit.cohort.cases[0].labels[0]
+    length = max(abs(step) * label.spatial_shape[axis] for axis, step in _anatomical_axes(label))
+    return [least * (length if name == "position" else 1) for name, least in zip(_FEATURES, _LEAST_SPREAD, strict=True)]
+
+
+@once_per_dataset
+def swapped_classes(dataset: Dataset) -> list[tuple[Case, Finding]] | None:
+    judged = [(fit, swaps) for fit in fits(dataset) if (swaps := _swaps_in(fit)) is not None]
+    explained = mirrored_cases(dataset) | {case.id for case, _ in _renumbered(dataset)}
+    found = [
+        (case, _swap_finding(dataset, case, swap, fit.cohort.classes))
+        for fit, swaps in judged
+        for case, swap in swaps
+        if case.id not in explained
+    ]
+    return found if judged else None
+
+
+def _swap_finding(dataset: Dataset, case: Case, swap: Swap, classes: list[float | str]) -> Finding:
+    pair = classes[swap.first], classes[swap.second]
+    first, second = (key if isinstance(key, str) else class_name(dataset, key) for key in pair)
+    one, other = (key if isinstance(key, str) else number(key) for key in pair)
+    return Finding(
+        f"{first} and {second} seem swapped: in {_FEATURES[swap.feature]} they lie {swap.stored:.1f} deviations from "
+        f"the other cases as stored, and {swap.swapped:.1f} when exchanged",
+        *([label for label in case.labels if label.name in pair] or case.labels),
+        fix=f"Look at an overlay. If it is so, map {one} to {other} and {other} to {one}.",
+    )
+
+
+@dataset_check("label-swapped", severity=Severity.WARNING)
+def classes_in_place(dataset: Dataset) -> Iterator[Finding]:
+    """No label fits the others clearly better with two of its classes exchanged.
+
+    An export that numbers segments as they were drawn, or a mix-up of left and right, gives one value two meanings.
+    Classes are told apart by size, shape, position and brightness, each relative to the other class.
+
+    Fix: Look at an overlay, and export the label with the table of values that the other cases use.
+    """
+    skip_preprocessed(dataset)
+    class_maps(dataset)
+    found = swapped_classes(dataset)
+    if found is None:
+        raise Skip(f"it takes {FEWEST_TO_SWAP} scans with two classes that can be told apart")
+    return merged(found)
+
+
+@dataset_check("label-misfit", severity=Severity.INFO)
+def fits_its_image(dataset: Dataset) -> Iterator[Finding]:
+    """No label fits its image as badly as a mirrored one would, for no reason that another check names.
+
+    Two file lists that were paired by position give a scan the label of another. An unusual contrast or pathology
+    looks the same, so this is a note.
+
+    Fix: Look at an overlay, and pair images and labels by their ids.
+    """
+    poor = [misfit for misfit in judged_misfits(dataset) if misfit.move is None]
+    explained = {case.id for case, _ in swapped_classes(dataset) or ()} | on_blank(dataset).keys()
+
+    def word(case: Case, score: float) -> Finding:
+        message = f"matches {called(case.images[0])} poorly: fit {score:.2f}, where other labels reach 1"
+        fix = "Look at an overlay; the label may belong to another scan."
+        return Finding(message, *case.labels, case.images[0], fix=fix, severity=Severity.INFO)
+
+    return merged((case, word(case, m.stored)) for m in poor for case in m.cases if case.id not in explained)
+
+
+def _segments(label: Volume) -> dict[str, str]:
+    """The value of each named segment in a file of 3D Slicer. A name such as Segment_1 says nothing."""
+    fields = label.metadata
+    names = {key.removesuffix("_Name"): name for key, name in fields.items() if re.fullmatch(r"Segment\d+_Name", key)}
+    return {
+        " ".join(name.casefold().replace("_", " ").split()): fields[f"{segment}_LabelValue"]
+        for segment, name in names.items()
+        if f"{segment}_LabelValue" in fields and not re.fullmatch(r"Segment[_ ]?\d+", name)
+    }
+
+
+@once_per_dataset
+def _renumbered(dataset: Dataset) -> list[tuple[Case, Finding]]:
+    tables = [(case, case.label, _segments(case.label)) for case in dataset.cases if case.label and case.label.metadata]
+    votes = Counter(pair for _, _, table in tables for pair in table.items())
+    usual = {name: (value, f"{counted(n, 'label')} use") for (name, value), n in reversed(votes.most_common())}
+    for value, name in (dataset.classes or {}).items():
+        usual[name.casefold().replace("_", " ")] = str(value), f"{dataset.classes_source or 'the dataset'} declares"
+    found = []
+    for case, label, table in tables:
+        if wrong := [(name, value, *usual[name]) for name, value in table.items() if value != usual[name][0]]:
+            name, value, right, source = wrong[0]
+            mapping = ", ".join(f"{value} to {right}" for _, value, right, _ in wrong)
+            message = f"its segment '{name}' has the value {value}; {source} {right}"
+            found.append(
+                (case, Finding(message, label, fix=f"Map {mapping}, or export it with one fixed colour table."))
+            )
+    return found
+
+
+@dataset_check("label-segment-names")
+def one_table_of_values(dataset: Dataset) -> Iterator[Finding]:
+    """A named segment of a 3D Slicer file has the same value in every case, and the declared one.
+
+    Slicer numbers segments in the order in which they were made, so the liver may be 1 in one file and 2 in the next.
+
+    Fix: Export every label with one fixed colour table, or map the values by the segments' names.
+    """
+    if not any(label.metadata and _segments(label) for case in with_labels(dataset) for label in case.labels):
+        raise Skip("no label names its segments")
+    return merged(_renumbered(dataset), certain=dataset.certain)

@@ -1,0 +1,119 @@
+"""There is something to learn, for every class."""
+
+from collections.abc import Iterator
+
+from preflight import Case, Dataset, Finding, Severity, Skip, dataset_check
+from preflight_checks.labels.kinds import class_maps, foreground, is_structure_mask, sorted_labels
+from preflight_checks.support.memo import once_per_dataset
+from preflight_checks.support.merging import merged
+from preflight_checks.support.phrases import counted, listed, values
+from preflight_checks.support.robust import FEWEST_SCANS
+from preflight_checks.support.roles import class_name, is_flat, labelled, scan_of, with_labels
+
+_RARE = 0.05
+
+
+@once_per_dataset
+def _empty_cases(dataset: Dataset) -> list[Case]:
+    filled = {case.id for kind, labels in sorted_labels(dataset).items() if kind != "sound" for case, _ in labels}
+    filled.update(case.id for case, label in sorted_labels(dataset)["sound"] if foreground(label, dataset))
+    return [case for case in labelled(dataset) if case.id not in filled]
+
+
+def _all_empty(dataset: Dataset) -> bool:
+    """Of the cases that training opens, where there are any."""
+    training = sum(not case.test for case in with_labels(dataset))
+    if training:
+        return sum(not case.test for case in _empty_cases(dataset)) == training
+    return len(_empty_cases(dataset)) == len(labelled(dataset))
+
+
+@dataset_check("label-all-empty")
+def some_foreground(dataset: Dataset) -> Iterator[Finding]:
+    """At least one label has foreground.
+
+    Otherwise there is nothing to learn, and nnU-Net's fingerprint stops with an IndexError. A cast of fractions to
+    integers, or a wrong mapping, empties every mask at once.
+
+    Fix: Correct the step that converted the masks.
+    """
+    if _all_empty(dataset):
+        cases = _empty_cases(dataset)
+        doubtful = not dataset.certain or all(case.test or not case.images for case in cases)
+        yield Finding(
+            f"no foreground in any of {counted(len(cases), 'case')}: the labels hold only background",
+            *(label for case in cases for label in case.labels),
+            fix="Convert the masks again. Look for a cast of fractions to integers, a wrong threshold or mapping.",
+            severity=Severity.WARNING if doubtful else None,
+        )
+
+
+@dataset_check("label-empty", severity=Severity.WARNING)
+def empty_labels(dataset: Dataset) -> Iterator[Finding]:
+    """No scan's label is empty while nearly all others have foreground.
+
+    A lone empty label is more often a failed export than a true negative. Where many are empty, and for slices above
+    and below the anatomy, a note gives the share.
+
+    Fix: Confirm that the scan is a negative, or export its label again.
+    """
+    if _all_empty(dataset):
+        raise Skip("every label is empty")
+    empty = _empty_cases(dataset)
+    if not empty:
+        return
+    ids = {case.id for case in empty}
+    scans = {scan_of(case) for case in labelled(dataset)}
+    empty_scans = scans - {scan_of(case) for case in labelled(dataset) if case.id not in ids}
+    suspects: list[Case] = []
+    paired = any(case.images for case in empty)
+    if paired and len(scans) >= 2 * FEWEST_SCANS and len(empty_scans) <= max(1, _RARE * len(scans)):
+        suspects = [case for case in empty if scan_of(case) in empty_scans]
+    message = f"empty, while {len(scans) - len(empty_scans):,} of {len(scans):,} scans have foreground"
+    fix = "Confirm that this scan is a true negative, or export its label again."
+    yield from merged((case, Finding(message, *case.labels, fix=fix)) for case in suspects)
+    if others := [case for case in empty if not suspects or scan_of(case) not in empty_scans]:
+        noun = "slices" if all(case.scan and is_flat(case.labels[0]) for case in others) else "cases"
+        total = len(labelled(dataset))
+        yield Finding(
+            f"the label is empty in {len(others):,} of {total:,} {noun} ({len(others) / total:.0%})",
+            *(label for case in others for label in case.labels),
+            fix="Nothing, if they are true negatives. A crop around the foreground has to allow for them.",
+            severity=Severity.INFO,
+        )
+
+
+@dataset_check("label-class-absent", severity=Severity.WARNING)
+def every_class_occurs(dataset: Dataset) -> Iterator[Finding]:
+    """Every declared class occurs in some label.
+
+    A class that never occurs cannot be learned, and its Dice is NaN in every epoch. The cause is a typo in the
+    declaration or a mapping that lost it. A structure whose own mask is empty in every case gets a note.
+
+    Fix: Remove the class from the declaration, or correct the masks.
+    """
+    labels = class_maps(dataset)
+    if _all_empty(dataset):
+        raise Skip("every label is empty")
+    if structures := [label for case, label in labels if is_structure_mask(label, case) and label.name]:
+        filled = {label.name for label in structures if label.stats.maximum > 0}
+        if never := [label for label in structures if label.name not in filled]:
+            names = sorted({str(label.name) for label in never})
+            message = f"{counted(len(names), 'structure')} empty in every case: {listed(names)}"
+            yield Finding(message, *never, fix="Leave them out of the training target.", severity=Severity.INFO)
+        return
+    if not dataset.classes:
+        raise Skip("no classes are declared")
+    if 2 * len({case.id for case, _ in labels}) <= sum(not case.test for case in dataset.cases):
+        raise Skip("most labels are missing or faulty")
+    every = (label for case in labelled(dataset) for label in case.labels)
+    seen = {entry.value for label in every for entry in label.stats.classes or ()}
+    source = dataset.classes_source or "the declaration"
+    absent = [value for value in sorted(dataset.classes) if value > 0 and value not in seen | {dataset.ignore_label}]
+    if absent:
+        yield Finding(
+            f"{listed([class_name(dataset, value) for value in absent], 20)} declared, but in none of "
+            f"{counted(len(labelled(dataset)), 'label')}, which hold {values(seen & dataset.classes.keys())}",
+            *(document for document in dataset.documents if document == source),
+            fix=f"Remove {values(absent)} from {source} and renumber the rest, or correct the masks that lost it.",
+        )

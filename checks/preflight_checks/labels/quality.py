@@ -1,0 +1,169 @@
+"""Signs that a label was resampled badly or left unfinished."""
+
+import math
+from collections.abc import Iterator
+
+from preflight import Case, ClassStats, Dataset, Finding, Severity, Skip, Volume, dataset_check
+from preflight_checks.intensity.hounsfield import is_named_ct
+from preflight_checks.intensity.survey import surveyed
+from preflight_checks.labels.kinds import class_maps, foreground
+from preflight_checks.labels.meaning import swapped_classes
+from preflight_checks.support.memo import once_per_dataset
+from preflight_checks.support.merging import merged
+from preflight_checks.support.phrases import counted, number
+from preflight_checks.support.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread
+from preflight_checks.support.roles import class_name, is_flat, is_nnunet, scan_of, skip_preprocessed
+
+Occurrence = tuple[Case, Volume, ClassStats]
+
+
+@once_per_dataset
+def _occurrences(dataset: Dataset) -> dict[str, list[Occurrence]]:
+    """Where each class occurs in a 3D label, by the class's name."""
+    found: dict[str, list[Occurrence]] = {}
+    for case, label in class_maps(dataset):
+        for entry in () if is_flat(label) else label.stats.classes or ():
+            if entry.value > 0 and entry.value != dataset.ignore_label and len(entry.box) == 3:
+                name = label.name if len(case.labels) > 1 and label.name else class_name(dataset, entry.value)
+                found.setdefault(name, []).append((case, label, entry))
+    return found
+
+
+def _common_classes(dataset: Dataset) -> dict[str, list[Occurrence]]:
+    skip_preprocessed(dataset)
+    common = {name: found for name, found in _occurrences(dataset).items() if len(found) >= 2 * FEWEST_SCANS}
+    if not common:
+        raise Skip(f"no class occurs in {2 * FEWEST_SCANS} 3D labels")
+    return common
+
+
+@dataset_check("label-gaps", severity=Severity.WARNING)
+def no_missing_slices(dataset: Dataset) -> Iterator[Finding]:
+    """No class skips slices in one label while it is unbroken in nearly all others.
+
+    Slices were left out of the annotation, or a speck lies far from the structure. A class that often comes in pieces,
+    such as lesions, is not judged. It is a warning for the only such label, and a note where there are a few.
+
+    Fix: Look at the label, and fill the missing slices or remove the speck.
+    """
+    found = []
+    for name, occurrences in _common_classes(dataset).items():
+        broken = [(case, label, entry) for case, label, entry in occurrences if _skipped(label, entry) >= 2]
+        if len(broken) <= max(1, 0.02 * len(occurrences)):
+            for case, label, entry in broken:
+                skipped = _skipped(label, entry)
+                clear = (
+                    len(broken) == 1 and entry.planes > skipped >= max(3, entry.planes / 5) and len(occurrences) >= 20
+                )
+                message = (
+                    f"{name} is missing from {skipped} of the {entry.planes + skipped} slices that it spans; "
+                    f"it is unbroken in {len(occurrences) - len(broken):,} other labels"
+                )
+                fix = "Look at the label, and fill the missing slices or remove the stray speck."
+                found.append((case, Finding(message, label, fix=fix, severity=None if clear else Severity.INFO)))
+    return merged(found)
+
+
+def _skipped(label: Volume, entry: ClassStats) -> int:
+    start, end = entry.box[-1 if label.first_axis_fastest else 0]
+    return end - start - entry.planes
+
+
+@dataset_check("label-size", severity=Severity.INFO)
+def usual_size(dataset: Dataset, *, factor: float = 5.0) -> Iterator[Finding]:
+    """No class is missing from one label, or many times smaller or larger there, while it is steady in the others.
+
+    The annotation may be unfinished, or spilled. Surgery and the field of view do the same, so this is a note.
+    A size must be off by `factor` and by five deviations, which lesions, whose sizes vary widely, never are.
+
+    Fix: Look at the label.
+    """
+    common = _common_classes(dataset)
+    swapped = {case.id for case, _ in swapped_classes(dataset) or ()}
+    filled = {case.id: case for occurrences in common.values() for case, _, _ in occurrences}
+    found = []
+    for name, occurrences in common.items():
+        sizes = [math.log(entry.count * math.prod(label.spacing or ())) for _, label, entry in occurrences]
+        usual, spread = centre_and_spread(sizes)
+        usual_count, _ = centre_and_spread([math.log(entry.count) for _, _, entry in occurrences])
+        limit = max(math.log(factor), 5 * spread)
+        for (case, label, entry), size in zip(occurrences, sizes, strict=True):
+            # The count must be off as well, or it is the spacing that is wrong.
+            if abs(size - usual) > limit and abs(math.log(entry.count) - usual_count) > limit / 2:
+                how = f"{number(math.exp(abs(size - usual)), 2)} times {'larger' if size > usual else 'smaller'}"
+                found.append((case, _to_review(f"{name} has {counted(entry.count, 'voxel')}, {how} than usual", label)))
+        if len(filled) - len(occurrences) <= 0.05 * len(filled):
+            holding = {case.id for case, _, _ in occurrences}
+            message = f"lacks {name}, which {len(holding):,} of {len(filled):,} labels hold"
+            found += [
+                (case, _to_review(message, case.labels[0]))
+                for id, case in filled.items()
+                if id not in holding and case.complete
+            ]
+    return merged(entry for entry in found if entry[0].id not in swapped)
+
+
+def _to_review(message: str, label: Volume) -> Finding:
+    return Finding(message, label, fix="Look at the label; it may be unfinished.", severity=Severity.INFO)
+
+
+@dataset_check("label-interpolated", severity=Severity.WARNING)
+def no_shells(dataset: Dataset) -> Iterator[Finding]:
+    """No label wraps its higher classes in thin shells of lower ones, unlike the other labels.
+
+    Linear resampling passes through 1 on the way from 0 to 2. Rounded afterwards, the values are all valid, and every
+    border has gained a false class. A wall around a cavity looks the same, so only a minority of scans can be told.
+
+    Fix: Resample the original label with nearest-neighbour interpolation.
+    """
+    skip_preprocessed(dataset)
+    scans: dict[str, tuple[list[tuple[Case, Volume]], list[int]]] = {}
+    for case, label in class_maps(dataset):
+        entries = [entry for entry in label.stats.classes or () if entry.value > 0]
+        if len(entries) > 1:
+            labels, sums = scans.setdefault(scan_of(case), ([], [0, 0]))
+            labels.append((case, label))
+            sums[0] += sum(entry.between for entry in entries)
+            sums[1] += 2 * sum(entry.runs for entry in entries[1:])
+    shares = {scan: between / borders for scan, (_, (between, borders)) in scans.items() if borders >= 100}
+    if len(shares) < FEWEST_SCANS:
+        raise Skip(f"{TOO_FEW} with several classes")
+    usual, spread = centre_and_spread(list(shares.values()))
+    fix = "Resample the original label with nearest-neighbour interpolation."
+    return merged(
+        (
+            case,
+            Finding(
+                f"{min(share, 1):.0%} of the borders of its higher classes have a thin shell of a lower one, "
+                f"against {usual:.0%} in other labels; it looks interpolated",
+                label,
+                fix=fix,
+            ),
+        )
+        for scan, share in shares.items()
+        if share > max(0.15, 5 * usual, usual + 10 * spread)
+        for case, label in scans[scan][0]
+    )
+
+
+@dataset_check("label-ignored", severity=Severity.WARNING)
+def ignored_share(dataset: Dataset, *, max_share: float = 0.1) -> Iterator[Finding]:
+    """The ignore label does not skew nnU-Net's CT normalisation.
+
+    nnU-Net takes its CT window, mean and deviation from every voxel whose label is above 0, the ignored ones included.
+    If over `max_share` of them are ignored, the window describes air and background instead of the structures.
+
+    Fix: Correct `foreground_intensity_properties_per_channel` in the plans before preprocessing.
+    """
+    if dataset.ignore_label is None or not is_nnunet(dataset) or not any(map(is_named_ct, surveyed(dataset))):
+        raise Skip("no ignore label meets nnU-Net's CT normalisation")
+    labels = [label for case, label in class_maps(dataset) if not case.test]
+    ignored = sum(e.count for label in labels for e in label.stats.classes or () if e.value == dataset.ignore_label)
+    total = ignored + sum(foreground(label, dataset) for label in labels)
+    if ignored > max_share * total:
+        yield Finding(
+            f"the ignore label {dataset.ignore_label} makes up {ignored / total:.0%} of the voxels from which nnU-Net "
+            f"takes its CT statistics; over {max_share:.0%} skews them",
+            *(document for document in dataset.documents if document == dataset.classes_source),
+            fix="After planning, set foreground_intensity_properties_per_channel in the plans from the real classes.",
+        )

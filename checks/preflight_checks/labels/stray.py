@@ -1,0 +1,109 @@
+"""Label values that stand out, where nothing declares the classes."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from preflight import Dataset, Finding, Severity, Skip, Volume, dataset_check
+from preflight_checks.labels.kinds import Label, class_maps, is_structure_mask
+from preflight_checks.support.merging import merged
+from preflight_checks.support.phrases import counted, number, span, values
+from preflight_checks.support.robust import FEWEST_SCANS, TOO_FEW
+from preflight_checks.support.roles import scan_of
+
+_RARE = 0.1
+_FEW_CLASSES = 16
+
+
+@dataset_check("label-stray", severity=Severity.WARNING)
+def stray_values(dataset: Dataset) -> Iterator[Finding]:
+    """Where no classes are declared, no label holds a value that sets it apart from the others.
+
+    A value is stray if it is rare and lies outside the run of usual values, or if it takes the place of a usual one,
+    as 255 does for 1. The loss fails on it, or learns it as a class. Masks that all hold 0 and 255 get a note.
+
+    Fix: Map the value to the class that it stands for. Declare the classes, and the check becomes exact.
+    """
+    labels = class_maps(dataset)
+    if dataset.classes:
+        labels = [label for label in labels if is_structure_mask(label.volume, label.case)]
+        if not labels:
+            raise Skip("the classes are declared")
+    held = [_values(label.volume, dataset) for label in labels]
+    scans = _by_scan(labels, held)
+    if set().union(*scans) == {255}:
+        yield Finding(
+            "the masks hold 0 and 255; a loss expects 0 and 1",
+            *(label.volume for label in labels),
+            fix="Map 255 to 1, unless the loader does.",
+            severity=Severity.INFO,
+        )
+        return
+    if len(scans) < FEWEST_SCANS:
+        raise Skip(TOO_FEW)
+    usual, strays = _strays(scans)
+    found = (
+        (label.case, _finding(label.volume, odd, usual, strays))
+        for label, own in zip(labels, held, strict=True)
+        if (odd := own & strays.keys())
+    )
+    yield from merged(found)
+
+
+def _values(label: Volume, dataset: Dataset) -> set[float]:
+    stats = label.stats
+    found = {stats.minimum, stats.maximum} if stats.classes is None else {entry.value for entry in stats.classes}
+    return found - {0, dataset.ignore_label}
+
+
+def _by_scan(labels: list[Label], held: list[set[float]]) -> list[set[float]]:
+    """The values of each scan with any foreground; of each label where there are too few scans."""
+    scans: dict[tuple[str, str | None], set[float]] = {}
+    for (case, volume), own in zip(labels, held, strict=True):
+        if own:
+            scans.setdefault((scan_of(case), volume.name), set()).update(own)
+    return list(scans.values()) if len(scans) >= FEWEST_SCANS else [own for own in held if own]
+
+
+def _strays(scans: list[set[float]]) -> tuple[set[float], dict[float, float | None]]:
+    """The usual values, and each stray one with the usual value that it replaces, if any."""
+    counts = Counter(value for scan in scans for value in scan)
+    usual = {value for value, count in counts.items() if count > max(1, _RARE * len(scans))}
+    rare = sorted(counts.keys() - usual)
+    # Instance ids that nobody declared as such leave a long tail of rare values, in many scans.
+    if not usual or (len(rare) > 3 and sum(not scan <= usual for scan in scans) > max(1, _RARE * len(scans))):
+        return usual, {}
+    top = max(usual)
+    ends_sharply = len(usual) <= _FEW_CLASSES and counts[top] >= 0.8 * len(scans) and len(scans) >= 2 * FEWEST_SCANS
+    strays: dict[float, float | None] = {}
+    for value in rare:
+        continues = value == top + 1 and not (ends_sharply and counts[value] <= max(1, len(scans) / 100))
+        if continues:
+            top = value
+        elif value < 0 or value > top:
+            strays[value] = None
+    if len(counts) <= _FEW_CLASSES:
+        strays.update(_replacements(scans, counts))
+    return usual - strays.keys(), strays
+
+
+def _replacements(scans: list[set[float]], counts: Counter[float]) -> Iterator[tuple[float, float]]:
+    """Pairs of values of which every scan holds exactly one: two encodings of one class."""
+    distinct = {frozenset(scan) for scan in scans}
+    for high in counts:
+        for low in counts:
+            # Scans that hold either 1 or 2 and nothing else may show two kinds of lesion.
+            plausible = high - 1 not in counts or frozenset.intersection(*distinct)
+            if low < high and plausible and all((low in scan) != (high in scan) for scan in distinct):
+                yield (low, high) if counts[low] < counts[high] else (high, low)
+
+
+def _finding(label: Volume, odd: set[float], usual: set[float], strays: dict[float, float | None]) -> Finding:
+    stats = label.stats
+    seen = f"many values from {span(stats.minimum, stats.maximum)}"
+    if stats.classes is not None:
+        voxels = sum(entry.count for entry in stats.classes if entry.value in odd)
+        seen = f"value{'s' * (len(odd) > 1)} {values(odd)} in {counted(voxels, 'voxel')}"
+    fix = f"Map {values(odd)} to the class that is meant, or to 0. If it is a class, declare the classes."
+    if len(odd) == 1 and (meant := strays[min(odd)]) is not None:
+        fix = f"Use one value for this class in every label: map {values(odd)} to {number(meant)}."
+    return Finding(f"{seen}; the other labels hold {values(usual | {0})}", label, fix=fix)

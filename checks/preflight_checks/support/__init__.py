@@ -1,0 +1,1 @@
+"""What the checks on arrays and headers share. No check lives here."""

@@ -1,0 +1,42 @@
+"""Numbers and lists as messages spell them."""
+
+from collections.abc import Iterable, Sequence
+
+from preflight import Volume
+
+
+def number(value: float, digits: int = 6) -> str:
+    if abs(value) < 1e9 and (value == int(value) or abs(value) >= 10**digits):
+        return str(round(value))
+    return f"{value:.{digits}g}"
+
+
+def by(sizes: Iterable[float], digits: int = 5) -> str:
+    """A shape or a spacing: 512x512x170."""
+    return "x".join(number(size, digits) for size in sizes)
+
+
+def span(low: float, high: float) -> str:
+    return f"{number(low, 4)} to {number(high, 4)}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str], most: int = 8) -> str:
+    shown = ", ".join(items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def values(numbers: Iterable[float]) -> str:
+    """Label values in order, a long unbroken run as its two ends."""
+    ordered = sorted(numbers)
+    if len(ordered) > 5 and ordered == list(range(int(ordered[0]), int(ordered[0]) + len(ordered))):
+        return span(ordered[0], ordered[-1])
+    return listed([number(value) for value in ordered], 12)
+
+
+def called(volume: Volume) -> str:
+    """How a message about one volume refers to another of its case."""
+    return f"'{volume.key}'" if volume.key else volume.path.rpartition("/")[2]

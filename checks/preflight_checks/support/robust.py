@@ -1,0 +1,45 @@
+"""Statistics that a few faulty cases cannot move."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Floats = NDArray[np.float64]
+
+T = TypeVar("T", bound=Hashable)
+
+FEWEST_SCANS = 5
+"""With fewer, nothing can be called unusual."""
+TOO_FEW = f"fewer than {FEWEST_SCANS} scans to compare"
+
+MAD_TO_SIGMA = 1.4826
+
+
+def median(numbers: Iterable[float]) -> float:
+    ordered = sorted(numbers)
+    return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+
+
+def centre_and_spread(numbers: Sequence[float]) -> tuple[float, float]:
+    """The median, and the median absolute deviation on the scale of a standard deviation."""
+    centre = median(numbers)
+    return centre, MAD_TO_SIGMA * median(abs(number - centre) for number in numbers)
+
+
+def commonest(items: Iterable[T]) -> tuple[T, int]:
+    return Counter(items).most_common(1)[0]
+
+
+def column_medians(table: "Floats") -> "Floats":
+    """Of what is not NaN; NaN for a column that holds nothing else."""
+    import numpy as np
+
+    ordered = np.sort(table, axis=0)
+    known = (~np.isnan(ordered)).sum(0, keepdims=True)
+    middle = [np.take_along_axis(ordered, index, 0)[0] for index in (np.maximum(known - 1, 0) // 2, known // 2)]
+    medians: Floats = (middle[0] + middle[1]) / 2
+    return medians
