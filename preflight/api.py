@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ import msgspec
 
 from preflight import reports
 from preflight.engine import scanning
+from preflight.engine.config import dataset_settings
 from preflight.engine.environment import ProbeOptions
 from preflight.engine.policy import Choices, open_gate
 from preflight.engine.reading import ReadOptions
@@ -20,6 +21,7 @@ from preflight.model.dataset import Dataset
 from preflight.model.errors import UsageError
 from preflight.model.plugin import Format
 from preflight.model.report import Outcome, ReportedFinding, Verdict
+from preflight.nnunet.paths import resolve_dataset
 
 __all__ = ["ScanFailed", "ScanResult", "run_check", "scan"]
 
@@ -95,7 +97,7 @@ class ScanFailed(Exception):
 
 
 def scan(
-    path: AnyPath,
+    path: AnyPath | int,
     *,
     env: bool = True,
     python: AnyPath | None = None,
@@ -106,22 +108,25 @@ def scan(
     ignore: Sequence[str] = (),
     exclude: Sequence[str] = (),
     baseline: AnyPath | None = None,
+    dataset: Mapping[str, Any] | None = None,
     plugins: Sequence[AnyPath | Part] = (),
     workers: int | None = None,
+    scheduler: str | None = None,
     cache: bool = True,
     progress: bool = True,
     images: bool = True,
 ) -> ScanResult:
     """Check a dataset and, unless `env` is false, this machine, as `preflight scan` does.
 
-    The arguments are that command's flags. `config` is a file, True to look for one, or False for none. `plugins` are
+    `path` may also be the id or name of an nnU-Net dataset. The other arguments are that command's flags. `config` is
+    a file, True to look for one, or False for none. `dataset` holds keys of the config's [dataset] table. `plugins` are
     Python files, or checks and layouts themselves. A wrong call raises UsageError; a fault in the data never raises.
     """
     if workers is not None and workers < 1:
         raise UsageError(f"workers must be at least 1, not {workers}")
     if require_gpu and not env:
         raise UsageError("require_gpu needs the environment checks, which env=False turns off")
-    target = _path(path)
+    target = resolve_dataset(_path(str(path) if isinstance(path, int) else path))
     choices = Choices(
         config=config is not False if isinstance(config, bool | None) else _path(config),
         select=_listed(select),
@@ -135,8 +140,9 @@ def scan(
     if gate.config and progress:
         print(f"preflight: using the config {gate.config}", file=sys.stderr)
     probing = ProbeOptions(python=os.fspath(python or sys.executable), require_gpu=require_gpu) if env else None
-    reading = ReadOptions(workers=workers, cache=cache, progress=progress)
-    return ScanResult(scanning.scan(target, gate, reading, probing, gate.settings.dataset), images=images)
+    reading = ReadOptions(workers=workers, cache=cache, progress=progress, scheduler=scheduler)
+    arrangement = dataset_settings(dataset or {}, gate.settings.dataset)
+    return ScanResult(scanning.scan(target, gate, reading, probing, arrangement), images=images)
 
 
 def _path(path: AnyPath) -> Path:

@@ -8,6 +8,7 @@ from typing import Any
 
 from preflight.engine.options import config_key
 from preflight.model.check import REQUIRED, Check
+from preflight.model.cluster import Cluster
 from preflight.model.dataset import Case, Dataset
 from preflight.model.environment import Environment
 from preflight.model.errors import describe
@@ -51,6 +52,7 @@ class Judge:
     def __init__(self, dataset: Dataset | None, facts: Sequence[object]) -> None:
         self._dataset = dataset
         self._facts = facts
+        self._on_cluster = any(isinstance(subject, Cluster) for subject in facts)
         self.membership = Membership(dataset)
 
     def concerns(self, check: Check) -> bool:
@@ -74,7 +76,7 @@ class Judge:
             except (Exception, SystemExit) as error:
                 if os.environ.get("PREFLIGHT_DEBUG"):
                     raise
-                judgement.crash = judgement.crash or _text(describe(error)) + _naming(subject)
+                judgement.crash = judgement.crash or _reason(error) + _naming(subject)
         return judgement
 
     def stamp(self, finding: Finding, check: Check, subject: object) -> ReportedFinding:
@@ -87,12 +89,13 @@ class Judge:
         severity = Severity(finding.severity or check.severity)
         if severity is Severity.ERROR and self._is_doubtful(check, about):
             severity = Severity.WARNING
+        node = f"on {subject.host}: " if self._on_cluster and isinstance(subject, Environment) else ""
         return ReportedFinding(
             check=check.id,
             severity=severity,
             files=tuple(map(_text, files)),
             case=None if case is None else _text(case.id if isinstance(case, Case) else case),
-            message=_text(finding.message),
+            message=_text(node) + _text(finding.message),
             fix="" if finding.fix is None else _text(finding.fix),
         )
 
@@ -155,6 +158,13 @@ def _flat(about: Iterable[object]) -> Iterator[object]:
             yield from item
         elif item is not None:
             yield item
+
+
+def _reason(error: BaseException) -> str:
+    try:
+        return _text(describe(error))
+    except Exception:  # its own __str__ is broken
+        return type(error).__name__
 
 
 def _naming(subject: object) -> str:

@@ -27,8 +27,10 @@ def init(
     from preflight.engine.config import CONFIG_NAME, config_in, find_config
     from preflight.engine.starter_config import starter_config
     from preflight.model.errors import UsageError
+    from preflight.nnunet.paths import resolve_dataset
     from preflight.reports.delivery import complain, to_stdout
 
+    dataset = resolve_dataset(dataset)
     destination = Path.cwd() / CONFIG_NAME
     if (existing := config_in(destination.parent)) and not force:
         raise UsageError(f"this folder already has a config, {existing.name}; --force writes {CONFIG_NAME} anyway")

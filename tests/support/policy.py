@@ -1,0 +1,73 @@
+"""Small checks and datasets for testing the gate apart from the built-in checks."""
+
+import textwrap
+
+from preflight import Case, DataFile, Dataset, Finding, Severity, Volume, dataset_check
+from preflight.engine import policy_checks
+from preflight.engine.gate import Gate
+from preflight.engine.registry import Registry
+from preflight.model.report import Summary
+from preflight.model.settings import Settings
+
+THICK_SLICES = '''
+from preflight import Finding, Severity, case_check
+
+@case_check("acme-thick-slices", severity=Severity.WARNING)
+def thick_slices(case, *, max_mm: float = 5.0):
+    """Slices are thin enough for the protocol. Thick ones blur small lesions."""
+    for image in case.images:
+        if image.spacing and (mm := max(image.spacing)) > max_mm:
+            yield Finding(f"{mm:g} mm slices; the limit is {max_mm:g}", image, fix="Export the thin series.")
+'''
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text), encoding="utf-8")
+    return path
+
+
+def truncate(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+def paired(*ids):
+    """A dataset with images/ID.nii and labels/ID.nii for each case."""
+    cases, files = [], {}
+    for id in ids:
+        image, label = (Volume(path=f"{kind}/{id}.nii", shape=(4, 4), dtype="uint8") for kind in ("images", "labels"))
+        cases.append(Case(id=id, images=(image,), labels=(label,), files=(image.path, label.path)))
+        files |= {v.path: DataFile(path=v.path, format="nifti", volumes=(v,)) for v in (image, label)}
+    return Dataset(
+        root="/data", name="data", layout="test", title="test", cases=tuple(cases), files=files, documents=("d.json",)
+    )
+
+
+def fault(*files, message="wrong", **fields):
+    return Finding(message, *files, fix="Mend it.", **fields)
+
+
+def saying(id, *findings, severity=Severity.ERROR):
+    """A check that yields these findings."""
+    return dataset_check(id, severity=severity)(lambda dataset: findings)
+
+
+def gate_of(*checks, record_to=None, **settings):
+    registry = Registry()
+    registry.load(policy_checks.__name__)
+    for check in checks:
+        registry.add(check, "tests")
+    return Gate(registry, Settings(**settings), record_to=record_to)
+
+
+def report_of(*checks, dataset=None, **settings):
+    dataset = dataset or paired("a", "b", "c", "d")
+    return gate_of(*checks, **settings).report("scan", Summary(name="data"), dataset=dataset)
+
+
+def statuses(report):
+    return {result.id: result.status for result in report.checks}
+
+
+def said(report, check):
+    return [finding for finding in report.findings if finding.check == check]
