@@ -1,0 +1,68 @@
+"""A header of one of ITK's own formats as a Volume, with what SimpleITK makes of it."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from preflight.formats.itk import itk_reading
+from preflight.formats.limits import check_decoded_size
+from preflight.model.geometry import Geometry
+from preflight.model.volume import Volume
+
+_RANKS = range(2, 6)
+
+
+def itk_volume(sizes: tuple[int, ...], dtype: "np.dtype[Any]", components: Sequence[int] = ()) -> Volume:
+    """`components` are the axes that the header calls no axes of space; without any, all after the third are."""
+    check_decoded_size(sizes, dtype.itemsize)
+    channels = components or range(3, len(sizes))
+    axis = channels[0] if channels else None
+    if axis is not None:
+        end = next(end for end in range(axis, len(sizes) + 1) if end not in channels)
+        sizes = (*sizes[:axis], math.prod(sizes[axis:end]), *sizes[end:])
+    return Volume(
+        shape=sizes, dtype=dtype.name, first_axis_fastest=True, big_endian=dtype.str[0] == ">", channel_axis=axis
+    )
+
+
+def located(volume: Volume, path: Path, image_io: str, rank: int, late_refusal: str | None = None) -> Volume:
+    """The volume with SimpleITK's geometry, and its refusal if there is one.
+
+    SimpleITK accepts some headers and then fails on the voxels. Reading those would cost their whole size in memory,
+    so the causes are known here instead: `late_refusal` is one that lies in the format.
+    """
+    reading = itk_reading(path)
+    geometry, refusal = reading.geometry, reading.refusal
+    if refusal and "ImageIO reader" in refusal and not path.suffix.islower():
+        refusal = f"it knows the ending {path.suffix.lower()} only in lower case"
+        geometry = itk_reading(path, image_io).geometry
+    if geometry and not refusal:
+        refusal = late_refusal or _impossible_image(geometry, rank)
+    if geometry:
+        geometry = _with_positive_spacing(geometry)
+    readings = (replace(reading, geometry=None, refusal=refusal),) if refusal else ()
+    return replace(volume, geometry=geometry, readings=readings)
+
+
+def _impossible_image(geometry: Geometry, rank: int) -> str | None:
+    if rank not in _RANKS:
+        return f"it reads images of {_RANKS[0]} to {_RANKS[-1]} dimensions, not of {rank}"
+    if 0 in geometry.spacing:
+        return "a spacing of 0 is not supported"
+    with np.errstate(all="ignore"):
+        if rank <= 3 and np.linalg.det(np.array(geometry.axes)) == 0:
+            return "the determinant of the direction matrix is 0"
+    return None
+
+
+def _with_positive_spacing(geometry: Geometry) -> Geometry:
+    """As it reads the voxels, ITK turns an axis of negative spacing round."""
+    i, j, k = (
+        (-x, -y, -z) if size < 0 else (x, y, z) for size, (x, y, z) in zip(geometry.spacing, geometry.axes, strict=True)
+    )
+    di, dj, dk = map(abs, geometry.spacing)
+    return Geometry((di, dj, dk), geometry.origin, (i, j, k))
