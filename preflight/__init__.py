@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from preflight.api import *  # noqa: F403
     from preflight.model.check import *  # noqa: F403
+    from preflight.model.cluster import *  # noqa: F403
     from preflight.model.dataset import *  # noqa: F403
     from preflight.model.environment import *  # noqa: F403
     from preflight.model.errors import *  # noqa: F403
@@ -23,7 +24,9 @@ if TYPE_CHECKING:
     from preflight.model.stats import *  # noqa: F403
     from preflight.model.volume import *  # noqa: F403
 else:
-    _MODELS = "check finding errors volume stats geometry file dataset manifest plugin environment loader log nnunet"
+    _MODELS = (
+        "check finding errors cluster volume stats geometry file dataset manifest plugin environment loader log nnunet"
+    )
 
     def __getattr__(name: str) -> object:
         for home in (*(f"preflight.model.{model}" for model in _MODELS.split()), "preflight.api"):

@@ -4,7 +4,9 @@ import os
 import posixpath
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import msgspec
 from msgspec.structs import replace
 
 from preflight.engine.gate import Gate
@@ -18,6 +20,9 @@ from preflight.model.errors import UsageError, describe, did_you_mean
 from preflight.model.file import DataFile
 from preflight.model.finding import Finding
 from preflight.model.plugin import Folder, Layout
+
+if TYPE_CHECKING:
+    from preflight.engine.cluster import DaskPool
 
 _STANDS_FOR_ITS_FOLDER = ("dataset.json", "dataset.yaml")
 
@@ -38,15 +43,15 @@ class Survey:
         self._layouts = self._candidates()
         self._voxel_checks = [check for check in gate.selected() if check.voxels]
         self._stack = ExitStack()
+        self.cluster: DaskPool | None = None
 
     def __enter__(self) -> "Survey":
         with ExitStack() as stack:
-            self.pool = self._open_pool(stack)
-            self._open_reader(stack)
             if self._target is None or self._target in _STANDS_FOR_ITS_FOLDER:
                 self._listing = list_files(self.root, self._gate.excludes)
             else:
                 self._listing = Listing([self._target])
+            self._open_reader(stack, self._open_pool(stack))
             self._stack = stack.pop_all()
         return self
 
@@ -92,9 +97,14 @@ class Survey:
         return list(judgements.values())
 
     def _open_pool(self, stack: ExitStack) -> Pool:
-        return stack.enter_context(self._options.local_workers())
+        if self._options.scheduler is None:
+            return stack.enter_context(self._options.local_workers())
+        from preflight.engine.cluster import DaskPool
 
-    def _open_reader(self, stack: ExitStack) -> None:
+        self.cluster = stack.enter_context(DaskPool(self._options, self.root, self._listing.names))
+        return self.cluster
+
+    def _open_reader(self, stack: ExitStack, pool: Pool) -> None:
         registry, settings = self._gate.registry, self._gate.settings
         sources = tuple(registry.worker_sources)
         voxel_options = {check.id: settings.options.get(check.id, {}) for check in self._voxel_checks}
@@ -107,9 +117,9 @@ class Survey:
         self._reader = FileReader(
             self.root,
             registry.formats.values(),
-            self.pool,
+            pool,
             cache=self._cache,
-            plugins=Plugins(sources, voxel_options) if sources else None,
+            plugins=Plugins(sources, msgspec.to_builtins(voxel_options, enc_hook=str)) if sources else None,
             progress=self._options.progress,
         )
 

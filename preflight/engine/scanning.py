@@ -4,7 +4,7 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,9 +30,8 @@ def scan(
     command: str = "scan",
 ) -> Outcome:
     """Without `probing` the machine is not checked. `facts` adds subjects for environment checks."""
-    with ExitStack() as stack:
-        survey = stack.enter_context(Survey(target, gate, reading, settings))
-        probed = stack.enter_context(_probing(probing, survey)) if probing else dict
+    wanted = any(check.scope == "environment" and check.subject is None for check in gate.selected())
+    with Survey(target, gate, reading, settings) as survey, _probing(probing if wanted else None, survey) as probed:
         dataset = survey.dataset()
         subjects = {**probed(), **(facts(dataset) if facts else {})}
     report = gate.report(
@@ -73,14 +72,22 @@ def _extension(name: str) -> str:
 
 
 @contextmanager
-def _probing(options: "ProbeOptions", survey: Survey) -> Iterator[Callable[[], Mapping[str, object]]]:
+def _probing(options: "ProbeOptions | None", survey: Survey) -> Iterator[Callable[[], Mapping[str, object]]]:
     """Start the probes beside the scan, and give a function that waits for their facts."""
-    from preflight.engine.environment import probe_environment
-    from preflight.engine.supervisor import Supervisor
+    hdf5_files = survey.paths_in_format("hdf5") if options else []
+    if cluster := survey.cluster:
+        probes = cluster.start_probes(options, hdf5_files) if options else {}
+        yield lambda: cluster.facts(probes)
+    elif options:
+        from preflight.engine.environment import probe_environment
+        from preflight.engine.supervisor import Supervisor
 
-    with Supervisor() as supervisor:
-        hdf5_files = survey.paths_in_format("hdf5")
-        yield in_background(lambda: {"environment": probe_environment(supervisor, options, survey.root, hdf5_files)})
+        with Supervisor() as supervisor:
+            yield in_background(
+                lambda: {"environment": probe_environment(supervisor, options, survey.root, hdf5_files)}
+            )
+    else:
+        yield dict
 
 
 def in_background(work: Callable[[], Mapping[str, object]]) -> Callable[[], Mapping[str, object]]:

@@ -37,9 +37,11 @@ def visit(payload: Any) -> Visit:
     formats = registry.formats if registry else _FORMATS
     examination = Examination(Path(os.fsdecode(request.path)), formats[request.format], on_progress, on_companion)
     if registry and request.plugins and request.plugins.voxel_checks:
+        from preflight.engine.options import options_by_id
         from preflight.engine.voxel_checks import measure_and_judge
 
-        checks = [(registry.checks[id], options) for id, options in request.plugins.voxel_checks.items()]
+        chosen = options_by_id(request.plugins.voxel_checks, registry)
+        checks = [(registry.checks[id], options) for id, options in chosen.items()]
         examination.measure = functools.partial(measure_and_judge, request.name, checks, voxel_results)
     return Visit(examination.run(), tuple(companions.items()), tuple(voxel_results))
 

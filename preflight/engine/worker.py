@@ -4,6 +4,7 @@ import os
 import pkgutil
 import struct
 import sys
+import threading
 import time
 from typing import Any, BinaryIO
 
@@ -52,6 +53,7 @@ def serve() -> None:
     nowhere = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1, 2):
         os.dup2(nowhere, descriptor)
+    threading.Thread(target=_follow_parent, args=(os.getppid(),), daemon=True).start()
     _channel.write(_READY)
     _channel.flush()
     while True:
@@ -72,6 +74,13 @@ def attempt(task: str, payload: Any) -> tuple[int, bytes]:
         if os.environ.get("PREFLIGHT_DEBUG") and _channel is None:
             raise
         return ERROR, describe(error).encode(errors="replace")
+
+
+def _follow_parent(parent: int) -> None:
+    """A scan that was killed outright cannot end a worker that is stuck in a read."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(0)
 
 
 def _answer(kind: int, body: bytes = b"") -> None:

@@ -47,7 +47,8 @@ def scan_data(path, **settings):
     from preflight.model.settings import Settings
 
     outcome = scanning.scan(Path(path), Gate(_registry(), Settings(**settings)), ReadOptions(workers=0, cache=False))
-    assert [check for check in outcome.report.checks if check.status == "crashed"] == []
+    crashed = [check for check in outcome.report.checks if check.status == "crashed"]
+    assert not crashed, crashed
     return outcome
 
 

@@ -16,7 +16,14 @@ def register(app: typer.Typer) -> None:
 
 
 def scan(
-    dataset: Annotated[Path, typer.Argument(metavar="DATASET", help="A folder, a file or a manifest.", readable=False)],
+    dataset: Annotated[
+        Path,
+        typer.Argument(
+            metavar="DATASET",
+            help="A folder, a file, a manifest, or the id or name of an nnU-Net dataset.",
+            readable=False,
+        ),
+    ],
     *,
     no_env: Annotated[bool, typer.Option("--no-env", help="Check the data alone.")] = False,
     probing: ProbeFlags,
@@ -27,7 +34,12 @@ def scan(
 ) -> None:
     """Check a dataset, and the machine that will train on it."""
     from preflight.engine import scanning
+    from preflight.model.errors import UsageError
+    from preflight.nnunet.paths import resolve_dataset
 
+    if no_env and probing.require_gpu:
+        raise UsageError("--require-gpu needs the environment checks, which --no-env turns off")
+    dataset = resolve_dataset(dataset)
     gate = policy.gate(dataset)
     outcome = scanning.scan(
         dataset, gate, reading.options(), None if no_env else probing.options(), arranging.over(gate.settings.dataset)

@@ -1,0 +1,101 @@
+import os
+import shutil
+import subprocess
+
+import h5py
+import numpy as np
+import pytest
+
+from tests.support.phantoms import hdf5_dataset
+from tests.support.running import json_report
+from tests.support.survival import MOODY, errors, moody_folder, report_of, started, visits
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("PREFLIGHT_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def opened(tmp_path, cache):
+    """Scan, and give the names of the files that had to be read."""
+
+    def scan(root, *flags, plugin=MOODY):
+        log = tmp_path / "visits"
+        log.unlink(missing_ok=True)
+        json_report("scan", root, "--no-env", "--plugin", plugin, *flags, env={"MOODY_LOG": str(log)})
+        return sorted(name[0] for name, _ in visits(log))
+
+    return scan
+
+
+def without_time(report):
+    return {**report, "seconds": 0}
+
+
+def test_only_what_changed_or_failed_is_read_again(tmp_path, opened):
+    root = moody_folder(tmp_path, a="fine", b="fine", c="killed", d="eio")
+    assert opened(root) == ["a", "b", "c", "d"]
+    assert opened(root) == ["c", "d"]
+    before = (root / "b.moody").stat()
+    (root / "b.moody").write_text("good")
+    os.utime(root / "b.moody", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert opened(root) == ["b", "c", "d"]
+    assert opened(root, "--no-cache") == ["a", "b", "c", "d"]
+
+
+def test_a_changed_reader_outdates_the_cache(tmp_path, opened):
+    root, plugin = moody_folder(tmp_path, a="fine"), tmp_path / "plugin.py"
+    for text in ("", "# edited"):
+        plugin.write_text(MOODY.read_text() + text)
+        assert opened(root, plugin=plugin) == ["a"]
+
+
+def test_a_change_to_a_file_that_another_needs(tmp_path, cache):
+    root = tmp_path / "data"
+    root.mkdir()
+    with h5py.File(tmp_path / "outside.h5", "w") as outside, h5py.File(root / "a.h5", "w") as inside:
+        outside["raw"] = np.arange(64.0).reshape(8, 8)
+        inside["image"] = h5py.ExternalLink("../outside.h5", "/raw")
+    assert errors(json_report("scan", root, "--no-env")) == []
+    (tmp_path / "outside.h5").unlink()
+    assert errors(json_report("scan", root, "--no-env")) == [("file-missing-data", "a.h5")]
+
+
+def test_a_damaged_or_unwritable_cache_costs_only_time(tmp_path, cache):
+    root = hdf5_dataset(tmp_path)
+    (root / "case_002.h5").write_bytes(b"")
+    expected = without_time(json_report("scan", root, "--no-env"))
+    assert without_time(json_report("scan", root, "--no-env")) == expected
+    (segment,) = cache.rglob("*.facts")
+    segment.write_bytes(segment.read_bytes().replace(b"empty", b"EMPTY"))
+    assert without_time(json_report("scan", root, "--no-env")) == expected
+    shutil.rmtree(cache)
+    cache.write_text("a file where the folder should be")
+    assert without_time(json_report("scan", root, "--no-env")) == expected
+
+
+def test_a_full_disk(tmp_path, cache):
+    cache.mkdir()
+    mounted = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=4k tmpfs "$0" && exec "$@"', cache]
+    if not shutil.which("unshare") or subprocess.run([*mounted, "true"], capture_output=True).returncode:
+        pytest.skip("mounting a small file system needs unshare and its privileges")
+    scan = [*mounted, "preflight", "scan", hdf5_dataset(tmp_path), "--no-env"]
+    assert subprocess.run(scan, capture_output=True).returncode == 0
+    run = subprocess.run([*scan, "-o", cache / "report.json"], capture_output=True, text=True)
+    assert (run.returncode, len(run.stderr.splitlines()), "No space left" in run.stderr) == (3, 1, True)
+
+
+def test_two_scans_at_once(tmp_path, opened):
+    root = moody_folder(tmp_path, **{f"f{n}": "fine" for n in range(30)})
+    arguments = ("scan", root, "--no-env", "--plugin", MOODY, "--format", "json")
+    with started(*arguments) as one, started(*arguments) as other:
+        assert without_time(report_of(one)) == without_time(report_of(other))
+    assert opened(root) == []
+
+
+def test_outdated_entries_do_not_pile_up(tmp_path, cache, opened):
+    for round in range(5):
+        opened(moody_folder(tmp_path, a=f"fine {round}"))
+    assert len(list(cache.rglob("*.facts"))) <= 3

@@ -1,0 +1,66 @@
+import threading
+import time
+
+import pytest
+
+from preflight.engine.limits import allotted_cpus
+from preflight.engine.listing import list_files, overlapped
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+
+
+def test_hidden_folders_environments_and_exclusions_are_left_out(tmp_path):
+    touch(tmp_path, "b.nii", "a/.hidden", ".git/x.nii", "env/pyvenv.cfg", "env/lib/x.nii", "old/x.nii", "a/skip.nii")
+    (tmp_path / "linked").symlink_to("a")
+    listing = list_files(tmp_path, lambda name: name == "old" or name.endswith("skip.nii"))
+    assert (listing.names, listing.obstacles) == (["a/.hidden", "b.nii", "linked/.hidden"], {})
+
+
+def test_links_to_links_do_not_multiply(tmp_path):
+    for level in range(30):
+        touch(tmp_path, f"d{level}/x.nii")
+        for name in "ab" if level else "":
+            (tmp_path / f"d{level - 1}" / name).symlink_to(f"../d{level}")
+    listing = list_files(tmp_path, lambda name: False)
+    assert len(listing.names) <= 30 * 8
+    assert {problem.kind for problem in listing.obstacles.values()} == {"link-loop"}
+
+
+def test_deep_folders_are_refused(tmp_path):
+    touch(tmp_path, "d/" * 70 + "x.nii")
+    assert [problem.kind for problem in list_files(tmp_path, lambda name: False).obstacles.values()] == ["too-large"]
+
+
+def test_slow_calls_go_to_threads_and_keep_their_order():
+    def slow(item):
+        time.sleep(0.02)
+        return item, threading.get_ident()
+
+    items, threads = zip(*overlapped(slow, range(40)), strict=True)
+    assert items == tuple(range(40))
+    assert len(set(threads)) > 2
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/job/step", {"job/cpu.max": "250000 100000", "job/step/cpu.max": "max 100000"}, 3),
+        ("0::/elsewhere", {"cpu.max": "50000 100000"}, 1),
+        (
+            "4:cpu,cpuacct:/j",
+            {"cpu,cpuacct/j/cpu.cfs_quota_us": "400000", "cpu,cpuacct/j/cpu.cfs_period_us": "100000"},
+            4,
+        ),
+        ("4:cpu:/j", {"cpu/j/cpu.cfs_quota_us": "-1", "cpu/j/cpu.cfs_period_us": "100000"}, 6),
+    ],
+)
+def test_cpus_follow_affinity_and_quota(tmp_path, monkeypatch, membership, files, expected):
+    monkeypatch.setattr("os.sched_getaffinity", lambda pid: set(range(6)), raising=False)
+    for name, text in {**files, "membership": membership}.items():
+        touch(tmp_path, name)
+        (tmp_path / name).write_text(text + "\n")
+    assert allotted_cpus(tmp_path, tmp_path / "membership") == expected
