@@ -13,7 +13,7 @@ _MOST_VALUES_SHOWN = 20
 
 @layout("file", priority=5)
 def single_file(folder: Folder) -> Dataset | None:
-    if folder.target is None:
+    if folder.names != (folder.target,):
         return None
     draft = Draft(folder)
     certain = _add_arrays(draft, [path for path in folder.names if path in folder.files])

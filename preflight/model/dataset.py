@@ -34,6 +34,10 @@ class Case(Fact, kw_only=True):
     """The training target: one label map, or one named mask for each structure."""
     helpers: tuple[Volume, ...] = ()
     """Masks that are not the training target. Findings about them alone are warnings at most."""
+    helper_files: tuple[str, ...] = ()
+    """The files that hold only such masks, readable or not."""
+    helper_files: tuple[str, ...] = ()
+    """Those among them that hold only a helper mask."""
     files: tuple[str, ...] = ()
     """Every file of the case that exists, readable or not."""
     complete: bool = True

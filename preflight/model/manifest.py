@@ -41,8 +41,8 @@ class Flaw(Fact, kw_only=True):
 class Gap(Fact, kw_only=True):
     """Something that should exist and does not. A file that exists but cannot be read is no gap."""
 
-    kind: Literal["image", "label", "channel", "key", "entry"]
-    """A "key" is an array in a container; an "entry" is a line of a split that names no case."""
+    kind: Literal["image", "label", "channel", "image-key", "label-key", "entry"]
+    """A key is an array in a container; an "entry" is a line of a split that names no case."""
     case: str
     expected: str
     """The path, key or entry that was looked for."""
@@ -56,6 +56,10 @@ class Gap(Fact, kw_only=True):
     """A document names it, so no naming rule is involved."""
     certain: bool = True
     """False where it may be absent on purpose, or where the expectation is a guess."""
+
+    @property
+    def is_label(self) -> bool:
+        return self.kind in ("label", "label-key")
 
 
 class Stray(Fact, kw_only=True):

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +10,9 @@ from msgspec.structs import replace
 
 from preflight.layouts.common import names
 from preflight.layouts.common.documents import Document
+from preflight.layouts.common.foreign import foreign_files
 from preflight.layouts.common.patients import with_patients
+from preflight.layouts.common.splits import find_splits
 from preflight.model.dataset import Case, Dataset, Reader, Split
 from preflight.model.manifest import Flaw, Gap, Stray
 from preflight.model.plugin import Folder
@@ -60,7 +63,7 @@ class Draft:
 
     def lack(self, gap: Gap) -> None:
         """Record a gap, unless the user excluded the file."""
-        if gap.kind in ("key", "entry") or not self.folder.excluded(gap.expected):
+        if gap.kind not in ("image", "label", "channel") or not self.folder.excluded(gap.expected):
             self.gaps.append(gap)
 
     def volume(self, part: Part) -> Volume | None:
@@ -83,13 +86,15 @@ class Draft:
     ) -> None:
         """Add a case. `complete` is False where the layout knows that a part is missing."""
         read_images, read_labels = self._volumes(images), self._volumes(labels)
-        paths = dict.fromkeys(part.path for part in (*images, *labels, *helpers))
+        main = dict.fromkeys(part.path for part in (*images, *labels))
+        paths = main | dict.fromkeys(part.path for part in helpers)
         case = Case(
             id=id,
             images=read_images,
             labels=read_labels,
             helpers=self._volumes(helpers),
             files=tuple(path for path in paths if path in self.folder.files),
+            helper_files=tuple(part.path for part in helpers if part.path not in main),
             complete=complete and len(read_images) == len(images) and len(read_labels) == len(labels),
             **fields,
         )
@@ -98,6 +103,9 @@ class Draft:
     def finish(self, layout: str, title: str, **fields: Any) -> Dataset:
         """The Dataset, with the user's settings laid over what the layout made out."""
         settings = self.folder.settings
+        self.cases = with_patients(self.cases, settings.patient)
+        if settings.splits or not (self.splits or fields.get("trainer")):
+            self._take_splits()
         if settings.class_names:
             fields.update(classes=settings.class_names, classes_source="the classes setting")
         if settings.label_kind not in (None, "none"):
@@ -112,10 +120,11 @@ class Draft:
             layout=layout,
             title=title,
             reader=self.reader,
-            cases=tuple(with_patients(self.cases, settings.patient)),
+            cases=tuple(self.cases),
             splits=tuple(self.splits),
             gaps=tuple(self.gaps),
             strays=(*self.strays, *self._hidden()),
+            foreign=foreign_files(self.folder),
             flaws=tuple(self.flaws),
             documents=tuple(dict.fromkeys(self.documents)),
             inferred=tuple(self.inferred),
@@ -125,6 +134,25 @@ class Draft:
             patch_size=settings.patch_size,
             **fields,
         )
+
+    def leave_out(self, paths: Iterable[str]) -> None:
+        """Record the files among these that no case holds and that are not yet accounted for."""
+        taken = {path for case in self.cases for path in case.files} | {stray.path for stray in self.strays}
+        self.strays += [Stray(path=path, kind="unplaced", matters=False) for path in paths if path not in taken]
+
+    def _take_splits(self) -> None:
+        found = find_splits(self.folder, self.cases)
+        self.splits = found.splits
+        for document in found.documents:
+            self.keep(document)
+        lacking = {gap.case for gap in self.gaps if gap.is_label and not gap.nearest}
+        tests = (split.cases for split in self.splits if split.role == "test")
+        # A test set may have no labels, but one that has some is meant to have all.
+        excused = {id for ids in tests if lacking.issuperset(ids) for id in ids} | found.unlabelled
+        self.gaps = [gap for gap in self.gaps if not (gap.is_label and gap.case in excused)] + found.gaps
+        sources = ", ".join(dict.fromkeys(split.source for split in self.splits))
+        if sources:
+            self.inferred.append(f"splits: {textwrap.shorten(sources, 200, placeholder=' ...')}")
 
     def _volumes(self, parts: Iterable[Part]) -> tuple[Volume, ...]:
         return tuple(volume for volume in map(self.volume, parts) if volume is not None)

@@ -28,6 +28,7 @@ SPLIT_WORDS: dict[str, SplitRole] = {
 _WORD = re.compile(r"[0-9]+|[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|[^\W_0-9A-Za-z]+")
 _ENDING = re.compile(r"(\.npy(?=\.h5$)|\.seg(?=\.nrrd$))?\.[a-z][a-z0-9]{0,7}(\.gz)?$", re.IGNORECASE)
 _DIGITS = re.compile(r"[0-9]+")
+_PIECE = re.compile(r"[0-9]+|[^\W_0-9]+|.")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -117,3 +118,18 @@ def unique_ids(paths: Iterable[str]) -> dict[str, str]:
         if len(set(ids.values()) - {""}) == len(ids):
             return ids
     return {path: path for path in paths}
+
+
+def analogous(example: str, partner: str, path: str) -> str:
+    """The path that is to `path` what `partner` is to `example`."""
+    name = _transferred(stem(example), stem(partner), stem(path)) + ending(partner)
+    return join(_transferred(parent(example), parent(partner), parent(path)), name)
+
+
+def _transferred(example: str, partner: str, text: str) -> str:
+    old, new = _PIECE.findall(example), _PIECE.findall(text)
+    for end in (0, -1):
+        while len(old) > 1 and len(new) > 1 and old[end] == new[end]:
+            del old[end], new[end]
+    before, found, after = partner.rpartition("".join(old)) if old else ("", "", "")
+    return before + "".join(new) + after if found else partner

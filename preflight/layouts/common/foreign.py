@@ -1,0 +1,53 @@
+"""Name the files that hold data in a format that preflight does not read."""
+
+import posixpath
+import re
+from collections import defaultdict
+from contextlib import suppress
+
+from preflight.layouts.common import names
+from preflight.layouts.common.documents import first_bytes
+from preflight.model.plugin import Folder
+
+_ENDINGS = {
+    "DICOM": ".dcm .dicom .ima .dic .dcm.gz",
+    "MINC": ".mnc .mnc.gz",
+    "MGH": ".mgh .mgz",
+    "PAR/REC": ".par .rec",
+    "AFNI": ".brik .brik.gz",
+    "MRC": ".mrc",
+    "VTK": ".vtk .vti",
+    "MATLAB": ".mat",
+    "GIF": ".gif",
+    "WebP": ".webp",
+    "Netpbm": ".pgm .ppm .pbm .ppm.gz",
+    "JPEG 2000": ".jp2",
+    "whole-slide": ".svs .ndpi .mrxs .scn",
+    "microscope vendor": ".czi .nd2 .lif .lsm",
+    "PyTorch": ".pt .pth .safetensors",
+    "TFRecord": ".tfrecord .tfrecords",
+    "Parquet": ".parquet .arrow",
+    "LMDB": ".mdb",
+    "archive": ".zip .tar .tar.gz .tgz .7z .rar .bz2 .xz .zst",
+}
+_FORMAT_OF = {ending: name for name, endings in _ENDINGS.items() for ending in endings.split()}
+_MOST_FOLDERS_SNIFFED = 200
+
+
+def foreign_files(folder: Folder) -> dict[str, tuple[str, ...]]:
+    found: dict[str, list[str]] = defaultdict(list)
+    nameless: dict[str, list[str]] = defaultdict(list)
+    for path in folder.names:
+        if path in folder.files or names.is_hidden(path):
+            continue
+        ending = names.ending(path).lower()
+        if name := _FORMAT_OF.get(ending) or ("Zarr" if re.search(r"\.(zarr|n5)/", path) else None):
+            found[name].append(path)
+        elif not ending:
+            nameless[posixpath.dirname(path)].append(path)
+    # Scanners export DICOM without an extension. One file speaks for its folder.
+    for paths in list(nameless.values())[:_MOST_FOLDERS_SNIFFED]:
+        with suppress(OSError):
+            if first_bytes(folder.root / paths[len(paths) // 2], 132)[128:] == b"DICM":
+                found["DICOM"] += paths
+    return {name: tuple(paths) for name, paths in found.items()}

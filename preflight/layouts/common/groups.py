@@ -1,0 +1,112 @@
+"""Turn files that are grouped by case into cases and gaps, by holding each case against the others."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from preflight.layouts.common import looks, names
+from preflight.layouts.common.draft import Draft, Part
+from preflight.model.manifest import Gap
+from preflight.model.volume import Volume
+
+_SAMPLE = 32
+
+
+@dataclass
+class Group:
+    """The files of one case, each under its slot: the channel or structure that it stands for."""
+
+    id: str
+    images: dict[str, str] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
+    helpers: dict[str, str] = field(default_factory=dict)
+    test: bool = False
+    complete: bool = True
+    patient: str | None = None
+
+    @property
+    def first(self) -> str:
+        return next(iter((*self.images.values(), *self.labels.values(), *self.helpers.values())))
+
+
+def usual_slots(slotted: Sequence[dict[str, str]]) -> list[str]:
+    """The slots that at least half of the cases fill, among those that fill any."""
+    counts = Counter(slot for slots in slotted for slot in slots)
+    filled = sum(map(bool, slotted))
+    return sorted(slot for slot, count in counts.items() if 2 * count >= filled)
+
+
+def drop_other_grids(draft: Draft, groups: Sequence[Group]) -> None:
+    """Take out the images that lie on another grid than the label in most cases: they are no channels."""
+    votes: dict[str, list[bool]] = defaultdict(list)
+    for group in [group for group in groups if group.labels][:_SAMPLE]:
+        label = _volume(draft, next(iter(group.labels.values())))
+        for slot, path in group.images.items():
+            if label and (image := _volume(draft, path)):
+                votes[slot].append(image.spatial_shape == label.spatial_shape)
+    off = {slot for slot, fits in votes.items() if 2 * sum(fits) < len(fits)}
+    if off and len(off) < len(votes):
+        draft.inferred.append(f"not on the label's grid, so taken for no channel: {', '.join(sorted(off))}")
+        for group in groups:
+            group.images = {slot: path for slot, path in group.images.items() if slot not in off} or group.images
+
+
+def lack_slots(
+    draft: Draft, groups: Sequence[Group], role: Literal["image", "label"], slots: Sequence[str], *, certain: bool
+) -> None:
+    """Record a gap for each of the slots that a group does not fill, with the name that the file would have."""
+    for slot in slots:
+        example = next((group for group in groups if slot in _of(group, role)), None)
+        for group in groups if example else ():
+            held = _of(group, role)
+            if example is None or slot in held:
+                continue
+            expected = _expected(example, _of(example, role)[slot], group)
+            found = tuple(group.images) if role == "image" else ()
+            kind: Literal["image", "label", "channel"] = "channel" if found else role
+            draft.lack(
+                Gap(kind=kind, case=group.id, expected=expected, beside=group.first, found=found, certain=certain)
+            )
+            group.complete = False
+            if kind == "image":  # one finding says that the case has no image at all
+                group.images = dict.fromkeys(slots, expected)
+
+
+def add_groups(draft: Draft, groups: Sequence[Group]) -> None:
+    named_images = any(len(group.images) > 1 for group in groups)
+    named_labels = any(len(group.labels) > 1 for group in groups)
+    for group in groups:
+        draft.add(
+            group.id,
+            _parts(draft, group.images, named_images),
+            _parts(draft, group.labels, named_labels),
+            _parts(draft, group.helpers, True),
+            complete=group.complete,
+            test=group.test,
+            patient=group.patient,
+        )
+
+
+def _of(group: Group, role: str) -> dict[str, str]:
+    return group.images if role == "image" else group.labels
+
+
+def _expected(example: Group, partner: str, group: Group) -> str:
+    for theirs, ours in ((example.images, group.images), (example.labels, group.labels)):
+        for slot in (slot for slot in ours if slot in theirs):
+            return names.analogous(theirs[slot], partner, ours[slot])
+    return names.analogous(example.first, partner, group.first)
+
+
+def _volume(draft: Draft, path: str) -> Volume | None:
+    file = draft.folder.files.get(path)
+    return looks.only_volume(file) if file else None
+
+
+def _parts(draft: Draft, paths: dict[str, str], named: bool) -> list[Part]:
+    volumes = {slot: _volume(draft, path) for slot, path in paths.items()}
+    return [
+        Part(paths[slot], slot if named and slot else None, volume.key if volume else None)
+        for slot, volume in sorted(volumes.items())
+    ]

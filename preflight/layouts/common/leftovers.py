@@ -1,0 +1,150 @@
+"""Decide what it means that an image or a label found no partner, from how its neighbours fared."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from preflight.layouts.common import names
+from preflight.layouts.common.draft import Draft
+from preflight.layouts.common.groups import Group
+from preflight.layouts.common.matching import cut_suffix, role_folder
+from preflight.model.manifest import Gap
+
+_FEWEST_FOR_A_RULE = 4
+
+
+class Leftovers:
+    """`groups` are the cases that these files make. Their gaps are recorded later, once every case has its id."""
+
+    def __init__(
+        self,
+        draft: Draft,
+        paired: Sequence[Group],
+        images: Sequence[str],
+        labels: Sequence[str],
+        *,
+        certain: bool,
+        by_suffix: bool,
+    ) -> None:
+        self._draft = draft
+        self._certain = certain
+        self._by_suffix = by_suffix
+        self._paired = [group for group in paired if group.labels]
+        self._neighbours: dict[str, list[Group]] = defaultdict(list)
+        for group in self._paired:
+            for place in {self.place_of(path) for path in (*group.images.values(), *group.labels.values())}:
+                self._neighbours[place].append(group)
+        taken = {path for group in paired for path in (*group.images.values(), *group.labels.values())}
+        taken.update(stray.path for stray in draft.strays)
+        self._outlines = {names.outline(names.stem(path)) for path in taken}
+        self._orphans = [Group("", labels={"": path}, complete=False) for path in labels if path not in taken]
+        self._unlabelled = self._group_images([path for path in images if path not in taken])
+        self._adopt_misnamed_labels()
+        self.groups = [*self._unlabelled, *self._orphans]
+        self._unlabelled += [group for group in paired if not group.labels]
+
+    @staticmethod
+    def place_of(path: str) -> str:
+        """The folder whose files are expected to fare alike."""
+        home, role = role_folder(names.parent(path))
+        return names.outline(home if role else names.parent(path))
+
+    def record_gaps(self) -> None:
+        lacking = Counter(self.place_of(group.first) for group in self._unlabelled)
+        for group in self._unlabelled:
+            place = self.place_of(group.first)
+            if not group.test:
+                usual = len(self._neighbours.get(place, ())) >= lacking[place]
+                self._lack(group, certain=usual and self._is_like_the_others(group.first))
+        # Many orphans beside many unlabelled images are likelier a naming rule that was not understood.
+        understood = len(self._paired) >= len(self._orphans) or not lacking
+        for group in self._orphans:
+            self._lack(group, certain=understood)
+        self._note_odd_names()
+
+    def _group_images(self, images: Sequence[str]) -> list[Group]:
+        """The cases among unpaired images. A series of which none has a label, such as *_4d, is no case."""
+        series = Counter(names.outline(names.stem(path)) for path in images)
+        slots = {slot for group in self._paired for slot in group.images}
+        groups: dict[tuple[str, str], Group] = {}
+        for path in images:
+            folder, (stem, slot) = names.parent(path), cut_suffix(names.stem(path))
+            among_pairs = self.place_of(path) in self._neighbours
+            outline = names.outline(names.stem(path))
+            if among_pairs and role_folder(folder)[1] != "image" and outline not in self._outlines:
+                if series[outline] > 1:
+                    continue
+            elif not among_pairs and not _is_part_of_the_set(folder):
+                continue
+            if self._by_suffix and slot.lower() in slots:
+                key, slot = (folder, stem), slot.lower()
+            elif names.base(folder) in slots:
+                key, slot = (names.parent(folder), names.stem(path)), names.base(folder)
+            else:
+                key, slot = (folder, names.base(path)), ""
+            test = not among_pairs and (names.folder_split(folder) not in ("train", "val") or _says_unlabelled(folder))
+            groups.setdefault(key, Group("", test=test, complete=test)).images[slot] = path
+        return list(groups.values())
+
+    def _adopt_misnamed_labels(self) -> None:
+        """Give an unlabelled image the orphan with the same numbers: one slip, one finding."""
+        orphans = {_numbers_of(group.first): group for group in self._orphans}
+        for group in self._unlabelled:
+            if (
+                not group.test
+                and names.numbers(group.first)
+                and (orphan := orphans.pop(_numbers_of(group.first), None))
+            ):
+                group.labels, orphan.labels = orphan.labels, {}
+        self._orphans = [group for group in self._orphans if group.labels]
+
+    def _is_like_the_others(self, image: str) -> bool:
+        """Whether an image is named like those with a label, as far as they follow one pattern at all."""
+        return role_folder(names.parent(image))[1] == "image" or names.outline(names.stem(image)) in self._outlines
+
+    def _lack(self, group: Group, *, certain: bool) -> None:
+        example = next(iter(self._neighbours.get(self.place_of(group.first)) or self._paired), None)
+        label = next(iter(example.labels.values())) if example else ""
+        if group.images:
+            expected = names.analogous(example.first, label, group.first) if example else ""
+        else:
+            expected = names.analogous(label, example.first, group.first) if example else ""
+        group.complete = False
+        gap = Gap(
+            kind="label" if group.images else "image",
+            case=group.id,
+            expected=expected,
+            beside=group.first,
+            nearest=next(iter(group.labels.values()), None) if group.images else None,
+            certain=self._certain and certain,
+        )
+        self._draft.lack(gap)
+
+    def _note_odd_names(self) -> None:
+        """A label that is named against the rule of all the others is lost to a loader that relies on the rule."""
+        singles = [(group, group.labels[""]) for group in self._paired if "" in group.labels]
+        rules = [names.stem(label).replace(names.stem(group.first), "/") for group, label in singles]
+        rule, count = next(iter(Counter(rules).most_common(1)), ("", 0))
+        if "/" not in rule or count < _FEWEST_FOR_A_RULE or 5 * count < 4 * len(rules):
+            return
+        for (group, label), own in zip(singles, rules, strict=True):
+            if own != rule:
+                name = rule.replace("/", names.stem(group.first)) + names.ending(label)
+                expected = names.join(names.parent(label), name)
+                gap = Gap(
+                    kind="label", case=group.id, expected=expected, beside=group.first, nearest=label, certain=False
+                )
+                self._draft.lack(gap)
+
+
+def _numbers_of(path: str) -> tuple[object, ...]:
+    return names.folder_split(names.parent(path)), names.numbers(names.join(names.parent(path), names.stem(path)))
+
+
+def _says_unlabelled(folder: str) -> bool:
+    return not names.UNLABELLED_WORDS.isdisjoint(names.words(folder))
+
+
+def _is_part_of_the_set(folder: str) -> bool:
+    if not names.OUTPUT_WORDS.isdisjoint(names.words(folder)):
+        return False
+    return bool(names.folder_split(folder)) or _says_unlabelled(folder)

@@ -1,0 +1,144 @@
+"""Splits that list files, tables or the names of folders declare."""
+
+import csv
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from preflight.layouts.common import names
+from preflight.layouts.common.documents import Document
+from preflight.layouts.common.names import SplitRole
+from preflight.model.dataset import Case
+
+_ENDINGS = (".list", ".lst", ".txt", ".csv", ".tsv", ".json")
+_LIST_WORDS = frozenset({"all", "labeled", "labelled", "split", "splits", "meta", "metadata", "participants"})
+_SPLIT_COLUMNS = frozenset({"split", "set", "subset", "partition", "phase"})
+_ROWS_TO_SAMPLE = 50
+
+
+@dataclass(frozen=True)
+class Entries:
+    """One list of a document, before its entries are looked up."""
+
+    name: str
+    role: SplitRole
+    entries: Sequence[str]
+    fold: str = ""
+    unlabelled: bool = False
+
+
+class CaseIndex:
+    """Finds the cases that an entry means: by id, by the end of a path, or by their scan, patient or folder."""
+
+    def __init__(self, cases: Iterable[Case]) -> None:
+        self._ids: dict[str, list[str]] = {}
+        self._paths: dict[str, list[str]] = defaultdict(list)
+        self._groups: dict[str, list[str]] = defaultdict(list)
+        for case in cases:
+            self._ids[case.id] = [case.id]
+            for name in {names.base(case.id), *(tail for path in case.files for tail in _tails(path))}:
+                self._paths[name].append(case.id)
+            for group in {case.scan, case.patient, names.base(names.parent(case.files[0])) if case.files else None}:
+                if group:
+                    self._groups[group].append(case.id)
+
+    def find(self, entry: str) -> Sequence[str]:
+        if found := self._ids.get(entry):
+            return found
+        path = entry.replace("\\", "/").rstrip("/")
+        for tail in (path, *_tails(path)):
+            found = self._ids.get(tail) or self._paths.get(tail) or self._groups.get(tail)
+            # With its folders cut off, a name that several cases share says nothing.
+            if found and (len(found) == 1 or "/" in tail or "/" not in path or tail in self._groups):
+                return found
+        return ()
+
+
+def _tails(path: str) -> list[str]:
+    """The path without its extension, and then without one leading folder after another."""
+    parts = names.join(names.parent(path), names.stem(path)).split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def is_list_name(path: str) -> bool:
+    if not path.lower().endswith(_ENDINGS) or names.is_hidden(path):
+        return False
+    found = names.words(names.stem(path))
+    return bool(names.split_role(found)) or not (_LIST_WORDS | names.UNLABELLED_WORDS).isdisjoint(found)
+
+
+def read_lists(document: Document, index: CaseIndex) -> list[Entries]:
+    """The lists in a text file, a table, or JSON of the form {"train": [...], "val": [...]}."""
+    if document.path.lower().endswith(".json"):
+        return _json_lists(document)
+    lines = re.split(r"\r\n?|\n", (document.text() or "").replace("\0", "").removesuffix("\n").removesuffix("\r"))
+    if document.path.lower().endswith((".csv", ".tsv")):
+        return _table_lists(document, lines, index)
+    _note_untidiness(document, lines)
+    kept = [line for line in map(str.strip, lines) if line and not line.startswith("#")]
+    return [_named_by_file(document.path, [line if index.find(line) else _first_field(line) for line in kept])]
+
+
+def _first_field(line: str) -> str:
+    """The image of a line that goes on with its label or class."""
+    return re.split(r"[,;\t]|(?<=[0-9a-zA-Z]) +(?=\S+$)", line, maxsplit=1)[0].strip("\"' ") or line
+
+
+def _named_by_file(path: str, entries: Sequence[str]) -> Entries:
+    found = names.words(names.stem(path))
+    unlabelled = not names.UNLABELLED_WORDS.isdisjoint(found)
+    role = names.split_role(found) or ("train" if unlabelled or {"labeled", "labelled"} & set(found) else "other")
+    return Entries(names.base(path), role, entries, "-".join(w for w in found if w.isdigit()), unlabelled)
+
+
+def _note_untidiness(document: Document, lines: Sequence[str]) -> None:
+    blank = [number for number, line in enumerate(lines, 1) if not line.strip()]
+    padded = [number for number, line in enumerate(lines, 1) if line.strip() not in ("", line)]
+    for numbers, what in ((blank if lines != [""] else [], "is blank"), (padded, "has stray spaces")):
+        if numbers:
+            more = f" (as do {len(numbers) - 1:,} more)" if len(numbers) > 1 else ""
+            detail = f"line {numbers[0]} {what}{more}; a loader that only strips the newline would not find that file"
+            document.flaw("untidy", detail, "Keep one name a line, with no blank line and no space around it.")
+
+
+def _json_lists(document: Document) -> list[Entries]:
+    content = document.json()
+    if isinstance(content, list) and all(isinstance(entry, str) for entry in content):
+        return [_named_by_file(document.path, content)]
+    lists = []
+    for number, fold in enumerate(content if isinstance(content, list) else [content]):
+        for key, entries in fold.items() if isinstance(fold, dict) else ():
+            role = names.split_role(names.words(key))
+            if role and isinstance(entries, list) and all(isinstance(entry, str) for entry in entries):
+                name, fold_id = (f"{key} of fold {number}", str(number)) if fold is not content else (key, "")
+                lists.append(Entries(name, role, entries, fold_id))
+    return lists
+
+
+def _table_lists(document: Document, lines: Sequence[str], index: CaseIndex) -> list[Entries]:
+    sample = "".join(lines[:_ROWS_TO_SAMPLE])
+    try:
+        table = csv.reader(lines, delimiter=max(",;\t", key=sample.count), skipinitialspace=True)
+        rows = [cells for row in table if any(cells := [cell.strip() for cell in row])]
+    except csv.Error as error:
+        document.flaw("syntax", f"is no table: {error}", "Save it as CSV.")
+        return []
+    hits = Counter(n for row in rows[:_ROWS_TO_SAMPLE] for n, cell in enumerate(row) if cell and index.find(cell))
+    column = hits.most_common(1)[0][0] if hits else 0
+    rows = [row for row in rows if len(row) > column and row[column]]
+    first = next((n for n, row in enumerate(rows) if index.find(row[column]) or _is_id(row[column], row)), len(rows))
+    header, body = [cell.lower() for cell in rows[first - 1]] if first else [], rows[first:]
+    by = next((n for n, title in enumerate(header) if title in _SPLIT_COLUMNS), None)
+    if by is None:
+        listed = _named_by_file(document.path, [row[column] for row in body])
+        return [listed] if listed.role != "other" else []
+    groups = defaultdict(list)
+    for row in body:
+        groups["".join(row[by : by + 1]).lower()].append(row[column])
+    return [Entries(name or "no split", names.split_role([name]) or "other", ids) for name, ids in groups.items()]
+
+
+def _is_id(cell: str, row: Sequence[str]) -> bool:
+    """Headers have no numbers, and titles are sentences or fill one cell."""
+    return bool(names.numbers(cell)) and " " not in cell and all(row)

@@ -1,0 +1,139 @@
+"""Find a dataset's splits, and settle which of them must not share a case."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from preflight.layouts.common import names
+from preflight.layouts.common.documents import Document
+from preflight.layouts.common.lists import CaseIndex, Entries, is_list_name, read_lists
+from preflight.model.dataset import Case, Split
+from preflight.model.dataset_settings import several
+from preflight.model.errors import UsageError
+from preflight.model.manifest import Gap
+from preflight.model.plugin import Folder
+
+_PLAIN = frozenset({"train", "val", "test"})
+
+
+@dataclass
+class FoundSplits:
+    splits: list[Split] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    documents: list[Document] = field(default_factory=list)
+    unlabelled: set[str] = field(default_factory=set)
+    """The cases that a list declares to have no label."""
+
+
+def find_splits(folder: Folder, cases: Sequence[Case]) -> FoundSplits:
+    """From the files that the user names, else from list files in the dataset, else from folders such as train/."""
+    given = [_located(folder, path) for path in several(folder.settings.splits)]
+    paths = given or [path for path in folder.names if is_list_name(path)]
+    found, index = FoundSplits(), CaseIndex(cases if paths else ())
+    for path in paths if cases else ():
+        document = Document(folder.root, path, binding=False)
+        _take(found, document, index, folder, insisted=bool(given))
+    found.splits = _in_folds(found.splits) or _by_folder(cases)
+    return found
+
+
+def _located(folder: Folder, path: str) -> str:
+    for candidate in (folder.root / path, path):
+        if os.path.lexists(candidate):
+            return os.path.abspath(candidate).replace(os.sep, "/").removeprefix(f"{folder.root.as_posix()}/")
+    raise UsageError(f"the split file {path} exists neither in the dataset nor in the working folder")
+
+
+def _take(found: FoundSplits, document: Document, index: CaseIndex, folder: Folder, *, insisted: bool) -> None:
+    lists = read_lists(document, index)
+    meant = {entry: index.find(entry) for listed in lists for entry in listed.entries}
+    hits = sum(map(bool, meant.values()))
+    # A train.txt that names no case may be a log or belong to another dataset.
+    if not (hits or insisted or document.path.lower().endswith(".list") or names.stem(document.path) in _PLAIN):
+        return
+    if insisted and not lists and not document.flaws:
+        document.flaw("structure", "holds no list of cases", "Give one case a line, in a file such as train.txt.")
+    found.documents.append(document)
+    for listed in lists:
+        split = _split(document.path, listed, meant)
+        found.splits.append(split)
+        if listed.unlabelled:
+            found.unlabelled.update(split.cases)
+    certain = insisted or (2 * hits >= len(meant) and any(listed.role != "other" for listed in lists))
+    found.gaps += [
+        Gap(kind="entry", case=entry, expected=entry, beside=document.path, listed=True, certain=certain)
+        for entry, ids in meant.items()
+        if not ids and not folder.excluded(entry)
+    ]
+
+
+def _split(source: str, listed: Entries, meant: dict[str, Sequence[str]]) -> Split:
+    counts = Counter(listed.entries)
+    return Split(
+        name=listed.name,
+        source=source,
+        role=listed.role,
+        fold=listed.fold,
+        cases=tuple(dict.fromkeys(id for entry in counts for id in meant[entry])),
+        repeated=tuple(entry for entry, count in counts.items() if count > 1),
+    )
+
+
+def _in_folds(splits: Sequence[Split]) -> list[Split]:
+    """Lists that share a folder and a number are one fold. A fold that lacks a role takes it from the next folder up.
+
+    A number counts only where lists of two roles carry it: the 8 of train_8_label.list is a size.
+    """
+    roles = defaultdict(set)
+    for split in splits:
+        roles[names.parent(split.source), split.fold].add(split.role)
+    folds: dict[tuple[str, str], list[Split]] = defaultdict(list)
+    for split in splits:
+        place = names.parent(split.source)
+        place = names.parent(place) if names.base(place).lower() in names.SPLIT_WORDS else place
+        number = split.fold if len(roles[names.parent(split.source), split.fold] - {"other"}) > 1 else ""
+        folds[place, number].append(split)
+    arranged = []
+    for (place, number), members in folds.items():
+        members = list(members)
+        for outer in _outwards(place) if any(split.role == "train" for split in members) else ():
+            held = {split.role for split in members} | {"other"}
+            members += [split for split in folds.get((outer, ""), ()) if split.role not in held]
+        name = names.join(place, number).rstrip("/") if len(folds) > 1 else ""
+        arranged += [replace(split, fold=name) for split in members]
+    return arranged
+
+
+def _outwards(place: str) -> list[str]:
+    return [place, *_outwards(names.parent(place))] if place else [""]
+
+
+def _by_folder(cases: Sequence[Case]) -> list[Split]:
+    """The splits that folders name. Each fold_N folder keeps its own."""
+    members: dict[tuple[str, names.SplitRole, str], list[str]] = defaultdict(list)
+    places: dict[str, tuple[str, names.SplitRole, str] | None] = {}
+    for case in cases:
+        folder = names.parent(case.files[0]) if case.files else ""
+        if folder not in places:
+            places[folder] = _split_folder(folder)
+        if place := places[folder]:
+            members[place].append(case.id)
+    if len({role for _, role, _ in members}) < 2:
+        return []
+    return [
+        Split(name=f"{source}/", source=source, role=role, fold=fold, cases=tuple(ids))
+        for (source, role, fold), ids in members.items()
+    ]
+
+
+def _split_folder(folder: str) -> tuple[str, names.SplitRole, str] | None:
+    parts = folder.split("/")
+    for end in range(len(parts), 0, -1):
+        if role := names.split_role(names.words(parts[end - 1])):
+            fold = re.search(r"fold[-_ ]?([0-9]+)", folder, re.IGNORECASE)
+            return "/".join(parts[:end]), role, fold[1] if fold else ""
+    return None

@@ -1,0 +1,189 @@
+"""HDF5 and .npz files that hold images and labels under keys: a case a file, many to a file, or stacked."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from preflight.layouts.common import looks, names
+from preflight.layouts.common.draft import Draft, Part, data_files
+from preflight.layouts.common.keys import cases_in, key_role
+from preflight.model.dataset import Dataset, Reader, Split
+from preflight.model.dataset_settings import several
+from preflight.model.manifest import Gap
+from preflight.model.plugin import Folder, layout
+from preflight.model.volume import Volume
+
+_READERS = {"hdf5": Reader("h5py", "h5py"), "npz": Reader("numpy.load", "numpy")}
+_TITLES = {"hdf5": "HDF5", "npz": "NumPy .npz"}
+_SAMPLE = 64
+
+
+@dataclass(frozen=True)
+class _Unit:
+    """The arrays of one case, by slot. One that exists but could not be read is None."""
+
+    id: str
+    path: str
+    name: str
+    keys: dict[str, str]
+    volumes: dict[str, Volume | None]
+
+
+@dataclass(frozen=True)
+class _Slots:
+    images: Sequence[str]
+    labels: Sequence[str]
+    helpers: Sequence[str]
+    certain: bool
+
+
+@layout("keys", priority=50)
+def keyed(folder: Folder) -> Dataset | None:
+    settings, paths = folder.settings, data_files(folder)
+    containers = [path for path in paths if folder.files[path].format in _READERS]
+    units = _units(folder, containers)
+    slots = _choose_slots(folder, units)
+    asked = settings.layout == "keys" or settings.image_key or settings.label_key
+    paired = sum(
+        any(s in unit.keys for s in slots.images) and any(s in unit.keys for s in slots.labels) for unit in units
+    )
+    if not containers or not (asked or 4 * paired > len(paths) - len(containers)):
+        return None
+    formats = list(dict.fromkeys(folder.files[path].format for path in containers))
+    draft = Draft(folder, _READERS[formats[0]])
+    classified = _is_classification(units, slots)
+    _add_cases(draft, units, slots, classified)
+    _add_splits(draft, units)
+    draft.leave_out(paths)
+    for role, found in (("image", slots.images), ("label", slots.labels), ("helper", slots.helpers)):
+        if found:
+            draft.inferred.append(f"{role} key{'s' * (len(found) > 1)}: {', '.join(found)}")
+    kind = "classification" if classified else looks.label_kind(draft.cases)
+    title = " and ".join(_TITLES[format] for format in formats)
+    return draft.finish("keys", f"{title} with keys", certain=slots.certain, label_kind=kind, unlabelled=classified)
+
+
+def _units(folder: Folder, paths: Sequence[str]) -> list[_Unit]:
+    given = {*several(folder.settings.image_key), folder.settings.label_key}
+    units = []
+    for path, id in names.unique_ids(paths).items():
+        file = folder.files[path]
+        volumes: dict[str, Volume | None] = {problem.key: None for problem in file.problems if problem.key}
+        volumes.update((volume.key or "", volume) for volume in file.volumes)
+        cases = cases_in(tuple(volumes)) if given.isdisjoint(volumes) else {"": {key: key for key in volumes}}
+        for name, keys in cases.items():
+            unit_id = (name if len(paths) == 1 else f"{id}/{name}") if name else id
+            units.append(_Unit(unit_id, path, name, keys, {slot: volumes[key] for slot, key in keys.items()}))
+    return units
+
+
+def _choose_slots(folder: Folder, units: Sequence[_Unit]) -> _Slots:
+    """The slots that most cases have, by their names where those tell, and else by their values."""
+    counts = Counter(slot for unit in units for slot in unit.keys)
+    spread = units[:: len(units) // _SAMPLE + 1]
+    filled = sum(bool(unit.keys) for unit in units)
+    common = [slot for slot, count in counts.items() if 2 * count >= filled]
+    arrays = {slot: [v for unit in spread if (v := unit.volumes.get(slot)) and len(v.shape) > 1] for slot in common}
+    nameless = [slot for slot in common if key_role(slot) is None and arrays[slot]]
+    masks = [slot for slot in nameless if looks.mostly_labels(arrays[slot])]
+    named = sorted((slot for slot in counts if key_role(slot) == "label"), key=lambda slot: _rank(slot, counts, common))
+    labels = [folder.settings.label_key] if folder.settings.label_key else named[:1] or masks[:1]
+    images = list(several(folder.settings.image_key))
+    images = images or [slot for slot in common if key_role(slot) == "image" and slot not in labels]
+    images = images or [slot for slot, _ in counts.most_common() if key_role(slot) == "image"][:1]
+    certain = bool(images and (folder.settings.label_key or named or not masks))
+    images = images or [slot for slot in nameless if slot not in masks and slot not in labels]
+    if not folder.settings.image_key:
+        images = _on_the_grid(images, labels, spread)
+    helpers = [slot for slot in (*named, *masks) if arrays.get(slot) and slot not in (*labels, *images)]
+    return _Slots(images, labels, helpers, certain)
+
+
+def _rank(slot: str, counts: Counter[str], common: Sequence[str]) -> tuple[bool, int, int, int]:
+    return slot not in common, names.label_rank(slot), -counts[slot], len(slot)
+
+
+def _on_the_grid(images: list[str], labels: Sequence[str], units: Sequence[_Unit]) -> list[str]:
+    """Of several image keys, those that are not thumbnails, other scales or tables."""
+
+    def fits(slot: str) -> bool:
+        pairs = [(unit.volumes.get(slot), unit.volumes.get(labels[0])) for unit in units]
+        return any(a and b and a.spatial_shape == b.spatial_shape for a, b in pairs)
+
+    return list(filter(fits, images)) or images[:1] if len(images) > 1 and labels else images
+
+
+def _is_classification(units: Sequence[_Unit], slots: _Slots) -> bool:
+    """Whether labels are a number or a row for each sample, rather than a map."""
+    votes = []
+    for unit in units[:_SAMPLE] if slots.images and slots.labels else ():
+        image, label = unit.volumes.get(slots.images[0]), unit.volumes.get(slots.labels[0])
+        if image and label:
+            rows = len(label.shape) == 2 and len(image.shape) > 2 and label.shape[1] < min(image.shape[1:3])
+            votes.append(len(label.shape) < 2 or (rows and label.shape != image.spatial_shape))
+    return 2 * sum(votes) > len(votes)
+
+
+def _add_cases(draft: Draft, units: Sequence[_Unit], slots: _Slots, classified: bool) -> None:
+    labelled: dict[str | None, list[bool]] = defaultdict(list)
+    for unit in units:
+        labelled[_part_of(unit)].append(any(key_role(slot) == "label" or slot in slots.labels for slot in unit.keys))
+    share = {part: sum(flags) / len(flags) for part, flags in labelled.items()}
+    for unit in units:
+        part = _part_of(unit)
+        needs_label = bool(share[part]) or part not in ("test", "unlabelled")
+        missing = [slot for slot in (*slots.images, *(slots.labels if needs_label else ())) if slot not in unit.keys]
+        if all(problem.key for problem in draft.folder.files[unit.path].problems) or unit.keys:
+            for slot in missing:
+                draft.lack(_gap(unit, slot, slots, usual=slot in slots.images or share[part] >= 0.5))
+        images, labels, helpers = (
+            [
+                Part(unit.path, slot if len(wanted) > 1 else None, unit.keys[slot])
+                for slot in wanted
+                if slot in unit.keys
+            ]
+            for wanted in (slots.images, slots.labels, slots.helpers)
+        )
+        fields: dict[str, Any] = {"class_labels": draft.volume(labels.pop())} if classified and labels else {}
+        images = images or [Part(unit.path, key="")]
+        draft.add(unit.id, images, labels, helpers, complete=not missing, test=not needs_label, **fields)
+
+
+def _part_of(unit: _Unit) -> str | None:
+    """The part of the dataset that a case's folder, file or key names."""
+    folder = names.parent(unit.path)
+    if not names.UNLABELLED_WORDS.isdisjoint(names.words(folder)):
+        return "unlabelled"
+    return names.folder_split(folder) or names.split_role(names.words(f"{names.stem(unit.path)} {unit.name}"))
+
+
+def _gap(unit: _Unit, slot: str, slots: _Slots, *, usual: bool) -> Gap:
+    spare = [other for other in unit.keys if other not in (*slots.images, *slots.labels, *slots.helpers)]
+    alike = [other for other in spare if key_role(other) == key_role(slot)] or [s for s in spare if not key_role(s)]
+    known_slot, known_key = next(iter(unit.keys.items()), ("", ""))
+    return Gap(
+        kind="label-key" if slot in slots.labels else "image-key",
+        case=unit.id,
+        expected=slot.join(known_key.rsplit(known_slot, 1)) if unit.name and known_slot in known_key else slot,
+        beside=unit.path,
+        nearest=unit.keys[alike[0]] if len(alike) == 1 else None,
+        found=tuple(unit.keys.values()),
+        certain=slots.certain and usual,
+    )
+
+
+def _add_splits(draft: Draft, units: Sequence[_Unit]) -> None:
+    """The splits that keys name, as train_images and val_images do, or that whole files do, as train.h5 does."""
+    members: dict[tuple[str, names.SplitRole], list[str]] = defaultdict(list)
+    for unit in units:
+        file_role = names.SPLIT_WORDS.get(names.stem(unit.path).lower())
+        if role := file_role or names.split_role(names.words(unit.name)):
+            members[unit.path, role].append(unit.id)
+    if len({role for _, role in members}) > 1:
+        # Files that each hold every split are datasets of their own, such as one set at several sizes.
+        roles_in = Counter(path for path, _ in members)
+        draft.splits += [
+            Split(name=role, source=path, role=role, fold=path if roles_in[path] > 1 else "", cases=tuple(ids))
+            for (path, role), ids in members.items()
+        ]

@@ -1,0 +1,112 @@
+"""Images and labels that pair by name: in folders such as images/ and labels/, or by an affix such as _mask."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from preflight.layouts.common import looks, names
+from preflight.layouts.common.draft import Draft, data_files
+from preflight.layouts.common.foreign import foreign_files
+from preflight.layouts.common.groups import Group, add_groups, drop_other_grids, lack_slots, usual_slots
+from preflight.layouts.common.leftovers import Leftovers
+from preflight.layouts.common.matching import Match, Matcher, cut_suffix, family_of, labels_among, structure_of
+from preflight.model.dataset import Dataset
+from preflight.model.manifest import Stray
+from preflight.model.plugin import Folder, layout
+
+
+@layout("pairs", priority=30)
+def pairs(folder: Folder) -> Dataset | None:
+    paths = [path for path in data_files(folder) if sum(len(v.shape) > 1 for v in folder.files[path].volumes) <= 1]
+    labels, named = labels_among(paths, folder.files)
+    images = sorted(set(paths).difference(labels))
+    families: dict[str, list[str]] = defaultdict(list)
+    for label in labels:
+        families[family_of(label)].append(label)
+    matcher = Matcher(images)
+    matches = {family: matcher.match(members) for family, members in families.items()}
+    ranked = sorted(families, key=lambda family: _rank(family, matches))
+    if not ranked or not (matches[ranked[0]].images or _images_never_came(folder, labels, images, named)):
+        return None
+    draft = Draft(folder)
+    groups, targets = _group(draft, [(family, matches[family]) for family in ranked])
+    certain = named and not any(matches[family].guessed for family in targets)
+    drop_other_grids(draft, groups)
+    wanted = [label for family in targets or ranked[:1] for label in families[family]]
+    leftovers = Leftovers(draft, groups, images, wanted, certain=certain, by_suffix=matches[ranked[0]].by_suffix)
+    _name_cases([*groups, *leftovers.groups])
+    lack_slots(draft, groups, "image", usual_slots([group.images for group in groups]), certain=certain)
+    leftovers.record_gaps()
+    add_groups(draft, [*groups, *leftovers.groups])
+    draft.leave_out(data_files(folder))
+    _describe(draft, groups, certain)
+    title = "paired images and labels"
+    return draft.finish("pairs", title, certain=certain, label_kind=looks.label_kind(draft.cases))
+
+
+def _rank(family: str, matches: dict[str, Match]) -> tuple[bool, int, int, str]:
+    """The training target first: a family that covers a fair share of the images and is named like a target."""
+    most = max(len(match.images) for match in matches.values())
+    count = len(matches[family].images)
+    return 2 * count < most, names.label_rank(family), -count, family
+
+
+def _images_never_came(folder: Folder, labels: Sequence[str], images: Sequence[str], named: bool) -> bool:
+    """Labels alone, unless their images are there in a format that preflight does not read."""
+    unread = sum(map(len, foreign_files(folder).values()))
+    return named and not images and folder.target is None and unread < len(labels)
+
+
+def _group(draft: Draft, matches: Sequence[tuple[str, Match]]) -> tuple[list[Group], list[str]]:
+    """A group for each set of images, and the families that are a training target rather than a helper."""
+    groups: dict[str, Group] = {}
+    claimed: set[str] = set()
+    targets = []
+    for family, match in matches:
+        places = {Leftovers.place_of(images[0]) for images in match.images.values()}
+        is_target = bool(places) and claimed.isdisjoint(places)
+        claimed |= places
+        targets += [family] if is_target else []
+        shared = Counter(images[0] for images in match.images.values())
+        structures = 2 * sum(count > 1 for count in shared.values()) > len(shared)
+        by_folder = 2 * sum(len(set(map(names.parent, found))) > 1 for found in match.images.values()) > len(shared)
+        for label, images in match.images.items():
+            if images[0] not in groups:
+                groups[images[0]] = Group("")
+                for image in images:
+                    slot = cut_suffix(names.stem(image))[1].lower() if match.by_suffix else ""
+                    slot = slot or (names.base(names.parent(image)) if by_folder else "")
+                    _fill(draft, groups[images[0]].images, slot, image)
+            if is_target:
+                _fill(draft, groups[images[0]].labels, structure_of(label) if structures else "", label)
+            else:
+                groups[images[0]].helpers.setdefault(family, label)
+    return list(groups.values()), targets
+
+
+def _fill(draft: Draft, slots: dict[str, str], slot: str, path: str) -> None:
+    if slots.setdefault(slot, path) != path:
+        draft.strays.append(Stray(path=path, kind="ambiguous", proper=slots[slot]))
+
+
+def _name_cases(groups: Sequence[Group]) -> None:
+    """Name each case after its first file, and its folder too where names repeat."""
+    stems = {}
+    for group in groups:
+        stem, slot = names.stem(group.first), next(iter(group.images), "")
+        stems[group.first] = cut_suffix(stem)[0] if slot and cut_suffix(stem)[1].lower() == slot else stem
+    repeats = len(set(stems.values())) < len(stems)
+    taken: set[str] = set()
+    for group in groups:
+        folders = [name for name in group.first.split("/")[:-1] if names.identity(name)] if repeats else []
+        id = "/".join([*folders, stems[group.first]])
+        group.id = group.first if id in taken else id
+        taken.add(group.id)
+
+
+def _describe(draft: Draft, groups: Sequence[Group], certain: bool) -> None:
+    example = next((group for group in groups if group.labels), None)
+    if example:
+        images, labels = (" + ".join(list(slots.values())[:4]) for slots in (example.images, example.labels))
+        draft.inferred.append(f"{'pairs' if certain else 'guessed pairs'} such as {images} with {labels}")
+    if helpers := sorted({family for group in groups for family in group.helpers}):
+        draft.inferred.append(f"masks that are not the training target: {', '.join(helpers[:8])}")
