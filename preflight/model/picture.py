@@ -12,8 +12,8 @@ PALETTE = (
     "#ff9636",
     "#b388ff",
     "#b6e63b",
-    "#ff8fb1",
     "#8fd3ff",
+    "#ff8fb1",
     "#d9a066",
 )
 NOT_FINITE = "#ff00ff"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from preflight.model.finding import Severity
 from preflight.model.report import ReportedFinding
-from preflight.reports.wording import count, subject
+from preflight.reports.wording import count, scope
 
 
 class Group(NamedTuple):
@@ -18,15 +18,16 @@ class Group(NamedTuple):
     @property
     def extent(self) -> str:
         """How much is affected; empty for a lone finding about no file."""
-        if files := len({path for finding in self.findings for path in finding.files}):
-            return count(files, "file")
+        # A finding about one case blames its first file, and names the others for comparison.
+        if blamed := {path for finding in self.findings for path in finding.files[: 1 if finding.case else None]}:
+            return count(len(blamed), "file")
         return count(len(self.findings), "finding") if len(self.findings) > 1 else ""
 
     @property
     def headline(self) -> str:
         """The first finding on one line, and how many follow."""
         first = self.findings[0]
-        line = ": ".join(part for part in (subject(first), first.message.partition("\n")[0]) if part)
+        line = ": ".join(part for part in (scope(first), first.message.partition("\n")[0]) if part)
         return f"{line} (and {len(self.findings) - 1:,} more)" if len(self.findings) > 1 else line
 
     def worst(self, limit: int | None) -> list[ReportedFinding]:

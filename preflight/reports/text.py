@@ -84,8 +84,7 @@ def _notes(groups: Sequence[Group], style: Style) -> Iterator[str]:
             lines = plain_lines(first.message, first.files)
             if rest:
                 lines[-1] += style.paint(f" (and {len(rest):,} more)", "faint")
-            about = wording.subject(first) if len(first.files) < 2 else wording.count(len(first.files), "file")
-            yield from _hanging(_columns(_title(group, style), plain(about)) + "  ", lines, 4)
+            yield from _hanging(_columns(_title(group, style), plain(wording.scope(first))) + "  ", lines, 4)
 
 
 def _waived(report: Report, style: Style) -> Iterator[str]:

@@ -39,7 +39,10 @@ def remarks(summary: Summary) -> list[tuple[str, str]]:
 
 def _unread(by_extension: dict[str, int]) -> str:
     commonest = Counter(by_extension).most_common()
-    parts = [f"{number:,} {extension}" for extension, number in commonest]
+    parts = [
+        f"{number:,} {'without an extension' if extension == '(none)' else extension}"
+        for extension, number in commonest
+    ]
     if rest := sum(number for _, number in commonest[_EXTENSIONS_NAMED:]):
         parts[_EXTENSIONS_NAMED:] = [f"{rest:,} of other kinds"]
     return ", ".join(parts)
@@ -48,6 +51,11 @@ def _unread(by_extension: dict[str, int]) -> str:
 def subject(finding: ReportedFinding) -> str:
     """What stands in front of a message: the culprit, else the case, else nothing."""
     return finding.files[0] if finding.files else finding.case or ""
+
+
+def scope(finding: ReportedFinding) -> str:
+    """The subject, where one line must do for a finding about many files."""
+    return count(len(finding.files), "file") if len(finding.files) > 1 and not finding.case else subject(finding)
 
 
 def crashed(report: Report) -> list[CheckResult]:

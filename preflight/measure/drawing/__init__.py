@@ -16,14 +16,15 @@ from preflight.model.picture import NOT_FINITE, Picture, View
 def draw(image: Source | None, labels: Labels, pixels: int, *, thumbnail: bool, reorients: bool) -> Picture:
     """Labels meet the image voxel by voxel, as in training, unless the trainer's reader `reorients` them.
 
-    A thumbnail is the one view that has the most voxels.
+    A thumbnail is the first view, unless the slices were taken along another axis.
     """
     grid = image or labels.sources[0]
     shown = planes(grid, _centre(grid, labels, by_header=reorients), pixels)
     if not shown:
         raise ValueError(f"an array of shape {grid.volume.shape} has no slice to show")
     if thumbnail:
-        shown = [max(shown, key=lambda plane: plane.points.size)]
+        most = max(plane.points.size for plane in shown)
+        shown = [next(plane for plane in shown if 2 * plane.points.size > most)]
     points = np.concatenate([plane.points.reshape(3, -1) for plane in shown], axis=1)
     values = image.values_at(points, _channels(image)) if image else np.zeros((1, points.shape[1]), np.float32)
     classes, *elsewhere = _overlays(grid, labels, points, reorients=reorients, second_opinion=not thumbnail)
@@ -76,6 +77,7 @@ def _views(
     shown: Sequence[Plane], values: NDArray[Any], limits: tuple[float, float], classes: NDArray[np.int64]
 ) -> Iterator[View]:
     start = 0
+    line = 1 + max(max(plane.width, plane.height) for plane in shown) // 250
     for plane in shown:
         shape = plane.points.shape[1:]
         part = slice(start, start := start + plane.points[0].size)
@@ -87,5 +89,5 @@ def _views(
             width=plane.width,
             height=plane.height,
             image=painting.image_file(own, limits, plane.width, plane.height),
-            overlay=painting.overlay_file(classes[part].reshape(shape), not_finite, plane.width, plane.height),
+            overlay=painting.overlay_file(classes[part].reshape(shape), not_finite, plane.width, plane.height, line),
         )

@@ -61,7 +61,7 @@ class Labels:
         return self.are_masks or self.sources[0].volume.channel_count > 1
 
     def _class_name(self, value: int) -> str:
-        return f"{value} {self.declared.get(value, 'undeclared')}" if self.declared else str(value)
+        return f"{value}: {self.declared.get(value, 'undeclared')}" if self.declared else str(value)
 
 
 def _channels(volume: Volume) -> range:

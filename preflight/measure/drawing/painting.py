@@ -9,7 +9,7 @@ from PIL import Image, ImageColor
 
 from preflight.model.picture import NOT_FINITE, PALETTE
 
-_FILL_OPACITY = 64
+_FILL_OPACITY = 44
 _LOSSLESS_PIXELS = 5000
 """A browser enlarges a slice as small as this so much that JPEG's blocks would show."""
 _AIR = -500
@@ -41,23 +41,29 @@ def image_file(values: NDArray[Any], limits: tuple[float, float], width: int, he
     return _encoded(picture, "JPEG", quality=78, optimize=True)
 
 
-def overlay_file(classes: NDArray[np.int64], not_finite: NDArray[np.bool_], width: int, height: int) -> bytes:
-    """Each class as a tint with a solid outline, and NaN and Inf in a colour of their own."""
+def overlay_file(
+    classes: NDArray[np.int64], not_finite: NDArray[np.bool_], width: int, height: int, line: int
+) -> bytes:
+    """Each class as a tint with a solid outline `line` pixels thick, and NaN and Inf in a colour of their own."""
     if not classes.any() and not not_finite.any():
         return b""
     rows, columns = ((2 * np.arange(n) + 1) * m // (2 * n) for n, m in zip((height, width), classes.shape, strict=True))
     shown = classes[np.ix_(rows, columns)]
-    around = np.pad(shown, 1, mode="edge")
-    neighbours = (around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:])
-    outline = np.any([shown != neighbour for neighbour in neighbours], axis=0)
     count = len(PALETTE)
-    codes = np.where(shown == 0, 0, 1 + (shown - 1) % count + count * outline)
+    codes = np.where(shown == 0, 0, 1 + (shown - 1) % count + count * _outline(shown, line))
     codes[not_finite[np.ix_(rows, columns)]] = 2 * count + 1
     picture = Image.fromarray(codes.astype(np.uint8))
     picture.putpalette(
         [part for colour in ("#000", *PALETTE, *PALETTE, NOT_FINITE) for part in ImageColor.getrgb(colour)]
     )
     return _encoded(picture, "PNG", transparency=bytes([0, *[_FILL_OPACITY] * count]))
+
+
+def _outline(classes: NDArray[np.int64], thickness: int) -> NDArray[np.bool_]:
+    around = np.pad(classes, thickness, mode="edge")
+    before, level, after = slice(-2 * thickness), slice(thickness, -thickness), slice(2 * thickness, None)
+    neighbours = (around[before, level], around[after, level], around[level, before], around[level, after])
+    return np.asarray(np.any([classes != neighbour for neighbour in neighbours], axis=0))
 
 
 def _encoded(picture: Image.Image, format: str, **options: Any) -> bytes:

@@ -50,7 +50,7 @@ def planes(source: Source, centre: tuple[int, ...], pixels: int) -> list[Plane]:
         columns, rows = _indices(shape, across, 2 * width), _indices(shape, down, 2 * height)
         points = np.full((3, rows.size, columns.size), centre[normal], np.int64)
         points[across.axis], points[down.axis] = columns, rows[:, None]
-        caption = f"{name}, slice {centre[normal]}" if shape[normal] > 1 else ""
+        caption = f"{name} {centre[normal]}" if shape[normal] > 1 else ""
         found.append(Plane(caption, sides, width, height, points))
     return found
 
@@ -76,7 +76,7 @@ def _orientations(source: Source) -> list[tuple[str, str, _Direction, _Direction
         ]
     fast, middle, slow = (0, 1, 2) if volume.first_axis_fastest else (2, 1, 0)
     pairs = ((fast, middle), (fast, slow), (middle, slow))
-    return [(f"axis {3 - across - down}", "", _Direction(across), _Direction(down)) for across, down in pairs]
+    return [(f"axis {3 - across - down} at", "", _Direction(across), _Direction(down)) for across, down in pairs]
 
 
 def _towards(side: str, codes: str) -> _Direction:

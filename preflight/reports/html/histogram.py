@@ -100,7 +100,7 @@ def _outliers(ordered: Sequence[Sample], scale: _Scale, tolerance: float) -> lis
 def _bin_count(ordered: Sequence[Sample]) -> int:
     """Whole numbers over a short range get a bin each, or the bars would comb."""
     span = ordered[-1][0] - ordered[0][0]
-    return int(span) + 1 if 8 <= span < 1.5 * _BINS and all(value.is_integer() for value, _ in ordered) else _BINS + 1
+    return int(span) + 1 if 15 <= span < 1.5 * _BINS and all(value.is_integer() for value, _ in ordered) else _BINS + 1
 
 
 def _position(fraction: float, bins: int) -> float:

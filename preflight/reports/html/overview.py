@@ -81,7 +81,7 @@ def _intensities(dataset: Dataset) -> Iterator[Plot]:
         if stats:
             spread = statistics.median(s.percentile(99.5) - s.percentile(0.5) for s, _ in stats)
             histograms = (
-                histogram(label, [(s.percentile(percent), id) for s, id in stats], tolerance=spread / 4)
+                histogram(label, [(s.percentile(percent), id) for s, id in stats], tolerance=spread / 10)
                 for label, percent in _PERCENTILES.items()
             )
             yield Plot("Intensity", name or (f"channel {channel}" if count > 1 else ""), _present(histograms))
@@ -108,7 +108,7 @@ def _class_frequencies(dataset: Dataset, labelled: Sequence[Case]) -> list[Class
         share = 100 * voxels[key] / total
         if isinstance(key, str):
             return ClassFrequency(key, "", cases[key], share, declared=True)
-        name = f"{key:g} {names.get(key, '')}".strip()
+        name = f"{key:g}: {names[key]}" if key in names else f"{key:g}"
         return ClassFrequency(name, class_colour(round(key)), cases[key], share, declared=not names or key in names)
 
     keys: list[float | str] = [*sorted(names), *others, *structures]
