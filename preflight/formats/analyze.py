@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from preflight.formats.nifti import Plain, checked_header, open_source, surplus, voxels
+from preflight.formats.nifti import checked_header, open_source, voxels
 from preflight.formats.nifti_readings import located
+from preflight.formats.raw import Plain, surplus
 from preflight.model.file import Problem
 from preflight.model.plugin import Companion, Stream, Unreadable
 

@@ -9,7 +9,8 @@ from preflight.model.volume import Reading
 LIBRARY = "SimpleITK"
 
 
-def itk_reading(path: Path) -> Reading:
+def itk_reading(path: Path, image_io: str = "") -> Reading:
+    """`image_io` names one of ITK's readers, instead of the one that the file's name and start select."""
     import SimpleITK
 
     try:
@@ -19,6 +20,7 @@ def itk_reading(path: Path) -> Reading:
     SimpleITK.ProcessObject.SetGlobalWarningDisplay(False)
     reader = SimpleITK.ImageFileReader()
     reader.SetFileName(str(path))
+    reader.SetImageIO(image_io)
     try:
         reader.ReadImageInformation()
     except RuntimeError as error:
@@ -29,6 +31,7 @@ def itk_reading(path: Path) -> Reading:
 def itk_refusal(error: Exception, path: Path) -> str:
     """ITK's reason, without its source lines, addresses and the dataset's place on this machine."""
     reason = re.split(r"(?:ITK |sitk::|itk::)ERROR: ", str(error))[-1]
+    reason = re.split(r"\[nrrd\] \w+: ", reason)[-1]
     reason = re.sub(r"\w+ ?\(0x[0-9a-fA-F]+\): ", "", reason).replace(str(path), path.name)
     return " ".join(reason.split())[:300]
 

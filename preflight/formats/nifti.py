@@ -13,6 +13,7 @@ from preflight.formats.gzip_stream import GZIP_MAGIC, Inflated
 from preflight.formats.limits import MAX_PADDING_BYTES, check_decoded_size
 from preflight.formats.nifti_header import Header, read_header
 from preflight.formats.nifti_readings import located
+from preflight.formats.raw import Plain, surplus
 from preflight.model.file import Problem
 from preflight.model.plugin import Stream, Unreadable
 from preflight.model.units import size_text
@@ -35,21 +36,6 @@ def read(path: Path) -> Iterator[Stream | Problem]:
         stored = "gzipped, although its name lacks .gz" if gzipped else "not gzipped, although its name ends in .gz"
         yield Problem("wrong-compression", f"it is {stored}")
     yield from surplus(left_over)
-
-
-class Plain:
-    """An uncompressed file, with the interface of Inflated."""
-
-    def __init__(self, file: io.BufferedReader) -> None:
-        self._file = file
-        self.read = file.read
-        self.readinto = file.readinto
-
-    def skip(self, count: int) -> None:
-        self._file.seek(count, io.SEEK_CUR)
-
-    def finish(self) -> int:
-        return -self._file.tell() + self._file.seek(0, io.SEEK_END)
 
 
 def open_source(file: io.BufferedReader) -> Inflated | Plain:
@@ -80,11 +66,6 @@ def voxels(source: Inflated | Plain, header: Header, gap: int, left_over: list[i
     else:
         yield from (_scaled(slab, slope, intercept) for slab in stored)
     left_over.append(source.finish())
-
-
-def surplus(left_over: list[int]) -> Iterator[Problem]:
-    if any(left_over):
-        yield Problem("trailing-data", f"{size_text(sum(left_over))} follow the voxels that the header declares")
 
 
 def _scaled(slab: NDArray[Any], slope: float, intercept: float) -> NDArray[Any]:

@@ -89,7 +89,7 @@ def _interpret(size: int, order: str, fields: dict[str, tuple[Any, ...]]) -> Hea
         and (len(dims) == 3 or 0 <= fields["pixdim"][4] < math.inf)
         and fields["units"][0] & 7 in (0, 2)
         and all(0 <= code <= 4 for code in fields["codes"])
-        and math.hypot(*fields["quaternion"][:3]) < 1 + 1e-7
+        and _is_plain_turn(fields["quaternion"])
         and math.isfinite(facts.intercept)
         and offset >= 352
         and offset % 16 == 0
@@ -136,6 +136,12 @@ def _facts(dims: tuple[int, ...], fields: dict[str, tuple[Any, ...]]) -> NiftiHe
         qform=_qform(fields["quaternion"], fields["pixdim"]) if qform_code > 0 else None,
         sform=Geometry.from_affine((rows[:4], rows[4:8], rows[8:])) if sform_code > 0 else None,
     )
+
+
+def _is_plain_turn(quaternion: tuple[float, ...]) -> bool:
+    """Each library has its own bound for what it rounds to a half turn."""
+    rest = 1 - math.hypot(*quaternion[:3]) ** 2
+    return -2e-7 < rest < 9e-8 or rest > 4e-7
 
 
 def _qform(quaternion: tuple[float, ...], pixdim: tuple[float, ...]) -> Geometry:

@@ -1,5 +1,6 @@
 """Slabs from a stream of packed values."""
 
+import io
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preflight.formats.limits import check_decoded_size
+from preflight.model.file import Problem
 from preflight.model.plugin import Unreadable
 from preflight.model.units import size_text
 from preflight.model.volume import Volume
@@ -20,6 +22,21 @@ Shape = tuple[int, ...]
 
 class ByteStream(Protocol):
     def readinto(self, buffer: memoryview, /) -> int | None: ...
+
+
+class Plain:
+    """An uncompressed file, with the interface of Inflated."""
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        self._file = file
+        self.read = file.read
+        self.readinto = file.readinto
+
+    def skip(self, count: int) -> None:
+        self._file.seek(count, io.SEEK_CUR)
+
+    def finish(self) -> int:
+        return -self._file.tell() + self._file.seek(0, io.SEEK_END)
 
 
 def storage_shape(header: Volume) -> Shape:
@@ -72,6 +89,11 @@ def truncation(header: Volume, bytes_found: int, itemsize: int) -> Unreadable:
     parts = math.prod(shape[: len(shape) - interleaved - (2 if rank > 2 else 1)])
     noun = "slices" if rank > 2 else "rows"
     return Unreadable("truncated", f"truncated after {bytes_found * parts // expected:,} of {parts:,} {noun}")
+
+
+def surplus(left_over: list[int]) -> Iterator[Problem]:
+    if any(left_over):
+        yield Problem("trailing-data", f"{size_text(sum(left_over))} follow the voxels that the header declares")
 
 
 def _indices(shape: Shape) -> Iterator[Shape]:

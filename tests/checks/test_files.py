@@ -6,6 +6,7 @@ import sys
 import h5py
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.support.phantoms import hdf5_dataset, nnunet_dataset, phantom, save_nifti
 from tests.support.running import alarms, findings, scan_data
@@ -80,6 +81,12 @@ def test_the_command_for_a_wrong_compression_works(tmp_path, name):
     assert finding.severity == "error"
     subprocess.run(finding.fix.partition("run: ")[2], shell=True, cwd=tmp_path, check=True)
     assert findings(scan_data(tmp_path), "file-compression") == []
+
+
+@pytest.mark.parametrize(("content", "severity"), [("JPEG", "warning"), ("BMP", "info")])
+def test_a_picture_under_the_extension_of_another(tmp_path, content, severity):
+    Image.linear_gradient("L").save(tmp_path / "a.png", content)
+    assert [finding.severity for finding in findings(scan_data(tmp_path), "file-wrong-content")] == [severity]
 
 
 def test_a_loop_of_folders_is_a_warning_and_files_are_read_once(tmp_path):

@@ -25,12 +25,19 @@ def pointer(dataset: Dataset) -> Iterator[Finding]:
 def wrong_content(dataset: Dataset) -> Iterator[Finding]:
     """Every file is in the format that its extension names.
 
-    A failed download saves an error page under the file's name, and renaming a file does not convert it.
+    A failed download saves an error page under the file's name, and renaming a file does not convert it. Pillow
+    and OpenCV read one kind of picture under another's name, so that is a note, or a warning for a lossy JPEG.
 
     Fix: download the file again, or really convert it.
     """
     fix = "Get the file again from its source. If it was only renamed, convert it or give it back its own extension."
-    return Problems(dataset, "wrong-content").findings(fix)
+    yield from Problems(dataset, "wrong-content").findings(fix)
+    for file in dataset.files.values():
+        if file.notes and file.format == "picture" and (content := file.notes.get("content")):
+            lossy = content == "JPEG"
+            message = f"it is a {content} picture under another extension" + ("; JPEG is lossy" if lossy else "")
+            fix = "Give it its own extension, or export it again in the format that its name says."
+            yield Finding(message, file, fix=fix, severity=Severity.WARNING if lossy else Severity.INFO)
 
 
 @dataset_check("file-compression")

@@ -1,0 +1,39 @@
+"""What the scan is held against: `python baselines.py NAME FOLDER CORES`."""
+
+import sys
+from pathlib import Path
+
+
+def verifier(root, cores):
+    from nnunetv2.experiment_planning.verify_dataset_integrity import verify_dataset_integrity
+
+    verify_dataset_integrity(str(root), cores)
+
+
+def inflate(root, cores):
+    """The floor: ISA-L alone, into one reused buffer. It frees the GIL, so threads spare it a process's start."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    from isal import igzip
+
+    def drain(path):
+        buffer = bytearray(1 << 20)
+        with igzip.open(path) as stream:
+            while stream.readinto(buffer):
+                pass
+
+    with ThreadPoolExecutor(cores) as pool:
+        list(pool.map(drain, sorted(root.rglob("*.gz"), key=lambda path: -path.stat().st_size)))
+
+
+def h5py_loop(root, cores):
+    import h5py
+
+    for path in root.rglob("*.h5"):
+        with h5py.File(path) as file:
+            for dataset in file.values():
+                dataset[()]
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](Path(sys.argv[2]), int(sys.argv[3]))

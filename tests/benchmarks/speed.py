@@ -1,0 +1,117 @@
+"""Speed and memory, as ratios within one run: `make bench`, or `make bench ROWS="ct hdf5"`.
+
+The data, about 9 GB, is kept in PREFLIGHT_BENCH_DIR or else in the temporary folder.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from preflight.engine.limits import allotted_cpus
+from tests.benchmarks import datasets
+from tests.benchmarks.timing import Side, medians
+
+HERE = Path(__file__).parent
+DATA = Path(os.environ.get("PREFLIGHT_BENCH_DIR") or Path(tempfile.gettempdir()) / "preflight-bench")
+PREFLIGHT = Path(sys.executable).with_name("preflight")
+CORES = allotted_cpus()
+
+
+def scan(root, *flags, env=None):
+    return Side([PREFLIGHT, "scan", root, "--no-env", "--no-config", *(flags or ["--no-cache"])], env)
+
+
+def baseline(name, root):
+    return Side([sys.executable, HERE / "baselines.py", name, root, CORES])
+
+
+def ct():
+    root = datasets.ct(DATA, 12)
+    ours, theirs = scan(root), baseline("verifier", root)
+    own, verifier, floor = medians(ours, theirs, baseline("inflate", root), runs=3)
+    yield f"12 CT cases: {own:.2f} s, nnU-Net's verifier {verifier:.2f} s, bare inflate {floor:.2f} s"
+    yield f"{verifier / own:.1f} times as fast as the verifier (target 5)"
+    (own, _), (verifier, _) = ours.peaks(), theirs.peaks()
+    yield f"largest process {own:.0f} MB against {verifier:.0f} MB: {own / verifier:.2f} of it (target 0.25)"
+
+
+def floor():
+    root = datasets.ct(DATA, 48)
+    own, bare = medians(scan(root), baseline("inflate", root))
+    yield f"48 CT cases: {own:.2f} s, bare inflate {bare:.2f} s: {own / bare:.2f} times the floor (target 1.4)"
+
+
+def small():
+    root = datasets.small_mr(DATA, 260)
+    own, verifier = medians(scan(root), baseline("verifier", root), runs=3)
+    yield f"260 small MR pairs: {own:.2f} s, nnU-Net's verifier {verifier:.2f} s"
+    yield f"{verifier / own:.1f} times as fast (target 5)"
+
+
+def hdf5():
+    root = datasets.cardiac(DATA)
+    own, loop = medians(scan(root), baseline("h5py_loop", root))
+    yield f"2,000 HDF5 files: {own:.2f} s, a plain h5py loop {loop:.2f} s: {loop / own:.2f} times as fast (target 2)"
+
+
+def cached():
+    root = datasets.cardiac(DATA)
+    with tempfile.TemporaryDirectory() as cache:
+        again = scan(root, "--format", "text", env={"PREFLIGHT_CACHE_DIR": cache})
+        (seconds,) = medians(again)
+        yield f"a second scan of 2,000 HDF5 files: {seconds:.2f} s (target 1)"
+        if shutil.which("gcc"):
+            next(root.glob("slices/*.h5")).touch()
+            yield f"after one change: {_slowed(again, root, 0)[1].count('o')} opened (target 1)"
+
+
+def huge():
+    for name, root in (("NIfTI", datasets.huge_nifti(DATA)), ("HDF5", datasets.huge_hdf5(DATA))):
+        yield f"one 4.3 GB {name} volume: largest process {scan(root).peaks()[0]:.0f} MB (target 300)"
+
+
+def many():
+    sides = scan(datasets.tiny(DATA, 10_000)), scan(datasets.tiny(DATA, 100_000))
+    fewer, more = medians(*sides, runs=3)
+    yield f"10,000 small files {fewer:.1f} s, 100,000 {more:.1f} s: {more / fewer:.1f} times the time (target 11)"
+    yield f"all processes together {sides[1].peaks()[1]:.0f} MB (target 1,500)"
+
+
+def start():
+    own, typer = medians(Side([PREFLIGHT, "--help"]), Side([sys.executable, "-c", "import typer"]), runs=21)
+    yield f"--help {1000 * own:.0f} ms, import typer {1000 * typer:.0f} ms: {own / typer:.2f} times (target 2)"
+
+
+def latency():
+    if not shutil.which("gcc"):
+        yield "injected latency needs gcc"
+        return
+    for name, root in (("NIfTI", datasets.small_mr(DATA, 260)), ("HDF5", datasets.cardiac(DATA))):
+        files = sum(path.suffix in (".gz", ".h5") for path in root.rglob("*"))
+        (quick, _), (slow, calls) = (_slowed(scan(root), root, delay) for delay in (0, 2000))
+        yield f"{files} {name} files: {calls.count('o') / files:.2f} opens and {calls.count('s') / files:.2f} stats a file"
+        yield f"with 2 ms on each: {slow:.2f} s against {quick:.2f} s; one after another they would add {len(calls) / 500:.1f} s"
+
+
+def _slowed(side, root, microseconds):
+    """The time of a run with latency injected, and a letter for each call that waited."""
+    with tempfile.TemporaryDirectory() as scratch:
+        shim, log = Path(scratch, "latency.so"), Path(scratch, "calls")
+        subprocess.run(["gcc", "-shared", "-fPIC", HERE / "latency.c", "-o", shim, "-ldl"], check=True)
+        slow = {"LD_PRELOAD": shim, "SLOW_FOLDER": root, "SLOW_LOG": log, "SLOW_MICROSECONDS": microseconds}
+        seconds = Side(side.command, {**(side.env or {}), **{name: str(value) for name, value in slow.items()}}).run()
+        return seconds, log.read_text()
+
+
+ROWS = {row.__name__: row for row in (ct, floor, small, hdf5, cached, huge, many, start, latency)}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(ROWS):
+        sys.exit(f"unknown rows {sorted(unknown)}; there are: {' '.join(ROWS)}")
+    print(f"{CORES} cores, Python {sys.version.split()[0]}; medians of whole processes, run in turn")
+    for row in sys.argv[1:] or ROWS:
+        for line in ROWS[row]():
+            print(f"{row:8}{line}", flush=True)
