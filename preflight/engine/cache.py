@@ -136,4 +136,4 @@ def _origin(source: str) -> str | None:
     if name in sys.modules:
         return getattr(sys.modules[name], "__file__", None)
     spec = find_spec(name)
-    return spec and spec.origin
+    return spec.origin if spec else None

@@ -55,7 +55,7 @@ def summarise(dataset: Dataset) -> Summary:
         name=encodable(dataset.name),
         description=dataset.title,
         layout=dataset.layout,
-        reader=dataset.reader and dataset.reader.library,
+        reader=dataset.reader.library if dataset.reader else None,
         cases=len(dataset.cases),
         files=sum(file.format != "folder" for file in dataset.files.values()),
         bytes=sum(file.size for file in dataset.files.values()),

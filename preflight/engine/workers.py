@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,7 +96,7 @@ class Workers:
         try:
             for thread in threads:
                 thread.start()
-            yield from work.collect(lambda: [lane.watch() for lane in lanes])
+            yield from work.collect(lanes)
         except BaseException:
             self.close()
             raise
@@ -123,11 +123,12 @@ class _Work:
                 weight += self._weights[batch[-1]] if self._weights else _BATCH_WEIGHT
         return batch
 
-    def collect(self, watch: Callable[[], object]) -> Iterator[Event]:
+    def collect(self, lanes: Sequence["_Lane"]) -> Iterator[Event]:
         outstanding, watched = len(self.payloads), time.monotonic()
         while outstanding:
             if time.monotonic() - watched > 0.2:
-                watch()
+                for lane in lanes:
+                    lane.watch()
                 watched = time.monotonic()
             try:
                 event = self.events.get(timeout=0.2)

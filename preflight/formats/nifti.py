@@ -76,7 +76,7 @@ def _scaled(slab: NDArray[Any], slope: float, intercept: float) -> NDArray[Any]:
         and intercept.is_integer()
         and abs(intercept) < 1e6
     ):
-        return np.add(slab, int(intercept), dtype=np.int32)  # CT's usual offset, at a quarter of the cost
+        return np.asarray(np.add(slab, int(intercept), dtype=np.int32))  # CT's usual offset, at a quarter of the cost
     scaled: NDArray[Any] = np.multiply(slab, slope, dtype=np.result_type(slab.dtype, np.float64))
     scaled += intercept
     return scaled

@@ -92,8 +92,9 @@ def latency():
     for name, root in (("NIfTI", datasets.small_mr(DATA, 260)), ("HDF5", datasets.cardiac(DATA))):
         files = sum(path.suffix in (".gz", ".h5") for path in root.rglob("*"))
         (quick, _), (slow, calls) = (_slowed(scan(root), root, delay) for delay in (0, 2000))
-        yield f"{files} {name} files: {calls.count('o') / files:.2f} opens and {calls.count('s') / files:.2f} stats a file"
-        yield f"with 2 ms on each: {slow:.2f} s against {quick:.2f} s; one after another they would add {len(calls) / 500:.1f} s"
+        opens, stats = (calls.count(letter) / files for letter in "os")
+        yield f"{files} {name} files: {opens:.2f} opens and {stats:.2f} stats a file"
+        yield f"with 2 ms on each: {slow:.2f} s against {quick:.2f} s; in turn they would add {len(calls) / 500:.1f} s"
 
 
 def _slowed(side, root, microseconds):
