@@ -1,22 +1,127 @@
 """Run the probes and gather their facts."""
 
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from preflight.engine.supervisor import Supervisor
+import msgspec
+
+from preflight.engine.prober import Prober, Steps, facts_of
+from preflight.engine.supervisor import Record, Supervisor
+from preflight.model.convolution import parse_conv_shape
 from preflight.model.environment import Environment
+from preflight.model.errors import UsageError
+from preflight.model.machine import Limits, nnunet_compiles
 
 
 @dataclass(frozen=True)
 class ProbeOptions:
     python: str = sys.executable
     require_gpu: bool = False
+    conv_shapes: tuple[str, ...] = ()
+    soak: float = 0.0
+    """Seconds."""
+    gpu_jobs: int = 1
 
 
 def probe_environment(
-    supervisor: Supervisor, options: ProbeOptions, root: Path | None = None, hdf5_files: Sequence[Path] = ()
+    supervisor: Supervisor,
+    options: ProbeOptions,
+    root: Path | None = None,
+    hdf5_files: Sequence[Path] = (),
+    *,
+    stand_in: Path | None = None,
 ) -> Environment:
-    """`root` names the file system to test, and `hdf5_files` are all those of the dataset, as absolute paths."""
-    return Environment(python=options.python)
+    """Locks are tested on `hdf5_files`, which are all those under `root` as absolute paths, or else on `stand_in`."""
+    shapes = [msgspec.to_builtins(parse_conv_shape(text)) for text in options.conv_shapes]
+    prober = Prober(supervisor, options.python)
+    files = [str(path) for path in hdf5_files or ([stand_in] if stand_in else [])]
+    locking = _beside(lambda: prober.run("locks", files=files, hdf5=bool(hdf5_files)))
+    steps = _probe_machine(prober)
+    machine = facts_of(steps)
+    if machine.get("has_nvml"):  # before torch, whose own memory and process it would count
+        steps |= Prober(supervisor, sys.executable).run("nvml")
+    compiles = "nnunetv2" in machine["packages"] and nnunet_compiles(machine["variables"], machine["platform"])
+    steps |= prober.run("stack", shapes=shapes, compile=compiles)
+    steps |= _probe_under_load(prober, options, shapes, steps)
+    steps |= locking.result()
+    return _assemble(steps, options, bool(hdf5_files))
+
+
+def probe_limits(supervisor: Supervisor, python: str) -> Limits:
+    """The limits alone, which takes no import of torch."""
+    return msgspec.convert(facts_of(Prober(supervisor, python).run("machine", only="limits")).get("limits", {}), Limits)
+
+
+def _probe_machine(prober: Prober) -> Steps:
+    steps = prober.run("machine")
+    if "packages" not in facts_of(steps):
+        why = "".join(f": {step.trial.detail}" for step in list(steps.values())[:1])
+        raise UsageError(f"{prober.python} does not run as Python 3.8 or later{why}")
+    return steps
+
+
+def _probe_under_load(prober: Prober, options: ProbeOptions, shapes: list[Record], steps: Steps) -> Steps:
+    """On the devices whose convolution passed, and in fresh processes, since a GPU may admit only one at a time."""
+    facts = facts_of(steps)
+    free = {device["id"]: device.get("memory_free") for device in facts.get("devices", ())} or {"cpu": None}
+    tested = {id: steps.get(f"convolution {id}") for id in free}
+    sound = {id: free[id] for id, step in tested.items() if step and step.trial.passed}
+    more: Steps = {}
+    if options.soak and sound:
+        more |= prober.run("soak", devices=sound, jobs=options.gpu_jobs, seconds=options.soak, shapes=shapes)
+    if len(sound) > 1 and facts["platform"] == "linux":  # there is no NCCL elsewhere
+        more |= prober.run("all_reduce", devices=list(sound))
+    return more
+
+
+def _assemble(steps: Steps, options: ProbeOptions, holds_hdf5: bool) -> Environment:
+    libraries = {
+        path: each for step in steps.values() for found in step.every("libraries") for path, each in found.items()
+    }
+    facts: dict[str, Any] = {
+        **facts_of(steps),
+        "python": options.python,
+        "require_gpu": options.require_gpu,
+        "debugger": "pydevd" if "pydevd" in sys.modules else None,
+        "libraries": list(libraries.values()),
+        "convolutions": [],
+        "mounts": [],
+        "trials": {},
+    }
+    for name, step in steps.items():
+        kind, _, subject = name.partition(" ")
+        trial = msgspec.to_builtins(step.trial)
+        if kind == "convolution":
+            failed = None if step.trial.passed else step.facts.get("shape")
+            results = step.every("result")
+            facts["convolutions"].append(
+                {"device": subject, "trial": trial, "results": results, "failed_shape": failed}
+            )
+        elif kind == "locks" and subject:
+            facts["mounts"].append(
+                {"path": subject, **step.facts.get("mount", {}), "holds_hdf5": holds_hdf5, "trial": trial}
+            )
+        elif kind == "soak":
+            facts["soak"] = {**step.facts, "trial": trial}
+        else:
+            facts["trials"][name] = trial
+    return msgspec.convert(facts, Environment, str_keys=True)
+
+
+def _beside(work: Callable[[], Steps]) -> "Future[Steps]":
+    """In a daemon thread, which unlike an executor's cannot hold up the exit after Ctrl-C."""
+    future: Future[Steps] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future

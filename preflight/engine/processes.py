@@ -46,3 +46,19 @@ def _kill_descendants(pid: int) -> None:
         for descendant in psutil.Process(pid).children(recursive=True):
             with suppress(psutil.Error):
                 descendant.kill()
+
+
+def activity(pid: int) -> float | None:
+    """The CPU time of a process and its descendants; None while one of them runs or waits for a disk."""
+    import psutil
+
+    # Windows calls every process running.
+    awake = () if sys.platform == "win32" else (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
+    try:
+        root = psutil.Process(pid)
+        family = [root, *root.children(recursive=True)]
+        if any(process.status() in awake for process in family):
+            return None
+        return float(sum(sum(process.cpu_times()[:2]) for process in family))
+    except psutil.Error:
+        return None

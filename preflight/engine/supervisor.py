@@ -1,5 +1,6 @@
 """Run one probe in a fresh process of the training interpreter, under a deadline."""
 
+import errno
 import json
 import os
 import subprocess
@@ -19,6 +20,8 @@ _OUTPUT_KEPT = 16_384
 _POLL_SECONDS = 0.05
 
 Record = dict[str, Any]
+GiveUp = Callable[[int, Path], bool]
+"""Takes the probe's pid and the file that holds what it has printed."""
 
 
 class Cancelled(Exception):
@@ -69,11 +72,13 @@ class Supervisor:
         deadline: float,
         env: Mapping[str, str | None] | None = None,
         on_record: Callable[[Record], None] | None = None,
+        give_up: GiveUp | None = None,
     ) -> ProbeRun:
         """Call `run(request)` of the module `probe` in the probes package.
 
         `env` changes the user's environment, and None removes a variable. With `on_record`, records are handed over
-        as they arrive instead of being kept, and the deadline counts from the latest one.
+        as they arrive instead of being kept, and the deadline counts from the latest one. `give_up` is asked
+        at every poll, and ends the probe as the deadline would.
         """
         merged = {name: value for name, value in {**os.environ, **(env or {})}.items() if value is not None}
         with self._changed:
@@ -83,7 +88,7 @@ class Supervisor:
                 Path(scratch, "request.json").write_text(json.dumps(request), encoding="ascii")
                 Path(scratch, "records.jsonl").touch()
                 child = self._start([python, str(LAUNCHER), probe, scratch], merged, Path(scratch, "output"))
-                return self._watch(child, Path(scratch), deadline, on_record)
+                return self._watch(child, Path(scratch), deadline, on_record, give_up)
         finally:
             with self._changed:
                 self._active -= 1
@@ -95,7 +100,9 @@ class Supervisor:
                 raise Cancelled
             try:
                 child = processes.start(command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
-            except (FileNotFoundError, PermissionError) as error:
+            except OSError as error:
+                if error.errno in (errno.EAGAIN, errno.ENOMEM, errno.EMFILE):  # the machine's fault, not the call's
+                    raise
                 raise UsageError(f"cannot run the interpreter {command[0]}: {error.strerror}") from None
             self._children.add(child)
             return child
@@ -106,6 +113,7 @@ class Supervisor:
         scratch: Path,
         deadline: float,
         on_record: Callable[[Record], None] | None,
+        give_up: GiveUp | None,
     ) -> ProbeRun:
         records: list[Record] = []
         started = heard = time.monotonic()
@@ -120,16 +128,18 @@ class Supervisor:
                         (on_record or records.append)(json.loads(line))
                     if lines and on_record:
                         heard = time.monotonic()
+                    if status is None and give_up and give_up(child.pid, scratch / "output"):
+                        break
         finally:
             with self._changed:
                 processes.end(child, strays=True)
                 self._children.discard(child)
         if self._closed:
             raise Cancelled
-        return ProbeRun(records, status, _tail(scratch / "output"), time.monotonic() - started)
+        return ProbeRun(records, status, tail(scratch / "output"), time.monotonic() - started)
 
 
-def _tail(path: Path) -> str:
+def tail(path: Path) -> str:
     with path.open("rb") as stream:
         stream.seek(max(0, path.stat().st_size - _OUTPUT_KEPT))
         return stream.read().decode(errors="replace")

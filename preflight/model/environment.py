@@ -4,7 +4,7 @@ from preflight.model.convolution import Convolution, Soak
 from preflight.model.fact import Fact
 from preflight.model.gpu import Cudnn, Device, Driver, Gpu, Library, Nvml, TorchBuild
 from preflight.model.locking import Hdf5Library, Mount, Writer
-from preflight.model.machine import Limits, Toolchain
+from preflight.model.machine import Limits, Toolchain, nnunet_compiles
 from preflight.model.trial import Trial
 
 __all__ = ["Convolution", "Device", "Environment", "Gpu", "Mount", "Trial"]
@@ -40,9 +40,16 @@ class Environment(Fact, kw_only=True):
     """What a CUDA or ROCm build of torch says when it cannot start."""
     convolutions: tuple[Convolution, ...] = ()
     soak: Soak | None = None
+    all_reduce_seconds: float | None = None
+    """For 32 MiB across all GPUs."""
     hdf5: Hdf5Library | None = None
     """None where h5py is absent or does not import."""
     mounts: tuple[Mount, ...] = ()
     writers: tuple[Writer, ...] = ()
     trials: dict[str, Trial] = {}
     """How each step ended, by its name. A step that does not apply is left out."""
+
+    @property
+    def nnunet_compiles(self) -> bool:
+        """Whether nnU-Net would call torch.compile on a CUDA device here."""
+        return nnunet_compiles(self.variables, self.platform)

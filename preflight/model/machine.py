@@ -1,5 +1,7 @@
 """What a training job may use of the machine."""
 
+from collections.abc import Mapping
+
 from preflight.model.fact import Fact
 
 
@@ -40,3 +42,8 @@ class Toolchain(Fact, kw_only=True):
     """Triton can find the driver's library."""
     nvcc: str | None = None
     """Its release, such as "12.4"."""
+
+
+def nnunet_compiles(variables: Mapping[str, str], platform: str) -> bool:
+    """Whether nnU-Net would call torch.compile on a CUDA device."""
+    return platform == "linux" and variables.get("nnUNet_compile", "1").lower() in ("true", "1", "t")

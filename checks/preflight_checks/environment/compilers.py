@@ -1,0 +1,83 @@
+"""What torch.compile and nnDetection's CUDA extension need."""
+
+from collections.abc import Iterator
+
+from preflight import Dataset, Environment, Finding, Severity, Skip, environment_check
+from preflight_checks.environment import state
+from preflight_checks.environment.wording import dotted, ending, named, release
+
+
+@environment_check("torch-compile")
+def torch_compile(env: Environment, dataset: Dataset | None) -> Iterator[Finding]:
+    """torch.compile can build kernels for the GPU.
+
+    It needs Triton, a C compiler, Python's headers, a findable libcuda and compute capability 7.0, but no nvcc.
+    nnU-Net compiles by default, so for it a lack is an error and a small function is really compiled. For other
+    trainers it is a note.
+
+    Fix: install what is missing, or set nnUNet_compile=f.
+    """
+    state.require_cuda_device(env)
+    if not env.torch or release(env.torch.version) < (2,) or env.platform != "linux":
+        raise Skip("there is no torch.compile for the GPU here")
+    nnunet = state.trains_with_nnunet(env, dataset)
+    if nnunet and not env.nnunet_compiles:
+        raise Skip("nnUNet_compile turns it off")
+    trial = env.trials.get("compile")
+    if trial and trial.passed:
+        return
+    if any(run.device.startswith("cuda") and not run.trial.passed for run in env.convolutions):
+        raise Skip("the GPU fails without it too")
+    lack = _lack(env) or (
+        trial and (f"a small test {ending(trial)}", "Reinstall torch with the Triton that it requires")
+    )
+    if lack and nnunet:
+        message = f"nnU-Net calls torch.compile by default, and {lack[0]}"
+        yield Finding(message, fix=f"{lack[1]}, or set nnUNet_compile=f.")
+    elif lack:
+        message = f"torch.compile would not work: {lack[0]}"
+        yield Finding(message, fix=f"{lack[1]}, if your training compiles.", severity=Severity.INFO)
+
+
+def _lack(env: Environment) -> tuple[str, str] | None:
+    tools = env.toolchain
+    for device in env.devices:
+        if device.capability and device.capability < (7, 0):
+            return f"Triton needs compute capability 7.0, but {named(device)} has {dotted(device.capability)}", (
+                "Use a newer GPU"
+            )
+    if "triton" not in env.packages:
+        return "Triton is not installed", "Install the Triton that this torch requires"
+    if not tools.compiler:
+        return "there is no C compiler", "Install gcc or name a compiler in CC"
+    if tools.compiler_error:
+        repair = "Install Python's headers (python3-dev)" if "Python.h" in tools.compiler_error else "Repair it"
+        return f"the compiler {tools.compiler} cannot build a Python extension: {tools.compiler_error}", repair
+    if not tools.links_libcuda:
+        return "Triton cannot find libcuda.so.1", "Run ldconfig or name its folder in TRITON_LIBCUDA_PATH"
+    return None
+
+
+@environment_check("cuda-extension")
+def cuda_extension(env: Environment, dataset: Dataset | None) -> Iterator[Finding]:
+    """nnDetection's CUDA extension runs, or can be built.
+
+    It is compiled at installation, and without nvcc it is silently built for the CPU alone. nvcc must be of torch's
+    major CUDA release. Nothing else in training needs nvcc.
+
+    Fix: install the CUDA toolkit that matches torch, point CUDA_HOME at it, and reinstall nnDetection.
+    """
+    if not (dataset.trainer == "nndetection" if dataset else "nndet" in env.packages):
+        raise Skip("the trainer is not nnDetection")
+    state.require_cuda_device(env)
+    trial, nvcc = env.trials.get("nndetection"), env.toolchain.nvcc
+    built = (env.torch and env.torch.cuda) or ""
+    fix = f"Install the CUDA {built} toolkit, point CUDA_HOME at it, and reinstall nnDetection with FORCE_CUDA=1."
+    toolkit = f"nvcc is {nvcc} and torch is built for CUDA {built}" if nvcc else "there is no nvcc"
+    if trial:
+        if not trial.passed:
+            yield Finding(f"nnDetection's extension {ending(trial)}; {toolkit}", fix=fix)
+    elif not nvcc or release(nvcc)[:1] != release(built)[:1]:
+        yield Finding(f"nnDetection's extension cannot be built: {toolkit}", fix=fix)
+    elif release(nvcc)[:2] != release(built)[:2]:
+        yield Finding(f"nnDetection's extension may not build: {toolkit}", fix=fix, severity=Severity.WARNING)

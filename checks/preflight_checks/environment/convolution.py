@@ -1,0 +1,94 @@
+"""The test convolution, and its repetition under load."""
+
+from collections.abc import Iterator
+
+from preflight import Convolution, Environment, Finding, Severity, Skip, environment_check
+from preflight_checks.environment import state
+from preflight_checks.environment.architecture import architecture_fault
+from preflight_checks.environment.driver import driver_fault
+from preflight_checks.environment.gpus import refuses_processes
+from preflight_checks.environment.libraries import cudnn_fault
+from preflight_checks.environment.wording import advice, ending, named
+
+_HINTS = {
+    "NaN or Inf": "Train in fp32, or install another build of torch; GTX 16xx cards do this with some.",
+    "no kernel image": "Install a torch built for this GPU.",
+    "unsupported toolchain": "Update the driver.",
+    "busy or unavailable": "Choose a free GPU with CUDA_VISIBLE_DEVICES.",
+    "ECC": "Use another GPU, and tell the administrator.",
+    "libcudnn": "Take other copies of cuDNN off LD_LIBRARY_PATH, or reinstall torch with its own.",
+}
+
+
+@environment_check("torch-convolution")
+def convolution(env: Environment) -> Iterator[Finding]:
+    """2D and 3D convolutions give the right output and gradients on each visible GPU, or else on the CPU.
+
+    Every version can fit and a kernel still crash or compute nonsense. The test runs in fp32 and under autocast, and
+    is held against a float64 reference. A GPU also gets one of training size with cudnn.benchmark, and --conv-shape
+    adds your own. After a failure, preflight tries what might help and says what did.
+
+    Fix: apply the remedy that the finding names, or install another release of torch and cuDNN.
+    """
+    state.require_torch(env, unchecked="the test convolution")
+    failed = [run for run in env.convolutions if not run.trial.passed and not _too_slow(run)]
+    unexplained = [run for run in failed if not _explained(env, run)]
+    for run in unexplained:
+        yield _failure(env, run)
+    if unexplained:
+        return
+    if failed:
+        raise Skip("another finding says why it cannot run")
+    for run in env.convolutions:
+        undone = [each for each in run.results if each.source == "user" and each.outcome != "right"]
+        if _too_slow(run):
+            raise Skip("too slow on the CPU", unchecked=f"the convolution {run.failed_shape}")
+        if undone:
+            reason = "out of memory" if undone[0].outcome == "out-of-memory" else "not supported"
+            raise Skip(f"{reason} on {run.device}", unchecked=f"the convolution {undone[0].shape}")
+    if not any(state.kernel_ran(env, run.device) for run in env.convolutions):
+        raise Skip("none could run", unchecked="the test convolution")
+
+
+@environment_check("torch-soak")
+def soak(env: Environment) -> Iterator[Finding]:
+    """Under --soak, a convolution that several processes repeat on each GPU gives the same result every time.
+
+    Faults of heat, power or sharing show only under lasting load. A quiet soak cannot rule out one that takes days.
+
+    Fix: run one training on each GPU. If the soak also fails with --gpu-jobs 1, have the GPU examined.
+    """
+    if env.soak is None:
+        raise Skip("--soak was not given, or no device passed the test convolution")
+    if not env.soak.trial.passed:
+        alone = env.soak.jobs <= max(1, len(env.devices))
+        fix = "Have the hardware examined." if alone else "Try --gpu-jobs 1; if that passes, run one job on each GPU."
+        yield Finding(f"the soak test {ending(env.soak.trial)}", fix=fix)
+    elif env.soak.out_of_memory:
+        message = f"not all {env.soak.jobs} jobs of the soak test fit in memory"
+        yield Finding(message, fix="Lower --gpu-jobs, or give a smaller --conv-shape.", severity=Severity.WARNING)
+
+
+def _too_slow(run: Convolution) -> bool:
+    """A CPU can need hours for a shape that was meant for a GPU."""
+    return run.device == "cpu" and run.trial.outcome == "hung" and bool(run.results)
+
+
+def _explained(env: Environment, run: Convolution) -> bool:
+    """Whether the cause has a finding of its own."""
+    device = next((device for device in env.devices if device.id == run.device), None)
+    if device is None:  # torch asks the driver for its devices even in a backward pass on the CPU
+        return run.trial.outcome != "failed" and driver_fault(env) is not None
+    if any(fault and fault.severity is None for fault in (architecture_fault(env, device), cudnn_fault(env))):
+        return True
+    gpus = [gpu for gpu in state.visible_gpus(env) if device.uuid in (gpu.uuid, None)]
+    busy = "busy or unavailable" in run.trial.detail and any(refuses_processes(env, gpu) for gpu in gpus)
+    return busy or ("ECC" in run.trial.detail and any(gpu.uncorrected_errors for gpu in gpus))
+
+
+def _failure(env: Environment, run: Convolution) -> Finding:
+    place = next((named(device) for device in env.devices if device.id == run.device), "the CPU")
+    hints = (hint for words, hint in _HINTS.items() if words in run.trial.detail)
+    suggestion = next(hints, "Install another release of torch and its libraries, or try a smaller batch or patch.")
+    shape = f" {run.failed_shape}" if run.failed_shape else ""
+    return Finding(f"the convolution{shape} on {place} {ending(run.trial)}", fix=advice(run.trial, suggestion))

@@ -1,0 +1,141 @@
+"""The state of the visible GPUs."""
+
+from collections.abc import Iterator
+
+from preflight import Environment, Finding, Gpu, Severity, Skip, environment_check
+from preflight_checks.environment import state
+from preflight_checks.environment.wording import advice, ending, named, size
+from preflight_checks.support.phrases import counted, listed
+
+_PROHIBITED, _EXCLUSIVE = 2, 3
+_SMALL_PROCESS = 256 * 2**20
+"""A desktop's share, or that of the MPS server."""
+_OTHER_GPU = "choose another GPU with CUDA_VISIBLE_DEVICES"
+
+
+@environment_check("gpu-health")
+def gpu_health(env: Environment) -> Iterator[Finding]:
+    """No visible GPU has uncorrected ECC errors, or has fallen off the bus.
+
+    Bad GPU memory ends a training at a random moment. Errors from before the driver was last loaded do not count,
+    since the memory that had them is out of use.
+
+    Fix: use another GPU, and ask the administrator to reset or replace this one.
+    """
+    fix = f"Ask the administrator to reset or replace it, and meanwhile {_OTHER_GPU}."
+    for gpu in _visible(env):
+        if gpu.lost:
+            yield Finding(f"{_called(gpu)} has fallen off the bus", fix=fix)
+        elif gpu.uncorrected_errors:
+            yield Finding(f"{_called(gpu)} has {counted(gpu.uncorrected_errors, 'uncorrected ECC error')}", fix=fix)
+        elif gpu.repair_failed:
+            yield Finding(f"{_called(gpu)} has bad memory that it could not take out of use", fix=fix)
+        elif gpu.repair_pending:
+            yield Finding(f"{_called(gpu)} has bad memory in use until it is reset", fix=fix, severity=Severity.WARNING)
+
+
+@environment_check("gpu-compute-mode")
+def gpu_compute_mode(env: Environment) -> Iterator[Finding]:
+    """The compute mode of each visible GPU admits another process.
+
+    A GPU in exclusive mode that is in use fails with "busy or unavailable". While another visible GPU is free, this is
+    a warning.
+
+    Fix: choose a free GPU, or have the mode changed with `nvidia-smi -c DEFAULT`.
+    """
+    gpus = _visible(env)
+    closed = [gpu for gpu in gpus if refuses_processes(env, gpu)]
+    for gpu in closed:
+        mode = "prohibited" if gpu.compute_mode == _PROHIBITED else f"exclusive, and {_users(gpu)} has it"
+        yield Finding(
+            f"the compute mode of {_called(gpu)} is {mode}",
+            fix=f"Have the mode changed with `nvidia-smi -i {gpu.index} -c DEFAULT`, or {_OTHER_GPU}.",
+            severity=Severity.WARNING if len(closed) < len(gpus) else None,
+        )
+
+
+@environment_check("gpu-shared", severity=Severity.WARNING)
+def gpu_shared(env: Environment) -> Iterator[Finding]:
+    """No other process computes on a visible GPU.
+
+    Trainings that share a GPU take each other's memory, and have been seen to fail after hundreds of epochs with
+    "unspecified launch failure". A container may hide other processes.
+
+    Fix: run one training on each GPU, or test the sharing with --soak and --gpu-jobs.
+    """
+    for gpu in _visible(env):
+        if _is_shared(gpu) and not refuses_processes(env, gpu):
+            free = f", leaving {size(gpu.memory_free)} free" if gpu.memory_free is not None else ""
+            fix = f"Wait, or {_OTHER_GPU}. To test sharing it, run `preflight env --soak 600 --gpu-jobs 3`."
+            yield Finding(f"{_called(gpu)} is in use by {_users(gpu)}{free}", fix=fix)
+
+
+@environment_check("gpu-memory", severity=Severity.WARNING)
+def gpu_memory(env: Environment, *, min_free_share: float = 0.5) -> Iterator[Finding]:
+    """Each visible GPU has most of its memory free, and the test convolutions fit.
+
+    Running out of memory is no fault of the GPU or of cuDNN, so it is reported here and not as a failed convolution.
+    It is an error where not even a small convolution fits, or one given with --conv-shape.
+
+    Fix: end what holds the memory, choose another GPU, or lower the batch or patch size.
+    """
+    if not env.devices:
+        raise Skip("torch sees no GPU")
+    shared = {gpu.uuid for gpu in state.visible_gpus(env) if _is_shared(gpu)}
+    runs = {run.device: run.results for run in env.convolutions}
+    for device in env.devices:
+        starved = [result for result in runs.get(device.id, ()) if result.outcome == "out-of-memory"]
+        free, total = device.memory_free, device.memory
+        room = f"{size(free)} of {size(total)} free" if free is not None and total else "too little memory"
+        fix = f"End what holds its memory (see nvidia-smi), or {_OTHER_GPU}."
+        if starved and not state.kernel_ran(env, device.id):
+            severity = Severity.WARNING if state.kernel_ran(env) else Severity.ERROR
+            yield Finding(f"{named(device)} has {room}: no convolution fits", fix=fix, severity=severity)
+        elif starved:
+            asked = next((result for result in starved if result.source == "user"), None)
+            message = (
+                f"the convolution {(asked or starved[0]).shape} runs out of memory on {named(device)}, with {room}"
+            )
+            yield Finding(message, fix=f"{fix} Else lower the batch size.", severity=Severity.ERROR if asked else None)
+        elif free is not None and total and free < min_free_share * total and device.uuid not in shared:
+            yield Finding(f"{named(device)} has only {room}", fix=fix)
+
+
+@environment_check("gpu-all-reduce", severity=Severity.WARNING)
+def gpu_all_reduce(env: Environment) -> Iterator[Finding]:
+    """With several GPUs, an all-reduce across them ends in time with the right sum.
+
+    Where peer-to-peer transfers are broken, usually by ACS or the IOMMU, distributed training starts and then hangs
+    with the GPUs at full load. Training on one GPU is not affected, hence a warning.
+
+    Fix: set NCCL_P2P_DISABLE=1, at some cost in speed, or have ACS turned off.
+    """
+    trial = state.trial_of(env, "all-reduce", "fewer than two GPUs work")
+    if not trial.passed:
+        fix = advice(trial, "Run with NCCL_DEBUG=INFO to see why, and have ACS and the IOMMU checked.")
+        yield Finding(f"an all-reduce across the GPUs {ending(trial)}; distributed training would too", fix=fix)
+
+
+def refuses_processes(env: Environment, gpu: Gpu) -> bool:
+    # Under NVIDIA's multi-process service, an exclusive GPU is held by the server and still takes work.
+    served = any(device.uuid == gpu.uuid and state.kernel_ran(env, device.id) for device in env.devices)
+    return not served and (gpu.compute_mode == _PROHIBITED or (gpu.compute_mode == _EXCLUSIVE and bool(gpu.processes)))
+
+
+def _visible(env: Environment) -> list[Gpu]:
+    gpus = [] if state.uses_other_gpus(env) else state.visible_gpus(env)
+    if not gpus:
+        raise Skip("NVML lists no visible GPU")
+    return gpus
+
+
+def _is_shared(gpu: Gpu) -> bool:
+    return not gpu.mig and any((process.memory or 0) > _SMALL_PROCESS for process in gpu.processes)
+
+
+def _called(gpu: Gpu) -> str:
+    return f"GPU {gpu.index} ({gpu.name})" if gpu.name else f"GPU {gpu.index}"
+
+
+def _users(gpu: Gpu) -> str:
+    return listed([f"pid {p.pid} ({size(p.memory)})" if p.memory else f"pid {p.pid}" for p in gpu.processes], 4)

@@ -1,0 +1,112 @@
+"""torch itself, and the packages that must be built for it."""
+
+import re
+from collections.abc import Iterator
+
+from preflight import Environment, Finding, Severity, Skip, environment_check
+from preflight_checks.environment import state
+from preflight_checks.environment.libraries import clashing_wheels, wheel_repair
+from preflight_checks.environment.wording import advice, dotted, ending, release
+
+_IMPORT_HINTS = {
+    "nvJitLink": "An older CUDA toolkit shadows torch's libraries: take it off LD_LIBRARY_PATH, or update torch.",
+    "undefined symbol: nccl": "Another NCCL replaced torch's: uninstall every nvidia-nccl wheel, then reinstall torch.",
+    "WinError 1455": "Enlarge the Windows page file.",
+    "failed to map segment|Cannot allocate memory|MemoryError": "Raise the limit on memory (ulimit -v).",
+    "SIGKILL": "Give the job more memory: importing torch alone takes about 500 MiB.",
+    "SIGILL": "Install a torch built for this CPU.",
+    "Thread creation failed|pthread_create|start new thread": "Raise the limit on processes (ulimit -u, --pids-limit).",
+}
+
+
+@environment_check("torch-import")
+def torch_import(env: Environment) -> Iterator[Finding]:
+    """torch imports in the training interpreter.
+
+    An import that fails on a missing symbol usually means that another copy of a CUDA library was found first.
+    preflight tries again without each search path that is set. Where torch is not installed, its checks are skipped.
+
+    Fix: follow the finding, or reinstall torch in a fresh environment.
+    """
+    trial = env.trials.get("torch")
+    if trial is None:
+        raise Skip("torch is not installed")
+    if not trial.passed:
+        hints = (hint for pattern, hint in _IMPORT_HINTS.items() if re.search(pattern, trial.detail))
+        clashes = [wheels for wheels in clashing_wheels(env) if wheels[0].split("-")[1] in trial.detail]
+        suggestion = wheel_repair(clashes[0]) if clashes else next(hints, "Reinstall torch in a fresh environment.")
+        yield Finding(f"`import torch` {ending(trial)}", fix=advice(trial, suggestion))
+
+
+@environment_check("torch-numpy")
+def torch_numpy(env: Environment) -> Iterator[Finding]:
+    """Tensors convert to NumPy arrays and back.
+
+    A torch before 2.3 imports beside NumPy 2 with only a warning, and then fails at the first array.
+
+    Fix: install "numpy<2", or update torch.
+    """
+    trial = state.trial_of(env, "numpy", "NumPy is not installed")
+    if env.torch and not trial.passed:
+        versions = f"torch {env.torch.version} and NumPy {env.packages.get('numpy', '')}".rstrip()
+        fix = 'Run `pip install "numpy<2"`, or update torch to 2.3 or later.'
+        if release(env.torch.version) >= (2, 3):
+            fix = "Reinstall NumPy."
+        yield Finding(f"passing an array between {versions} {ending(trial)}", fix=fix)
+
+
+@environment_check("torch-torchvision")
+def torch_torchvision(env: Environment) -> Iterator[Finding]:
+    """torchvision, where it is installed, imports and runs its compiled code.
+
+    One that was built for another torch fails with "operator torchvision::nms does not exist", also in programs that
+    import it only through another package.
+
+    Fix: install torch and torchvision together, from the same build.
+    """
+    trial = state.trial_of(env, "torchvision", "torchvision is not installed")
+    if "numpy" in env.trials and not env.trials["numpy"].passed:
+        raise Skip("NumPy does not work with this torch")
+    if env.torch and not trial.passed:
+        version = f"torchvision {env.packages.get('torchvision', '')}".rstrip()
+        fix = "Reinstall torch and torchvision in one command, from the same build, or uninstall torchvision."
+        yield Finding(f"{version} beside torch {env.torch.version} {ending(trial)}", fix=fix)
+
+
+@environment_check("torch-release", severity=Severity.WARNING)
+def torch_release(env: Environment) -> Iterator[Finding]:
+    """This torch and its cuDNN have no known fault in 3D convolutions.
+
+    torch 2.9 keeps cuDNN from half-precision 3D convolutions, which makes them about four times as slow. Some cuDNN
+    releases give wrong values on shapes that no quick test reaches. Without a GPU these are only notes.
+
+    Fix: install another release of torch; test your own largest layer with --conv-shape.
+    """
+    state.require_cuda_build(env)
+    if fault := _known_fault(env):
+        message, fix, grave = fault
+        yield Finding(message, fix=fix, severity=None if grave and env.devices else Severity.INFO)
+
+
+def _known_fault(env: Environment) -> tuple[str, str, bool] | None:
+    version = env.torch.version if env.torch else ""
+    torch, cudnn = release(version)[:3], env.cudnn.loaded if env.cudnn else ()
+    backends = {
+        result.backend
+        for run in env.convolutions
+        for result in run.results
+        if run.device.startswith("cuda") and result.source == "training" and result.backend
+    }
+    by_version = torch == (2, 9, 0) or (torch == (2, 9, 1) and (9, 8) <= cudnn < (9, 15))
+    if cudnn and (backends - {"Cudnn"} or (by_version and not backends)):
+        message = f"torch {version} runs half-precision 3D convolutions without cuDNN"
+        return f"{message}, about four times as slowly and in far more memory", "Install torch 2.10 or later.", True
+    if (9, 10, 2) <= cudnn < (9, 15):
+        message = f"cuDNN {dotted(cudnn)} is known to give wrong 3D convolutions in bf16 on very large inputs"
+        fix = "Test your largest layer with --conv-shape, or install a torch with cuDNN 9.15 or later."
+        return message, fix, False
+    if cudnn == (7, 6, 5) and any(device.capability == (7, 0) for device in env.devices):
+        return "cuDNN 7.6.5 gives wrong fp16 3D convolutions for some kernels on a V100", "Update torch.", True
+    if cudnn == (8, 0, 5):
+        return "with cuDNN 8.0.5, mixed precision does not speed up 3D convolutions", "Update torch.", False
+    return None

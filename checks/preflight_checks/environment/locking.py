@@ -1,0 +1,164 @@
+"""HDF5's file locks: on mounts that cannot lock, under HDF5_USE_FILE_LOCKING, and against live writers."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from preflight import Dataset, Environment, Finding, Mount, Severity, Skip, environment_check
+from preflight_checks.environment.wording import advice, dotted, ending
+from preflight_checks.support.phrases import counted
+
+VARIABLE = "HDF5_USE_FILE_LOCKING"
+_TURN_OFF = f"{VARIABLE}=FALSE"
+_CONDITION = "Set it before Python starts, and only while nothing writes to these files."
+_REMOTE = re.compile(r"nfs|cifs|smb|lustre|gpfs|beegfs|ceph|gluster|panfs|weka|dvs|afs|9p|virtiofs|vboxsf|.*fuse")
+_ENOUGH_OPENS = 2500
+"""To catch a failure of one in 500 more than 99 times in 100."""
+
+
+@environment_check("hdf5-locking")
+def locking(env: Environment, dataset: Dataset | None) -> Iterator[Finding]:
+    """HDF5 can lock the dataset's files on every mount that holds them.
+
+    HDF5 locks a file even to read it. Some network mounts refuse always, and some once in hundreds of times, so that
+    a plain loop over the files passes and training dies in epoch 62. preflight opens real files 8,000 times from four
+    processes, and then tries the settings that might cure a failure.
+
+    Fix: export HDF5_USE_FILE_LOCKING=FALSE before Python starts, which is safe while nothing writes to the files, or
+    copy them to a local disk.
+    """
+    if not env.mounts:
+        broke = "locks" in env.trials
+        raise Skip("the lock probe broke" if broke else "no HDF5 file to test", unchecked="locks" if broke else None)
+    failing = [mount for mount in env.mounts if _fails(mount)]
+    for mount in failing:
+        files = [_relative(mount.failed_file, dataset)] if mount.failed_file else []
+        severity = None if mount.holds_hdf5 else Severity.WARNING
+        yield Finding(_failure(env, mount), *files, fix=_cure(env, mount), severity=severity)
+    for mount in () if failing else env.mounts:
+        if not mount.trial.passed:
+            raise Skip(f"the lock probe {ending(mount.trial)}", unchecked="locks")
+        if mount.opens < _ENOUGH_OPENS and not _locks_are_off(env):
+            raise Skip(f"{mount.path} allowed only {mount.opens:,} opens in time", unchecked="rare lock failures")
+
+
+@environment_check("hdf5-locking-mount", severity=Severity.WARNING)
+def remote_mount(env: Environment) -> Iterator[Finding]:
+    """HDF5 files on a network or FUSE mount are read without locks.
+
+    Such a mount can pass every test today and fail one lock next week, under another load. Readers need no lock.
+
+    Fix: export HDF5_USE_FILE_LOCKING=FALSE before Python starts, as long as nothing writes to the files.
+    """
+    if not env.mounts:
+        raise Skip("no HDF5 file to test")
+    if env.writers:
+        raise Skip("a process is writing to the files")
+    for mount in env.mounts:
+        if _REMOTE.match(mount.type) and not _fails(mount) and not _locks_are_off(env):
+            yield Finding(
+                f"{mount.path} is a {mount.type} mount, where HDF5's locks can fail at any time; none did just now",
+                fix=f"For data that is only read, export {_TURN_OFF}. {_CONDITION}",
+                severity=None if mount.holds_hdf5 else Severity.INFO,
+            )
+
+
+@environment_check("hdf5-locking-variable", severity=Severity.WARNING)
+def variable(env: Environment) -> Iterator[Finding]:
+    """HDF5_USE_FILE_LOCKING has a value that this HDF5 understands.
+
+    HDF5 knows FALSE, TRUE, 0, 1 and BEST_EFFORT, in capitals, and ignores all else without a word: with `false`, locks
+    stay on. Before 1.10.7, and in 1.12.0, it knows FALSE alone.
+
+    Fix: spell the value exactly.
+    """
+    if VARIABLE not in env.variables:
+        raise Skip(f"{VARIABLE} is not set")
+    if env.writers or any(map(_fails, env.mounts)):
+        raise Skip("another finding is about the locks")
+    if ignored := _ignored_value(env):
+        fix = f"Write {_TURN_OFF} exactly to turn locks off, or else unset it."
+        yield Finding(ignored, fix=fix, severity=None if env.mounts else Severity.INFO)
+
+
+@environment_check("hdf5-writer")
+def writer(env: Environment, dataset: Dataset | None) -> Iterator[Finding]:
+    """No process has an HDF5 file of the dataset open for writing.
+
+    A writer's lock makes every reader fail with errno 11. It is often a notebook that opened a file with "r+" or "a".
+    Turning locks off would only let training read a file that is changing. A writer that holds no lock is a warning.
+
+    Fix: let the process finish, or close the file in it.
+    """
+    if "writers" not in env.trials:
+        raise Skip("no HDF5 file to test")
+    if not env.trials["writers"].passed:
+        raise Skip(f"the search {ending(env.trials['writers'])}", unchecked="live writers")
+    for found in env.writers:
+        who = f"the process with pid {found.pid}" if found.pid else "a process on another host or in another container"
+        who += f" ({found.command})" if found.command else ""
+        what = "it" if len(found.files) == 1 else counted(len(found.files), "file")
+        effect = (
+            "so readers fail with errno 11" if found.locks else "without a lock, so the data may change in training"
+        )
+        yield Finding(
+            f"{who} has {what} open for writing, {effect}",
+            *(_relative(path, dataset) for path in found.files),
+            fix="Let that process finish, or close the file in it. Leave HDF5's locks on: they guard the data.",
+            severity=None if found.locks else Severity.WARNING,
+        )
+
+
+def _fails(mount: Mount) -> bool:
+    """A hang counts only where turning locks off ends it."""
+    return bool(mount.failures or mount.trial.cures)
+
+
+def _failure(env: Environment, mount: Mount) -> str:
+    place = f"the mount {mount.path} ({mount.type})" if mount.type else f"the mount {mount.path}"
+    if mount.failures:
+        reasons = " and ".join(f"errno {number} ({os.strerror(number)})" for number in mount.failures)
+        failed = sum(mount.failures.values())
+        rate = f", about 1 in {mount.opens / failed:.0f}" if mount.opens >= 2 * failed else ""
+        message = f"HDF5 cannot lock files on {place}: {failed:,} of {mount.opens:,} opens failed{rate}, with {reasons}"
+    else:
+        message = f"locking files on {place} {ending(mount.trial)}"
+    return "; ".join(filter(None, [message, _ignored_value(env)]))
+
+
+def _cure(env: Environment, mount: Mount) -> str:
+    if env.writers:
+        return "Let the process that is writing to the dataset finish, then run preflight again for the remedy."
+    if not mount.trial.cures:
+        return advice(mount.trial, "Copy the files to a local disk, or update h5py.")
+    if env.hdf5 is None:
+        return f"Export {_TURN_OFF}; without h5py here, preflight could not try that. {_CONDITION}"
+    also = "" if _TURN_OFF in mount.trial.cures else f" {_TURN_OFF} would turn locks off altogether."
+    return f"{advice(mount.trial, '')}{also} {_CONDITION}"
+
+
+def _understood(env: Environment) -> tuple[str, ...]:
+    version = env.hdf5.version if env.hdf5 else (2,)
+    if version == (1, 10, 0):
+        return ()
+    if version < (1, 10, 7) or version == (1, 12, 0):
+        return "FALSE", "TRUE", "1"  # these lock anyway, so the last two do what they say
+    return "FALSE", "0", "TRUE", "1", "BEST_EFFORT"
+
+
+def _locks_are_off(env: Environment) -> bool:
+    value = env.variables.get(VARIABLE)
+    return (value in ("FALSE", "0") and value in _understood(env)) or bool(env.hdf5 and env.hdf5.version < (1, 10))
+
+
+def _ignored_value(env: Environment) -> str | None:
+    value = env.variables.get(VARIABLE)
+    if value is None or value in _understood(env) or _locks_are_off(env):
+        return None
+    library = f"HDF5 {dotted(env.hdf5.version)}" if env.hdf5 else "HDF5"
+    return f"{library} ignores {VARIABLE}={value!r}, so locks stay on"
+
+
+def _relative(path: str, dataset: Dataset | None) -> str:
+    root = os.path.join(dataset.root, "") if dataset else None
+    return path.removeprefix(root).replace(os.sep, "/") if root else path

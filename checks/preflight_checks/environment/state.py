@@ -1,0 +1,75 @@
+"""Questions that several checks put to the facts."""
+
+from preflight import Dataset, Environment, Gpu, Skip, Trial
+
+
+def require_torch(env: Environment, *, unchecked: str | None = None) -> None:
+    if env.torch is None:
+        raise Skip("torch does not import" if "torch" in env.trials else "torch is not installed", unchecked=unchecked)
+
+
+def require_cuda_build(env: Environment) -> None:
+    require_torch(env)
+    if env.torch and not env.torch.cuda:
+        raise Skip("this torch is no CUDA build")
+
+
+def require_cuda_device(env: Environment) -> None:
+    require_cuda_build(env)
+    if not env.devices:
+        raise Skip("torch sees no GPU")
+
+
+def trial_of(env: Environment, step: str, reason: str) -> Trial:
+    """A step that needs torch; `reason` says why it would not have run."""
+    require_torch(env)
+    if step not in env.trials:
+        raise Skip(reason)
+    return env.trials[step]
+
+
+def uses_other_gpus(env: Environment) -> bool:
+    """ROCm and Apple's MPS, where nothing that NVIDIA's software says matters."""
+    return bool(env.torch and env.torch.hip) or any(device.id == "mps" for device in env.devices)
+
+
+def kernel_ran(env: Environment, device: str = "cuda") -> bool:
+    """On this device, or on any CUDA device. That outranks every table of versions."""
+    runs = (run for run in env.convolutions if device in (run.device, run.device.partition(":")[0]))
+    return any(result.outcome == "right" for run in runs for result in run.results)
+
+
+def hides_gpus(env: Environment) -> bool:
+    """CUDA_VISIBLE_DEVICES has one of the values that ask for no GPU."""
+    return env.variables.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1", "NoDevFiles")
+
+
+def installed_gpus(env: Environment) -> tuple[Gpu, ...]:
+    return env.nvml.gpus if env.nvml else ()
+
+
+def visible_gpus(env: Environment) -> list[Gpu]:
+    """NVML lists every GPU, and another job's is none of our business."""
+    gpus = installed_gpus(env)
+    uuids = {device.uuid for device in env.devices if device.uuid}
+    if matched := [gpu for gpu in gpus if gpu.uuid in uuids]:
+        return matched
+    if "CUDA_VISIBLE_DEVICES" not in env.variables:
+        return list(gpus)
+    entries = env.variables["CUDA_VISIBLE_DEVICES"].split(",")
+    return [gpu for gpu in gpus if any(names_gpu(entry, gpu) for entry in entries)]
+
+
+def names_gpu(entry: str, gpu: Gpu) -> bool:
+    """An entry of CUDA_VISIBLE_DEVICES is an index or the start of a UUID."""
+    entry = entry.strip()
+    return entry == str(gpu.index) or (entry.startswith("GPU-") and (gpu.uuid or "").startswith(entry))
+
+
+def trains_with_nnunet(env: Environment, dataset: Dataset | None) -> bool:
+    return dataset.trainer == "nnunet" if dataset else "nnunetv2" in env.packages
+
+
+def has_plans(dataset: Dataset | None) -> bool:
+    """nnU-Net's plans give exact needs, which the nnunet checks hold against the machine."""
+    return dataset is not None and "preprocessed" in dataset.layout

@@ -1,0 +1,125 @@
+"""Run convolutions on one device, and hold them against the reference."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Iterator
+
+import torch
+
+from . import allotment, cuda_libraries, reference
+from .channel import emit
+from .conv_case import DTYPES, TOLERANCES, TRAINING_SIZE, Case, convolve, cubic, make_operands, precisions
+from .steps import Fault, Request
+
+_OUT_OF_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|ALLOCATION_FAILED|can't allocate memory|not enough memory")
+_STARVED = re.compile(r"unable to find|NOT_INITIALIZED|INTERNAL_ERROR", re.IGNORECASE)
+_UNSUPPORTED = re.compile(r"not (currently )?(supported|implemented)|does not support|unsupported", re.IGNORECASE)
+_LITTLE_MEMORY = 256 * 2**20
+
+
+def try_device(device: str, request: Request) -> None:
+    torch.backends.cudnn.enabled = request.get("cudnn", True)
+    torch.backends.mkldnn.enabled = request.get("mkldnn", True)
+    if device.startswith("cuda"):
+        torch.cuda.set_device(device)
+    threads = torch.get_num_threads()
+    try:
+        for case in _cases(device, request):
+            # On a busy machine, threads spend seconds waiting for one another over work of milliseconds.
+            torch.set_num_threads(threads if device == "cpu" and case.source == "user" else 1)
+            torch.backends.cudnn.benchmark = case.source != "small" and request.get("benchmark", True)
+            torch.backends.cudnn.deterministic = case.deterministic
+            _test_or_shrink(case, device)
+    finally:
+        torch.set_num_threads(threads)
+        cuda_libraries.report_mapped()  # cuDNN loads its engines at the first convolution
+    if device.startswith("cuda"):
+        torch.cuda.empty_cache()
+
+
+def free_memory(device: str) -> float:
+    if not device.startswith("cuda"):
+        return float(allotment.memory().get("memory_available", "inf"))
+    try:
+        torch.cuda.empty_cache()
+        return float(torch.cuda.mem_get_info(torch.device(device).index)[0])
+    except (AttributeError, RuntimeError):  # an old torch, or a GPU whose fault the convolution will name
+        return float("inf")
+
+
+def is_out_of_memory(error: Exception, device: str) -> bool:
+    """cuDNN, left without room for its handle or a workspace, has several ways of not saying so."""
+    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
+        return True
+    return bool(_STARVED.search(str(error))) and free_memory(device) < _LITTLE_MEMORY
+
+
+def complaint(case: Case, errors: dict[str, float | None]) -> str | None:
+    for name, error in errors.items():
+        if error is None:
+            return f"the {name} holds NaN or Inf"
+        if error > TOLERANCES[case.dtype]:
+            return f"the {name} is off by {error:.1%}, where rounding explains at most {TOLERANCES[case.dtype]:.0%}"
+    return None
+
+
+def _cases(device: str, request: Request) -> Iterator[Case]:
+    dtypes = precisions(device)
+    for dtype in dtypes:
+        yield cubic((2, 16, 8, 12, 12), 32, dtype)
+        yield cubic((2, 1, 9, 16, 16), 8, dtype, stride=2)
+        yield cubic((2, 16, 24, 20), 32, dtype)
+    large = [TRAINING_SIZE.within(free_memory(device))] if device.startswith("cuda") else []
+    for shape in request["shapes"]:
+        large += [
+            Case(**{**shape, "dtype": d}, source="user") for d in ([shape["dtype"]] if shape["dtype"] else dtypes)
+        ]
+    for case in large:
+        if case.dtype not in dtypes:
+            emit(result={"shape": str(case), "source": case.source, "outcome": "unsupported"})
+            continue
+        yield case
+        if device.startswith("cuda"):  # cuDNN then chooses among other kernels
+            yield case._replace(deterministic=True)
+
+
+def _test_or_shrink(case: Case, device: str) -> None:
+    emit(shape=str(case))
+    result = _test(case, device)
+    smaller = case.halved() if result["outcome"] == "out-of-memory" and case.source == "training" else None
+    if smaller:
+        _test_or_shrink(smaller, device)
+        return
+    emit(result={"shape": str(case), "source": case.source, **result})
+    if result["outcome"] == "wrong":
+        raise Fault(complaint(case, result["errors"]))
+
+
+def _test(case: Case, device: str) -> dict[str, Any]:
+    on_cuda = device.startswith("cuda")
+    if not on_cuda and case.bytes > free_memory(device):  # the kernel would kill a process rather than refuse
+        return {"outcome": "out-of-memory"}
+    try:
+        operands = make_operands(case, device)
+        errors = reference.errors(convolve(case, operands), reference.expect(operands))
+    except (RuntimeError, MemoryError) as error:
+        if is_out_of_memory(error, device):
+            return {"outcome": "out-of-memory"}
+        if not on_cuda and (device, case.dtype) != ("cpu", "fp32") and _UNSUPPORTED.search(str(error)):
+            return {"outcome": "unsupported"}
+        raise
+    outcome = "wrong" if complaint(case, errors) else "right"
+    rounded = {name: error and float(f"{error:.2g}") for name, error in errors.items()}
+    return {"outcome": outcome, "errors": rounded, "backend": _backend(case, operands)}
+
+
+def _backend(case: Case, operands: reference.Operands) -> str | None:
+    """Shows a torch that keeps cuDNN from half-precision 3D convolutions. The call is private, and may go."""
+    axes = len(case.kernel)
+    try:
+        input, weight = (tensor.to(DTYPES[case.dtype]) for tensor in operands[:2])
+        geometry = list(case.stride), list(case.padding), [1] * axes, False, [0] * axes, 1
+        return str(torch._C._select_conv_backend(input, weight, None, *geometry).name)
+    except (AttributeError, TypeError, RuntimeError):
+        return None

@@ -1,0 +1,117 @@
+"""Open the dataset's files read-only from several processes at once, as DataLoader workers do."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+import stat
+import sys
+import time
+from collections import Counter
+from contextlib import suppress
+from functools import partial
+from importlib.util import find_spec
+from typing import Iterator
+
+from . import crew, filesystems, writers
+from .channel import emit
+from .steps import Fault, Request, Step, run_steps
+
+PROCESSES = 4
+OPENS = 8000
+"""A mount that fails one lock in 500 gets through this many about once in nine million runs."""
+_SECONDS = 20.0
+_ENOUGH_FAILURES = 50
+_SAMPLE = 64
+_FILTERS = (*range(1, 7), 305, 307, *range(32000, 32040))
+_CONFLICT = (errno.EAGAIN, errno.EACCES) if sys.platform == "win32" else (errno.EAGAIN,)
+
+
+def run(request: Request) -> None:
+    run_steps(request, _steps(request))
+
+
+def _steps(request: Request) -> Iterator[Step]:
+    use_h5py = bool(find_spec("h5py")) and request["done"].get("h5py", True)
+    if use_h5py:
+        yield "h5py", _describe_hdf5
+    files: writers.Identities = {}
+    by_device: dict[int, list[str]] = {}
+    for path in request["files"]:
+        with suppress(OSError):
+            status = os.stat(path)
+            if stat.S_ISREG(status.st_mode):
+                files[status.st_dev, status.st_ino] = path
+                by_device.setdefault(status.st_dev, []).append(path)
+    if files and request["hdf5"]:
+        yield "writers", lambda: emit(writers=writers.find(files))
+    mounts: dict[tuple[str, str], list[str]] = {}
+    for paths in by_device.values():
+        mounts.setdefault(filesystems.mount_of(paths[0]), []).extend(paths)
+    for (point, kind), paths in mounts.items() if use_h5py or sys.platform != "win32" else ():
+        yield f"locks {point}", partial(_stress, point, kind, paths[:: -(-len(paths) // _SAMPLE)], use_h5py)
+
+
+def _describe_hdf5() -> None:
+    import h5py
+
+    filters = {id: False for id in _FILTERS if h5py.h5z.filter_avail(id)}
+    emit(hdf5={"version": h5py.version.hdf5_version_tuple[:3], "filters": filters})
+    with suppress(Exception):
+        import hdf5plugin  # noqa: F401 - registers its filters
+
+        filters = {id: id not in filters for id in _FILTERS if h5py.h5z.filter_avail(id)}
+        emit(hdf5={"version": h5py.version.hdf5_version_tuple[:3], "filters": filters})
+
+
+def _stress(point: str, kind: str, sample: list[str], use_h5py: bool) -> None:
+    emit(mount={"path": point, "type": kind})
+    jobs = [(sample, use_h5py)] * PROCESSES
+    results = crew.together(_open_repeatedly, jobs, "fork" if sys.platform == "linux" else "spawn")
+    opens = sum(count for count, _ in results)
+    failed = [failure for _, failures in results for failure in failures]
+    counts = Counter(number for number, _ in failed)
+    first = failed[0][1] if failed else None
+    emit(mount={"path": point, "type": kind, "opens": opens, "failures": counts, "failed_file": first})
+    if failed:
+        raise Fault(f"{len(failed)} of {opens} opens could not lock, with errno {counts.most_common(1)[0][0]}")
+
+
+def _open_repeatedly(sample: list[str], use_h5py: bool) -> tuple[int, list[tuple[int, str]]]:
+    attempt = _open_with_hdf5 if use_h5py else _lock_like_hdf5
+    failures: list[tuple[int, str]] = []
+    opens, stop = 0, time.monotonic() + _SECONDS
+    while opens < OPENS // PROCESSES and len(failures) < _ENOUGH_FAILURES and time.monotonic() < stop:
+        path = sample[opens % len(sample)]
+        number = attempt(path)
+        opens += 1
+        # A conflict is a writer's doing and is reported as such, never as a mount that cannot lock.
+        if number is not None and number not in _CONFLICT:
+            failures.append((number, path))
+    return opens, failures
+
+
+def _open_with_hdf5(path: str) -> int | None:
+    """The errno of a failed lock. HDF5 locks before it reads, so a damaged file or one of another format serves."""
+    from h5py import h5f
+
+    try:
+        h5f.open(os.fsencode(path), h5f.ACC_RDONLY).close()
+    except Exception as error:
+        if "file locking disabled on this file system" in str(error):
+            return errno.ENOSYS
+        found = re.search(r"unable to lock file, errno = (\d+)", str(error))
+        return int(found.group(1)) if found else None
+    return None
+
+
+def _lock_like_hdf5(path: str) -> int | None:
+    """Without h5py: the call that a current HDF5 would make, under its rules for the variable."""
+    setting = os.environ.get("HDF5_USE_FILE_LOCKING")
+    try:
+        if setting not in ("FALSE", "0"):
+            writers.take_shared_lock(path)
+    except OSError as error:
+        return None if error.errno == errno.ENOSYS and setting not in ("TRUE", "1") else error.errno
+    return None

@@ -1,0 +1,86 @@
+"""Repeat one convolution from several processes on each device, as trainings that share GPUs do."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from . import crew
+from .channel import emit
+from .steps import Fault, Request, run_steps
+
+_HEARTBEAT_SECONDS = 5.0
+
+
+def run(request: Request) -> None:
+    run_steps(request, [("soak", lambda: _soak(request))])
+
+
+def _soak(request: Request) -> None:
+    places = [device for device in request["devices"] for _ in range(request["jobs"])]
+    emit(jobs=len(places))
+    results = crew.together(_job, [(n, len(places), device, request) for n, device in enumerate(places)], "spawn")
+    finished = [(device, result) for device, result in zip(places, results) if result]
+    emit(rounds=sum(result["rounds"] for _, result in finished), out_of_memory=len(finished) < len(places))
+    firsts: dict[str, list[float]] = {}
+    for device, result in finished:  # the same seed gives the same operands only on the same device
+        pairs = zip(result["norms"], firsts.setdefault(device, result["norms"]))
+        if any(abs(norm - first) > result["tolerance"] * first for norm, first in pairs):
+            raise Fault(f"on {device}, two processes got different results from the same operands")
+
+
+def _job(number: int, count: int, device: str, request: Request) -> dict[str, Any] | None:
+    """None where the memory does not suffice."""
+    import torch
+
+    from .convolution import is_out_of_memory
+
+    torch.set_num_threads(1)
+    crew.meet(number, count)
+    try:
+        if device.startswith("cuda"):
+            torch.cuda.set_device(device)
+        torch.backends.cudnn.benchmark = True
+        return _repeat(_case(device, request), device, request["seconds"])
+    except (RuntimeError, MemoryError) as error:
+        if is_out_of_memory(error, device):
+            return None
+        raise Fault(f"on {device}: {str(error).strip().splitlines()[0]}") from None
+
+
+def _case(device: str, request: Request) -> Any:
+    from .conv_case import TRAINING_SIZE, Case, cubic
+
+    on_cuda = device.startswith("cuda")
+    if request["shapes"]:
+        shape = request["shapes"][0]
+        return Case(**{**shape, "dtype": shape["dtype"] or ("fp16" if on_cuda else "fp32")})
+    if not on_cuda:
+        return cubic((2, 16, 16, 32, 32), 16, "fp32")
+    context = 2**29  # what CUDA takes for each process
+    return TRAINING_SIZE.within((request["devices"][device] or float("inf")) / request["jobs"] - context)
+
+
+def _repeat(case: Any, device: str, seconds: float) -> dict[str, Any]:
+    from . import reference
+    from .conv_case import TOLERANCES, convolve, make_operands
+    from .convolution import complaint
+
+    operands = make_operands(case, device)
+    first = convolve(case, operands)
+    wrong = complaint(case, reference.errors(first, reference.expect(operands)))
+    rounds, heard = 1, time.monotonic()
+    stop = heard + seconds
+    while not wrong and time.monotonic() < stop:
+        rounds += 1
+        # The first round is known to be right, and unlike the reference it has a value at every position.
+        pairs = zip(reference.NAMES, convolve(case, operands), first)
+        errors = {name: reference.distance(now.float(), then.float()) for name, now, then in pairs}
+        wrong = complaint(case, {name: error if error < float("inf") else None for name, error in errors.items()})
+        if time.monotonic() - heard > _HEARTBEAT_SECONDS:
+            heard = time.monotonic()
+            emit(alive=True)
+    if wrong:
+        raise Fault(f"on {device}, in round {rounds} of {case}, {wrong}")
+    norms = [float(result.float().square().mean().sqrt()) for result in first]
+    return {"rounds": rounds, "norms": norms, "tolerance": TOLERANCES[case.dtype]}

@@ -1,0 +1,114 @@
+"""Everything that needs torch, in the order that lets one import serve all of it."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import suppress
+from functools import partial
+from importlib.util import find_spec
+from typing import Any, Iterator
+
+from . import cuda_libraries
+from .channel import emit
+from .steps import Fault, Request, Step, describe, run_steps
+
+
+def run(request: Request) -> None:
+    run_steps(request, _steps(request) if find_spec("torch") else (), setup="torch")
+
+
+def _steps(request: Request) -> Iterator[Step]:
+    yield "torch", _import_torch
+    import torch
+
+    from . import convolution, delivery
+
+    if torch.version.cuda and torch.backends.cudnn.is_available():
+        yield "cudnn", cuda_libraries.compare_cudnn
+    if find_spec("numpy"):
+        yield "numpy", _round_trip
+    yield "workers", partial(delivery.deliver_tensors, request)
+    devices = list(request["known"].get("devices", []))
+    yield "devices", partial(_find_devices, devices)
+    for device in [device["id"] for device in devices] or ["cpu"]:
+        yield f"convolution {device}", partial(convolution.try_device, device, request)
+    on_cuda = bool(devices) and bool(torch.version.cuda)
+    if on_cuda and find_spec("nndet"):
+        yield "nndetection", _run_nndetection_kernel
+    if request["done"].get("workers", True):
+        yield "fork", partial(delivery.repeat_threaded_work, request)
+    if find_spec("torchvision"):
+        yield "torchvision", _run_torchvision_kernel
+    if on_cuda and request["compile"] and hasattr(torch, "compile"):
+        yield "compile", partial(compile_kernel, "cuda:0")
+
+
+def _import_torch() -> None:
+    import torch
+
+    architectures = ""
+    with suppress(AttributeError):  # unlike get_arch_list, this needs no GPU
+        architectures = torch._C._cuda_getArchFlags() or ""
+    build = {"version": str(torch.__version__), "path": torch.__path__[0], "architectures": architectures.split()}
+    emit(torch={**build, "cuda": torch.version.cuda, "hip": getattr(torch.version, "hip", None)})
+    cuda_libraries.report_mapped()
+
+
+def _round_trip() -> None:
+    import torch
+
+    if torch.from_numpy(torch.arange(3).numpy() * 2).tolist() != [0, 2, 4]:
+        raise Fault("a tensor changed on its way to NumPy and back")
+
+
+def _find_devices(devices: list[dict[str, Any]]) -> None:
+    import torch
+
+    if torch.version.cuda or getattr(torch.version, "hip", None):
+        try:
+            torch.cuda.init()
+        except Exception as error:
+            emit(cuda_error=describe(error))
+        else:
+            devices.extend(_cuda_device(index) for index in range(torch.cuda.device_count()))
+    elif sys.platform == "darwin" and hasattr(torch.backends, "mps") and torch.backends.mps.is_available():
+        devices.append({"id": "mps", "name": "Apple GPU"})
+    emit(devices=devices)
+
+
+def _cuda_device(index: int) -> dict[str, Any]:
+    import torch
+
+    found = torch.cuda.get_device_properties(index)
+    device = {"id": f"cuda:{index}", "name": found.name, "memory": found.total_memory}
+    if torch.version.cuda:
+        device["capability"] = found.major, found.minor
+        device["uuid"] = f"GPU-{found.uuid}" if hasattr(found, "uuid") else None
+    with suppress(Exception):  # a GPU that refuses a context is for its convolution to report
+        device["memory_free"] = torch.cuda.mem_get_info(index)[0]
+    return device
+
+
+def _run_torchvision_kernel() -> None:
+    import torch
+    import torchvision
+
+    torchvision.ops.nms(torch.tensor([[0.0, 0, 1, 1]]), torch.ones(1), 0.5)
+
+
+def _run_nndetection_kernel() -> None:
+    import torch
+    from nndet._C import nms
+
+    nms(torch.tensor([[0.0, 0, 1, 1, 0, 1]], device="cuda:0"), torch.ones(1, device="cuda:0"), 0.5).cpu()
+
+
+def compile_kernel(device: str) -> None:
+    import torch
+
+    def activation(values: Any) -> Any:
+        return torch.nn.functional.leaky_relu(values * 2 + 1)
+
+    values = torch.randn(64, 64, device=device)
+    if not torch.allclose(torch.compile(activation)(values), activation(values), atol=1e-3):
+        raise Fault("the compiled function gives other values than the plain one")
