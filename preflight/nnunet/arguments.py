@@ -1,6 +1,7 @@
 """Read nnU-Net's command lines as nnU-Net will, abbreviations included. They are passed on as they were typed."""
 
 import argparse
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NoReturn
@@ -10,6 +11,7 @@ from preflight.model.errors import UsageError
 _CONFIGURATIONS = ("2d", "3d_fullres", "3d_lowres")
 _PROCESSES = {"2d": 8, "3d_lowres": 8}
 _OTHER_PROCESSES = 4
+_STOCK_PLANNER = re.compile("ExperimentPlanner|ResEncUNetPlanner|nnUNetPlannerResEnc(M|L|XL)")
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class PlanCall:
     spacing: tuple[float, ...] | None = None
     plans: str | None = "nnUNetPlans"
     """None where a planner of another kind chooses the name."""
+    stock: bool = True
+    """The planner and the preprocessor are known to resample as the forecast assumes."""
     unknown: tuple[str, ...] = ()
 
 
@@ -69,6 +73,7 @@ def plan_call(arguments: Sequence[str]) -> PlanCall:
         clean=given.clean,
         spacing=spacing and tuple(spacing),
         plans=given.overwrite_plans_name or ("nnUNetPlans" if given.pl == "ExperimentPlanner" else None),
+        stock=bool(_STOCK_PLANNER.fullmatch(given.pl)) and given.preprocessor_name in (None, "DefaultPreprocessor"),
         unknown=tuple(unknown),
     )
 

@@ -85,6 +85,7 @@ def _planning(dataset: Dataset, digest: RawDigest, destination: Path, call: Plan
     return NnunetPlanning(
         forecasts=tuple(filter(None, forecasts)),
         processes=call.processes,
+        stock=call.stock,
         reuses_fingerprint=reuses,
         changes=reuse.changes_since_fingerprint(dataset, digest, destination) if reuses else (),
     )

@@ -41,6 +41,8 @@ def _against_digest(before: RawDigest, now: RawDigest) -> Iterator[Change]:
     for path, entry in now.files.items():
         if path not in before.files:
             yield Change("certain", path, "has been added", entry.case)
+        elif not entry.values:
+            continue  # unreadable, which has its own finding; a fresh copy may well be what it was
         elif detail := difference(before.files[path], entry):
             yield Change("certain", path, detail, entry.case)
         elif before.sidecars.get(path) != now.sidecars.get(path):

@@ -85,6 +85,8 @@ def check_training(call: TrainCall, checker: Checker, nnunet: Installation | Non
 def _narrowed(gate: Gate, folder: Path, call: TrainCall) -> Gate:
     plans = f"{call.plans}.json"
     needed = {"dataset.json", FINGERPRINT, SPLITS, GROUND_TRUTH, plans}
+    if not os.path.lexists(folder / plans):
+        needed.update(path.name for path in folder.glob("*.json"))  # so that the report can name the plans there are
     with suppress(ValueError):  # the layout reports what is wrong
         needed.add(configuration(read_plans(folder / plans), call.configuration, plans).folder)
     return _NarrowGate(**{field.name: getattr(gate, field.name) for field in fields(gate)}, needed=frozenset(needed))
@@ -93,14 +95,14 @@ def _narrowed(gate: Gate, folder: Path, call: TrainCall) -> Gate:
 def _training(
     call: TrainCall, facts: Preprocessed | None, folder: Path, results: Path, gate: Gate, checker: Checker
 ) -> NnunetTraining:
-    known = {found.name: found for found in facts.configurations} if facts else {}
+    plans = f"{call.plans}.json"
+    known = {found.name: found for found in facts.configurations if found.plans == plans} if facts else {}
     training = NnunetTraining(
         dataset=folder.name,
         configuration_name=call.configuration,
         fold=None if call.fold == "all" else int(call.fold),
         trainer=call.trainer,
-        plans=f"{call.plans}.json",
-        other_plans=tuple(sorted(path.stem for path in folder.glob("*Plans*.json") if path.stem != call.plans)),
+        plans=plans,
         device=call.device,
         gpus=call.gpus,
         configuration=known.get(call.configuration),
@@ -122,7 +124,7 @@ def _training(
     )
     return replace(
         training,
-        run=inspect_run(call, fold, folder / training.plans),
+        run=inspect_run(call, fold, folder / plans),
         previous_stage=previous,
         unprepared_stages=tuple(unprepared),
     )

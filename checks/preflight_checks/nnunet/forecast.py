@@ -74,7 +74,7 @@ def preprocessing_memory(planning: NnunetPlanning) -> Iterator[Finding]:
             continue
         typical = min(processes, len(forecast.cases)) * forecast.cases[len(forecast.cases) // 2].memory
         # Workers are seldom all at their peak at once.
-        certain = name != "3d_lowres" and max(forecast.memory(1), typical / 2) > beyond_doubt
+        certain = planning.stock and name != "3d_lowres" and max(forecast.memory(1), typical / 2) > beyond_doubt
         fix = f"Use -np {counts}." if fitting[name] else "Correct its spacing, crop it, or ask for more memory."
         yield Finding(
             f"{name} with -np {processes} needs up to {size_text(forecast.memory(processes))} of "
@@ -103,7 +103,7 @@ def preprocessing_disk(planning: NnunetPlanning) -> Iterator[Finding]:
         yield Finding(
             f"preprocessing writes about {size_text(needed)}, and {size_text(planning.disk)} are free",
             fix="Free some space, preprocess fewer configurations with -c, or point nnUNet_preprocessed elsewhere.",
-            severity=Severity.ERROR if needed > _SURE_OF_DISK * planning.disk else None,
+            severity=Severity.ERROR if planning.stock and needed > _SURE_OF_DISK * planning.disk else None,
         )
 
 

@@ -31,7 +31,7 @@ def missing(dataset: Dataset) -> Iterator[Finding]:
     Fix: Preprocess that configuration again, and let it finish.
     """
     facts = preprocessed(dataset)
-    if not facts.stores and not facts.faulty_documents and facts.configurations:
+    if facts.only_planned:
         command = f"nnUNetv2_preprocess -d {dataset_id(facts.name)}"
         yield Finding("the dataset is planned, but not preprocessed", fix=f"Run `{command}`, and let it finish.")
     for store in facts.stores:

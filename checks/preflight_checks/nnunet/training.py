@@ -21,16 +21,16 @@ def configuration(training: NnunetTraining, dataset: Dataset) -> Iterator[Findin
     if facts is None or training.plans in facts.faulty_documents:
         raise Skip("the plans could not be read")
     if training.plans not in facts.planned_names:
-        if not training.other_plans:
+        others = [path.removesuffix(".json") for path in facts.planned_names]
+        if not others:
             raise Skip("there are no plans")
-        message = f"these plans do not exist, but {listed(training.other_plans)} does"
-        yield Finding(message, training.plans, fix=f"Add `-p {training.other_plans[0]}`.")
+        yield Finding(f"missing; the folder has {listed(others)}", training.plans, fix=f"Add `-p {others[0]}`.")
     elif fault := facts.faulty_configurations.get(f"{training.plans}:{name}"):
         raise Skip(f"the configuration cannot be used: {fault}")
     elif chosen is None:
         known = listed([found.name for found in facts.configurations])
         yield Finding(f"has no configuration {name}; it has {known}", training.plans, fix="Name one of those.")
-    elif not facts.stores:
+    elif not facts.stores and not facts.only_planned:
         flags = f"-d {dataset_id(training.dataset)} -c {name} -plans_name {chosen.plans_name}"
         yield Finding(
             f"missing: {name} has not been preprocessed", chosen.folder, fix=f"Run `nnUNetv2_preprocess {flags}`."

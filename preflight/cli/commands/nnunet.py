@@ -22,7 +22,9 @@ class _PassingThrough(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         options: list[Any] = self.get_params(ctx)
         takes_value = {name: not p.is_flag for p in options for name in (*p.opts, *p.secondary_opts)}
-        ours, theirs, words = [], [], iter(args)
+        ours: list[str] = []
+        theirs: list[str] = []
+        words = iter(args)
         for word in words:
             name, equals, _ = word.partition("=")
             if word == "--":

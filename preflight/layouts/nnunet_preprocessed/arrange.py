@@ -19,6 +19,7 @@ from preflight.layouts.nnunet_preprocessed.raw_digest import modified
 from preflight.layouts.nnunet_preprocessed.staleness import GROUND_TRUTH, SPLITS, Comparison
 from preflight.layouts.nnunet_preprocessed.stores import StoreFiles, holds_cases
 from preflight.model.dataset import Dataset
+from preflight.model.manifest import Declaration
 from preflight.model.nnunet.preprocessed import Change, Configuration, Preprocessed, Store
 from preflight.model.plugin import Folder
 
@@ -37,7 +38,7 @@ class Arrangement:
         self._faults: dict[str, str] = {}
         self._faulty_configurations: dict[str, str] = {}
         self._plans: dict[str, Plans] = {}
-        self._declaration = None
+        self._declaration: Declaration | None = None
         self._fingerprint: Fingerprint | None = None
         if self._documented:
             self._read_documents()
@@ -60,10 +61,11 @@ class Arrangement:
             faulty_configurations=self._faulty_configurations,
             configurations=configurations,
             stores=stores,
+            only_planned=bool(owners) and not files and not any(os.path.isdir(self._base / name) for name in owners),
             missing_ground_truth=self._missing_ground_truth(expected),
             folds=self._read_splits(ids) if ids else None,
-            fingerprinted=self._fingerprint and len(self._fingerprint),
-            raw=raw and str(raw.folder),
+            fingerprinted=len(self._fingerprint) if self._fingerprint else None,
+            raw=str(raw.folder) if raw else None,
             changes=self._changes(raw, stores, ids) if raw and ids else (),
         )
         fields = declared_classes(self._declaration)

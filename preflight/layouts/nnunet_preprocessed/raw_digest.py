@@ -37,7 +37,7 @@ class RawDigest(msgspec.Struct, frozen=True):
 def digest_of(dataset: Dataset) -> RawDigest:
     training = [case for case in dataset.cases if not case.test]
     return RawDigest(
-        dataset.reader and dataset.reader.name,
+        dataset.reader.name if dataset.reader else None,
         {path: entry_of(case.id, dataset.files[path], Path(dataset.root)) for case in training for path in case.files},
         {path: spacing for case in training for path, spacing in case.sidecar_spacings.items()},
     )

@@ -60,8 +60,9 @@ class StoreFiles:
 
     def _add(self, draft: Draft, id: str, case_id: str, planned: set[Shape]) -> StoredCase:
         start = self._prefix + id
+        outdated: list[str] = []
         if self._ending == "b2nd":
-            needed, outdated = [f"{start}.b2nd", f"{start}_seg.b2nd"], []
+            needed = [f"{start}.b2nd", f"{start}_seg.b2nd"]
             data, label = map(Part, needed)
         else:
             needed = [f"{start}.npz"]

@@ -30,6 +30,8 @@ class NnunetPlanning(Fact, kw_only=True):
     forecasts: tuple[Forecast, ...] = ()
     processes: dict[str, int] = {}
     """-np, by configuration."""
+    stock: bool = True
+    """The planner and the preprocessor are known to resample as the forecasts assume."""
     memory: int | None = None
     swap: int = 0
     disk: int | None = None
@@ -110,7 +112,6 @@ class NnunetTraining(Fact, kw_only=True):
     """None for "all"."""
     trainer: str = "nnUNetTrainer"
     plans: str = "nnUNetPlans.json"
-    other_plans: tuple[str, ...] = ()
     device: str = "cuda"
     gpus: int = 1
     configuration: Configuration | None = None

@@ -11,17 +11,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from preflight.model.fact import Fact
-from preflight.model.nnunet import resampling
+from preflight.model.nnunet import resampling, storage
 from preflight.model.nnunet.resampling import ANISOTROPY, Extent, Shape, Spacing
-from preflight.model.volume import Volume
 
 if TYPE_CHECKING:
     from preflight.model.dataset import Case, Dataset
 
 _SPLINE_PADDING = 24
 """SciPy pads each axis by this much before it fits a cubic spline."""
-
-_SAMPLED_LOCATIONS, _BYTES_A_LOCATION = 10_000, 32
 
 
 class CaseForecast(Fact):
@@ -70,6 +67,7 @@ def forecast_preprocessing(
     if target is None:
         return None
     kept = resampling.coarsest_axis(fullres) if configuration == "2d" else None
+    windows = storage.ct_windows([case for case, _ in pairs]) if disk else {}
     cases, stored = [], 0.0
     for case, extent in pairs:
         own = tuple(extent.spacing[axis] if axis == kept else size for axis, size in enumerate(target))
@@ -79,7 +77,7 @@ def forecast_preprocessing(
         memory = round(_peak_memory(case, extent, own, shape, sum(counts)))
         cases.append(CaseForecast(case.id, case.images[0].path, shape, growth, memory))
         if disk:
-            stored += _stored_bytes(case, extent, shape, counts)
+            stored += storage.stored_bytes(case, extent, shape, counts, windows)
     return Forecast(
         configuration=configuration,
         spacing=tuple(size for axis, size in enumerate(target) if axis != kept),
@@ -143,20 +141,3 @@ def _sliced_axis(spacing: Spacing, target: Spacing) -> int | None:
         if max(sizes) > ANISOTROPY * min(sizes):
             return resampling.coarsest_axis(sizes) if sizes.count(max(sizes)) == 1 else None
     return None
-
-
-def _stored_bytes(case: Case, extent: Extent, shape: Shape, counts: Sequence[float]) -> float:
-    per_voxel = sum(_bytes_a_voxel(image, extent, shape != extent.cropped) for image in case.images)
-    locations = sum(max(min(count, _SAMPLED_LOCATIONS), count / 100) for count in counts)
-    return per_voxel * math.prod(shape) + _BYTES_A_LOCATION * locations
-
-
-def _bytes_a_voxel(image: Volume, extent: Extent, resampled: bool) -> float:
-    """After LZ4, which removes a uniform background, and gains on whole numbers until resampling blurs them."""
-    import numpy as np
-
-    stats = image.stats
-    ranks = stats.grid.ranks()
-    uniform = float(np.bincount(ranks.ravel()).max()) / ranks.size
-    varying = min(1.0, (1 - uniform) * math.prod(extent.shape) / math.prod(extent.cropped))
-    return image.channel_count * varying * (2.0 if stats.whole and not resampled else 3.5)

@@ -84,6 +84,8 @@ class Preprocessed(Fact, kw_only=True):
     """What is wrong with a configuration, by "file:name"."""
     configurations: tuple[Configuration, ...] = ()
     stores: tuple[Store, ...] = ()
+    only_planned: bool = False
+    """No configuration has a folder, whether or not the scan takes it in."""
     missing_ground_truth: dict[str, str] = {}
     """The file that each case lacks in gt_segmentations."""
     folds: int | None = None
