@@ -1,5 +1,6 @@
 """Inflate a gzip or zlib stream to its end, and prove it whole."""
 
+import functools
 import zlib
 from typing import Any, BinaryIO
 
@@ -73,7 +74,7 @@ class _Decoder:
     def __init__(self, file: BinaryIO, library: Any, gzip: bool) -> None:
         self._file = file
         self._gzip = gzip
-        self._new_member = lambda: library.decompressobj(31 if gzip else 15)
+        self._new_member = functools.partial(library.decompressobj, 31 if gzip else 15)
         self._member = self._new_member()
         self._input = b""
         self._ended = False

@@ -13,7 +13,11 @@ from preflight.model.stats import PERCENTS, Grid
 
 _SAMPLES_AN_AXIS = {0: 1, 1: 256, 2: 64, 3: 16, 4: 8, 5: 4, 6: 4}
 _LEVELS = 256
+_CODES = np.arange(_LEVELS, dtype=np.uint8)
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+_Encoded = tuple[NDArray[Any], bytes, NDArray[np.float32]]
+"""Levels, codes and percentiles."""
 
 
 class Sampler:
@@ -39,26 +43,43 @@ class Sampler:
         self.samples[tuple(place)] = block.clip(-_FLOAT32_MAX, _FLOAT32_MAX) if block.dtype == np.float64 else block
 
 
-def encode(samples: NDArray[np.float32]) -> tuple[Grid, tuple[float, ...]]:
-    """A byte a sample, and the percentiles."""
+def encode(samples: NDArray[np.float32], small_integers: bool) -> tuple[Grid, tuple[float, ...]]:
+    """A byte a sample, and the percentiles. `small_integers` promises whole numbers from 0 to 255."""
     flat = samples.ravel()
     if not flat.size:
         return Grid(samples.shape, b"", b""), (0.0,) * len(PERCENTS)
-    ordered = np.sort(flat)
-    at_percents, at_levels = _picks(flat.size)
-    levels = _distinct(ordered)
+    levels, codes, percentiles = _by_counting(flat) if small_integers else _by_sorting(flat)
     few = levels.size <= 16
-    if few:
-        codes = isal_zlib.compress(levels.searchsorted(flat).astype(np.uint8).data, 1)
-    else:
-        if levels.size > _LEVELS:
-            levels = _distinct(ordered.take(at_levels))
-        # Searching sorted values and scattering the result is quicker than searching the samples as they come.
-        ranks = np.empty(flat.size, np.uint8)
-        ranks[flat.argsort()] = _nearest(levels, ordered)
-        codes = ranks.tobytes()
-    grid = Grid(samples.shape, levels.astype("<f4").tobytes(), codes, deflated=few)
-    return grid, tuple(ordered.take(at_percents).tolist())
+    stored = isal_zlib.compress(codes, 1) if few else codes
+    return Grid(samples.shape, levels.astype("<f4").tobytes(), stored, deflated=few), tuple(percentiles.tolist())
+
+
+def _by_counting(flat: NDArray[np.float32]) -> _Encoded:
+    values = flat.astype(np.uint8)
+    counts = np.bincount(values, minlength=_LEVELS)
+    levels = counts.nonzero()[0]
+    ranks = np.zeros(_LEVELS, np.uint8)
+    ranks[levels] = _CODES[: levels.size]
+    percentiles = counts.cumsum().searchsorted(_picks(flat.size)[0], "right").astype(np.float32)
+    return levels, values.tobytes().translate(ranks.tobytes()), percentiles
+
+
+def _by_sorting(flat: NDArray[np.float32]) -> _Encoded:
+    at_percents, at_levels, indices = _picks(flat.size)
+    # One sort of integers that hold the value above the index is several times as quick as argsort.
+    bits = flat.view(np.int32)
+    keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64)
+    keys <<= 32
+    keys |= indices
+    keys.sort()
+    keys &= 0xFFFFFFFF
+    ordered = flat.take(keys)
+    levels = _distinct(ordered)
+    if levels.size > _LEVELS:
+        levels = _distinct(ordered.take(at_levels))
+    codes = np.empty(flat.size, np.uint8)
+    codes[keys] = _nearest(levels, ordered)
+    return levels, codes.tobytes(), ordered.take(at_percents)
 
 
 def _nearest(levels: NDArray[np.float32], ordered: NDArray[np.float32]) -> NDArray[np.uint8]:
@@ -66,7 +87,7 @@ def _nearest(levels: NDArray[np.float32], ordered: NDArray[np.float32]) -> NDArr
     ends = np.empty(levels.size + 1, np.intp)
     ends[0], ends[-1] = 0, ordered.size
     ends[1:-1] = ordered.astype(np.float64).searchsorted(halfway)
-    return np.arange(levels.size, dtype=np.uint8).repeat(ends[1:] - ends[:-1])
+    return _CODES[: levels.size].repeat(ends[1:] - ends[:-1])
 
 
 def _distinct(ordered: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -84,6 +105,10 @@ def _positions(length: int, count: int) -> tuple[list[int], NDArray[np.intp]]:
 
 
 @functools.lru_cache(256)
-def _picks(size: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _picks(size: int) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.int64]]:
     at_percents = np.rint(np.array(PERCENTS) / 100 * (size - 1))
-    return at_percents.astype(np.intp), np.linspace(0, size - 1, _LEVELS).round().astype(np.intp)
+    return (
+        at_percents.astype(np.intp),
+        np.linspace(0, size - 1, _LEVELS).round().astype(np.intp),
+        np.arange(size, dtype=np.int64),
+    )

@@ -56,7 +56,8 @@ class Tally:
         samples = self._sampler.samples
         if self._hidden_axis is not None:
             samples = samples.squeeze(self._hidden_axis)
-        grid, percentiles = encode(samples.T if reverse else samples)
+        small_integers = self._whole and self._minimum >= 0 and self._maximum < 256
+        grid, percentiles = encode(samples.T if reverse else samples, small_integers)
         voxels = math.prod(self._shape)
         classes = self._counter.classes(voxels - self._nan - self._infinite)
         if classes and axes != list(range(len(self._shape))):
