@@ -84,8 +84,10 @@ def _parse(text: str) -> Table:
         import tomli as tomllib
 
     try:
-        table: Table = tomllib.loads(text.replace("\xa0", " "))  # no-break spaces come with text copied from a browser
+        table: Table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
+        if "\xa0" in text:  # no-break spaces come with text copied from a browser
+            return _parse(text.replace("\xa0", " "))
         raise UsageError(f"this is not valid TOML: {error}.{_likely_slip(text, str(error))}") from None
     return table
 
@@ -155,7 +157,7 @@ def _fitted(table: Table, struct: type[msgspec.Struct], prefix: str) -> Table:
 
 def _stands_for_list(value: Any, wanted: Any) -> bool:
     choices = (wanted,) if get_origin(wanted) is tuple else get_args(wanted)
-    return isinstance(value, str) and str not in choices and tuple in map(get_origin, choices)
+    return isinstance(value, str) and str not in choices and any(get_origin(choice) is tuple for choice in choices)
 
 
 def _hint(key: str, known: list[str]) -> str:

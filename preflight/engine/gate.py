@@ -138,7 +138,7 @@ class Gate:
         passing = not any(map(self._fails, found.standing)) and not self.registry.failures
         use = policy_checks.PolicyUse(
             found.unused_waivers,
-            found.stale_entries,
+            found.stale_entries and [entry for entry in found.stale_entries if not self._all_excluded(entry.files)],
             nothing_ran=passing and narrowed and not any(j.judged or j.findings or j.crash for j in judgements),
             nothing_read=passing and dataset is not None and not _holds_voxels(dataset),
         )
@@ -150,6 +150,9 @@ class Gate:
         found.standing += [self._acceptance.graded(finding) for judgement in untidy for finding in judgement.findings]
         found.standing += hollow.findings
         return [*untidy, hollow]
+
+    def _all_excluded(self, paths: Sequence[str]) -> bool:
+        return bool(paths and self._exclusions and all(map(self._exclusions.match, paths)))
 
     def _fails(self, finding: ReportedFinding) -> bool:
         return finding.severity is Severity.ERROR or (self.settings.strict and finding.severity is Severity.WARNING)

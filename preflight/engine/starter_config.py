@@ -41,7 +41,9 @@ def starter_config(report: Report, dataset: Dataset, given: DatasetSettings) -> 
     """It changes no verdict as it stands: a guess, or an expectation that the user has not stated, is a comment."""
     alarms = [finding for finding in report.findings if finding.severity is not Severity.INFO]
     counts = Counter(finding.severity for finding in alarms)
-    example = next((finding for finding in reversed(alarms) if finding.files), None)
+    example = next(
+        (finding for finding in reversed(alarms) if len(finding.files) == 1 or (finding.files and finding.case)), None
+    )
     return _TEMPLATE.format(
         name=toml_value(dataset.name),
         title=toml_value(dataset.title)[1:-1],

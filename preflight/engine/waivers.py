@@ -24,6 +24,7 @@ class _Rule:
 class Waivers:
     def __init__(self, waivers: Sequence[Waiver], registry: Registry) -> None:
         self._rules = [_Rule(waiver, ids_named(waiver.check, registry, "waivers")) for waiver in waivers]
+        self._any_path = PathPatterns(pattern for waiver in waivers for pattern in waiver.path)
         self._by_check: dict[str, list[_Rule]] = {}
         for rule in self._rules:
             for id in rule.ids:
@@ -40,7 +41,8 @@ class Waivers:
         used: set[_Rule] = set()
         for position, finding in enumerate(findings):
             if finding.check in self._by_check:
-                touching, covered = _covering(self._by_check[finding.check], finding, membership)
+                named = [path for path in finding.files if self._any_path.match(path)]  # spares most files most rules
+                touching, covered = _covering(self._by_check[finding.check], named, finding, membership)
                 used.update(touching)
                 if covered:
                     reasons[position] = "; ".join(dict.fromkeys(rule.waiver.reason for rule in touching))
@@ -52,14 +54,17 @@ class Waivers:
         ]
 
 
-def _covering(rules: Sequence[_Rule], finding: ReportedFinding, membership: Membership) -> tuple[list[_Rule], bool]:
+def _covering(
+    rules: Sequence[_Rule], named: Sequence[str], finding: ReportedFinding, membership: Membership
+) -> tuple[list[_Rule], bool]:
     """The rules that bear on a finding, and whether together they cover it.
 
     One file speaks for the other files of its case and for the manifests, but never for another case.
     """
-    touching, matched = [], set()
+    touching: list[_Rule] = []
+    matched: set[str] = set()
     for rule in rules:
-        if files := [path for path in finding.files if rule.patterns.match(path)]:
+        if files := named and [path for path in named if rule.patterns.match(path)]:
             matched.update(files)
         if files or not rule.waiver.path:
             touching.append(rule)

@@ -103,6 +103,12 @@ def test_entries_of_checks_that_did_not_run_are_neither_stale_nor_dropped(tmp_pa
     assert path.read_text() == FROZEN.read_text()
 
 
+def test_an_entry_is_not_stale_because_its_file_was_excluded():
+    without_label = (*OF_THE_FROZEN_DAY[:2], saying("x-label"), OF_THE_FROZEN_DAY[3])
+    assert stale(report_of(*without_label, baseline=str(FROZEN))) == [("labels/a.nii",)]
+    assert stale(report_of(*without_label, baseline=str(FROZEN), exclude=["labels"])) == []
+
+
 def test_entries_of_a_check_that_is_gone_are_stale():
     assert stale(report_of(*OF_THE_FROZEN_DAY[:-1], baseline=str(FROZEN))) == [("d.json",)]
 
