@@ -97,12 +97,14 @@ def _draw(requests: Sequence[PictureRequest], count: int | None, shown: bool) ->
         try:
             for index, event in workers.events(_TASK, requests):
                 if not isinstance(event, Tick):
-                    results[index] = event.detail if isinstance(event, Failure) else _decoded(event)
+                    results[index] = _result(event)
                     progress.advance()
         except OSError as error:  # no worker could be started
             failure = str(error)
     return [results.get(index, failure) for index in range(len(requests))]
 
 
-def _decoded(result: bytes) -> Picture:
-    return msgspec.msgpack.decode(result, type=Picture)
+def _result(event: bytes | Failure) -> Picture | str:
+    if isinstance(event, Failure):
+        return event.detail.removeprefix("ValueError: ")
+    return msgspec.msgpack.decode(event, type=Picture)

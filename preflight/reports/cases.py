@@ -27,6 +27,13 @@ class CaseRow(NamedTuple):
     def checks(self) -> list[str]:
         return list(dict.fromkeys(finding.check for finding in self.findings))
 
+    def message(self, finding: ReportedFinding) -> str:
+        """The first line. A finding about several cases describes its first file, which may be another case's."""
+        line = finding.message.partition("\n")[0]
+        if finding.case == self.case.id or not finding.files or finding.files[0] in self.case.files:
+            return line
+        return f"named with {finding.files[0]}: {line}"
+
     @property
     def shape(self) -> str:
         return "x".join(map(str, self.volume.shape)) if self.volume else ""

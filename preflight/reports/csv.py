@@ -48,7 +48,7 @@ def _cells(row: CaseRow, style: Style) -> tuple[str | float, ...]:
         image.stats.maximum if image else "",
         " ".join(f"{value:g}" for value in row.classes),
         " | ".join(row.case.files),
-        " | ".join(finding.message for finding in shown),
+        " | ".join(map(row.message, shown)),
     )
 
 

@@ -29,7 +29,7 @@ def render(outcome: Outcome, style: Style) -> str:
 def within(report: Report, max_bytes: int) -> str:
     """Whole sections, the verdict first, for as long as they fit."""
     room = max_bytes - len(_CUT_SHORT)
-    kept = []
+    kept: list[str] = []
     for section in _sections(report, _FINDINGS_SHOWN):
         room -= len(section.encode()) + 1
         if room < 0:

@@ -33,8 +33,8 @@ def amounts(summary: Summary) -> str:
 
 def remarks(summary: Summary) -> list[tuple[str, str]]:
     """What was taken for granted and what was passed over, each with its label."""
-    inferred = [("inferred", guess) for guess in summary.inferred]
-    return [*inferred, ("not read", _unread(summary.unread))] if summary.unread else inferred
+    texts = {"inferred": "; ".join(summary.inferred), "not read": _unread(summary.unread)}
+    return [(label, text) for label, text in texts.items() if text]
 
 
 def _unread(by_extension: dict[str, int]) -> str:

@@ -175,7 +175,9 @@ def test_ten_thousand_flagged_cases_stay_under_10_mb(show, damaged, tmp_path):
     dataset = replace(damaged.dataset, cases=cases)
     page = show(dataclasses.replace(outcome(*findings), dataset=dataset, pictures=pictures))
     assert (tmp_path / "report.html").stat().st_size < 10_000_000
-    assert page.locator("[data-card]").count() > 30 and "more flagged cases have no" in page.inner_text("#flagged > p")
+    assert page.locator("[data-card]").count() > 30 and "flagged cases have no" in page.inner_text("#flagged > p")
+    page.click(f"#sheet a[data-case={ids[20]}]")
+    assert page.locator(f".large[data-card={ids[20]}]").is_visible()
     page.click("#next")
     assert page.inner_text("#range") == "26 to 50 of 10,000"
     page.fill("#search", "09999")

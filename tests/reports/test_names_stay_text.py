@@ -3,7 +3,9 @@
 import csv
 import io
 import json
+import os
 import re
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
@@ -11,6 +13,8 @@ from markdown_it import MarkdownIt
 
 from preflight.reports import FORMATS, render
 from tests.support.outcomes import AWKWARD_NAMES, finding, outcome, outcome_that_quotes
+from tests.support.phantoms import phantom, save_nifti
+from tests.support.running import scan_data
 
 each_name = pytest.mark.parametrize("name", AWKWARD_NAMES, ids=range(len(AWKWARD_NAMES)))
 
@@ -60,3 +64,12 @@ def test_ordinary_names_are_left_alone():
     for format in FORMATS:
         subject = outcome(finding(files=[name], case=name), cases=())
         assert name in render(subject, format), format
+
+
+@pytest.mark.skipif(os.name != "posix", reason="the suggested commands are for a POSIX shell")
+def test_a_suggested_command_mends_the_file_and_does_nothing_else(tmp_path):
+    name = "-it's $(touch acted); `touch acted`.nii.gz"
+    save_nifti(tmp_path / "plain.nii", phantom(0)[0]).rename(tmp_path / name)
+    (command,) = re.findall(r"fix: .*?(mv .*')", render(scan_data(tmp_path)))
+    subprocess.run(["sh", "-c", command], cwd=tmp_path, check=True)
+    assert os.listdir(tmp_path) == [name] and (tmp_path / name).read_bytes().startswith(b"\x1f\x8b")

@@ -24,7 +24,7 @@ def window(values: NDArray[Any], labelled: NDArray[np.bool_]) -> tuple[float, fl
     low, high = np.percentile(values[finite].astype(np.float64), (0.5, 99.5))
     if -4000 < low < _AIR and 0 < high < 4000:
         under = values[finite & labelled]
-        darkest, brightest = np.percentile(under, (25, 75)) if under.size else _SOFT_TISSUE
+        darkest, brightest = np.percentile(under, (25, 75)) if under.size else (0, 0)
         return min(_SOFT_TISSUE[0], float(darkest) - 100), max(_SOFT_TISSUE[1], float(brightest) + 100)
     return (float(low), float(high)) if high > low else (float(values[finite].min()), float(values[finite].max()))
 

@@ -21,7 +21,7 @@ class Card(NamedTuple):
 
     @property
     def messages(self) -> list[tuple[ReportedFinding, str]]:
-        return [(f, clipped(f.message.partition("\n")[0], 400)) for f in self.row.findings[:_FINDINGS_A_CARD]]
+        return [(found, clipped(self.row.message(found), 400)) for found in self.row.findings[:_FINDINGS_A_CARD]]
 
 
 class Gallery(NamedTuple):

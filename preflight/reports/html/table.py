@@ -18,6 +18,8 @@ _COLUMNS = ("Case", "Verdict", "Checks", "Split", "Shape", "Spacing", "Type", "M
 
 Cell = str | tuple[str, float]
 """Text, or text with the number by which it sorts."""
+Listed = tuple[str, str, str, str]
+"""A finding's severity, check, file and message."""
 
 
 class Contents(TypedDict):
@@ -25,8 +27,7 @@ class Contents(TypedDict):
     """Those in which some case has something to show."""
     rows: list[list[Cell]]
     checks: list[str]
-    findings: list[tuple[str, str, str, str]]
-    """Severity, check, file and message, each finding once."""
+    findings: list[Listed]
     details: dict[int, list[int]]
     """For a row, the indices of its findings."""
 
@@ -67,9 +68,9 @@ def _finite(value: float) -> float:
     return float(f"{value:.5g}") if abs(value) < 1e300 else 0
 
 
-def _details(rows: Sequence[CaseRow]) -> tuple[list[tuple[str, str, str, str]], dict[int, list[int]]]:
+def _details(rows: Sequence[CaseRow]) -> tuple[list[Listed], dict[int, list[int]]]:
     indices: dict[ReportedFinding, int] = {}
-    findings = []
+    findings: list[Listed] = []
     details: dict[int, list[int]] = {}
     room = _MESSAGE_BYTES
     for position, row in enumerate(rows):

@@ -121,6 +121,7 @@ const table = byId("case-data") && new CaseTable(JSON.parse(byId("case-data").te
 const cards = new Map([...document.querySelectorAll("[data-card]")].map((card) => [card.dataset.card, card]));
 
 function enlarge(card, large) {
+  card.closest("details")?.setAttribute("open", "");
   card.classList.toggle("large", large);
   card.scrollIntoView({ block: large ? "start" : "nearest" });
 }
