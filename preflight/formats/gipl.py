@@ -8,7 +8,7 @@ import numpy as np
 
 from preflight.formats.data_files import Storage
 from preflight.formats.itk_volume import itk_volume, located
-from preflight.formats.nifti import Plain
+from preflight.formats.raw import Plain
 from preflight.formats.text_header import cut_short, damaged
 from preflight.model.file import Problem
 from preflight.model.plugin import Stream, Unreadable
@@ -23,9 +23,10 @@ _COMPLEX_OR_SURFACE = (144, 160, 192, 193, 200, 201)
 def read(path: Path) -> Iterator[Stream | Problem]:
     with path.open("rb") as file:
         start = file.read(_HEADER.size)
-        if len(start) < _HEADER.size:
+        *lengths, code, magic = _HEADER.unpack(start.ljust(_HEADER.size, b"\0"))
+        # The signature comes last, so a short file is told from text by its type, whose first byte is 0.
+        if len(start) < _HEADER.size and code < 256:
             raise cut_short(file)
-        *lengths, code, magic = _HEADER.unpack(start)
         if magic not in _MAGICS:
             raise Unreadable("wrong-content", "it has no GIPL signature")
         if code in _COMPLEX_OR_SURFACE:

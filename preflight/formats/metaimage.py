@@ -18,7 +18,7 @@ from preflight.formats.data_files import Source, Storage
 from preflight.formats.decoded import Decoded, from_text
 from preflight.formats.gzip_stream import GZIP_MAGIC, Inflated
 from preflight.formats.itk_volume import itk_volume, located
-from preflight.formats.nifti import Plain
+from preflight.formats.raw import Plain
 from preflight.formats.text_header import damaged, integer, integers, required
 from preflight.model.file import Problem
 from preflight.model.plugin import Companion, Stream, Unreadable

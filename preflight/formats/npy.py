@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from preflight.formats import raw
 from preflight.formats.axes import guess_channel_axis
 from preflight.formats.limits import check_decoded_size
-from preflight.formats.nifti import Plain
+from preflight.formats.raw import Plain
 from preflight.model.file import Problem
 from preflight.model.plugin import Note, Stream, Unreadable
 from preflight.model.units import size_text
@@ -49,6 +49,7 @@ def read(path: Path) -> Iterator[Stream | Problem | Note]:
         header = read_header(source)
         if header.dtype.hasobject:
             _require_whole_pickle(file)
+            raise Unreadable("unsupported", "it holds pickled Python objects, which are never loaded")
         yield from array(source, header)
 
 
@@ -75,7 +76,7 @@ def array(
     left_over: list[int] = []
     if dtype.hasobject:
         source.finish()
-        yield Note(key or "array", f"Python objects of shape {header.shape}, which only unpickling could read")
+        yield Note(key or "array", f"pickled Python objects of shape {header.shape}")
     elif dtype.kind not in "biufc":
         as_bytes = Volume(shape=(math.prod(header.shape) * dtype.itemsize,), dtype="uint8")
         for _ in _slabs(source, as_bytes, np.dtype(np.uint8), left_over):
@@ -136,4 +137,3 @@ def _require_whole_pickle(file: io.BufferedReader) -> None:
             if content.tell() < len(content):
                 raise Unreadable("corrupt", "damaged: its pickled objects hold an impossible opcode") from None
             raise Unreadable("truncated", "truncated before the end of its pickled objects") from None
-    file.seek(0, io.SEEK_END)

@@ -46,7 +46,7 @@ def _arrays(
         key = entry.filename.removesuffix(".npy")
         try:
             member = Member(archive, file, entry)
-            if header := _header(member, named_as_array=key != entry.filename):
+            if header := _header(member, entry):
                 arrays.append((key, member, header))
             else:
                 yield Note(key, "a member that is no array")
@@ -60,11 +60,11 @@ def _arrays(
             yield Problem(refusal.kind, refusal.detail, key)
 
 
-def _header(member: Member, *, named_as_array: bool) -> npy.Header | None:
+def _header(member: Member, entry: zipfile.ZipInfo) -> npy.Header | None:
     try:
         return npy.read_header(member)
-    except Unreadable:
+    except Unreadable as refusal:
         member.finish()  # a failed checksum is the better explanation, where there is one
-        if named_as_array:
+        if entry.filename.endswith(".npy") or (entry.file_size and refusal.kind != "wrong-content"):
             raise
         return None

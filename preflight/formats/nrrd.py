@@ -12,8 +12,8 @@ from preflight.formats.decoded import Decoded, from_bzip2, from_hex, from_text
 from preflight.formats.gzip_stream import Inflated
 from preflight.formats.itk_volume import located
 from preflight.formats.limits import MAX_PADDING_BYTES
-from preflight.formats.nifti import Plain
 from preflight.formats.nrrd_header import Header, read_header
+from preflight.formats.raw import Plain
 from preflight.formats.text_header import damaged, integer, integers
 from preflight.model.file import Problem
 from preflight.model.plugin import Companion, Stream, Unreadable

@@ -73,7 +73,8 @@ def verify_jpeg(data: bytes) -> None:
         if code == _JPEG_END:
             return
         if code in _HUFFMAN_FRAMES and at + 7 <= len(data) and data.rfind(b"\xff\xd9", at) > 0:
-            _check_jpeg_size(*struct.unpack_from(">HH", data, at + 3), len(data))
+            height, width = struct.unpack_from(">HH", data, at + 3)
+            _check_jpeg_size(height, width, len(data))
         at += int.from_bytes(data[at : at + 2], "big")
     raise Unreadable("truncated", f"truncated after {size_text(len(data))}, before JPEG's end marker")
 

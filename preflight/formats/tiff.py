@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from preflight.formats import raw
 from preflight.formats.axes import guess_channel_axis
 from preflight.formats.limits import check_decoded_size
+from preflight.formats.tiff_description import weigh_description
 from preflight.formats.tiff_pages import Pages
 from preflight.formats.tiff_structure import count_pages
 from preflight.model.file import Problem
@@ -37,9 +38,8 @@ def read(path: Path) -> Iterator[Stream | Problem | Note]:
         with _reporting_damage("its structure"):
             file.seek(0)
             tiff = tifffile.TiffFile(file, _multifile=False)
-            _keep_to_this_file(tiff, page_count)
+            weigh_description(tiff, page_count)
             first, *others = (level for series in tiff.series for level in series.levels)
-            _require_declared_pages(tiff, first, page_count)
             header = _header(first)
         pages = Pages(file)
         whole: list[bool] = []
@@ -65,36 +65,6 @@ def _reporting_damage(part: str) -> Iterator[None]:
         if isinstance(error, NotImplementedError | ImportError) or _NOT_DECODABLE.search(reason):
             raise Unreadable("unsupported", f"tifffile cannot decode {part} ({reason})") from None
         raise Unreadable("corrupt", f"damaged: {part} cannot be decoded ({reason})") from None
-
-
-def _keep_to_this_file(tiff: Any, page_count: int) -> None:
-    """Microscopes describe a whole set of files in each. tifffile would open the others, or make up blank planes."""
-    tiff.is_mmstack = tiff.is_ndtiff = False
-    if tiff.is_ome:
-        planes = 0
-        for attributes in re.findall(r"Pixels\s([^<>]*)", tiff.pages[0].description):
-            size = {axis: int(length) for axis, length in re.findall(r"Size([ZTC])=.([0-9]+)", attributes)}
-            planes += size.get("Z", 1) * size.get("T", 1) * -(-size.get("C", 1) // tiff.pages[0].samplesperpixel)
-        tiff.is_ome = planes <= page_count
-
-
-def _require_declared_pages(tiff: Any, series: Any, page_count: int) -> None:
-    """Where a stack is shorter than ImageJ or tifffile described it, tifffile returns what there is."""
-    page = series.keyframe
-    if tiff.is_imagej:
-        declared = tiff.imagej_metadata.get("images", 1)
-    elif tiff.is_shaped:
-        declared = math.prod(tiff.shaped_metadata[0]["shape"]) // page.size
-    else:
-        return
-    # A single page that was copied out of a stack often keeps the stack's description.
-    after_pixels = tiff.filehandle.size - page.dataoffsets[-1] - page.databytecounts[-1]
-    copied = page_count == 1 and (page.offset > page.dataoffsets[0] or not after_pixels)
-    found = series.size // page.size
-    if not copied and isinstance(declared, int) and declared > max(found * page.shaped[0], page_count):
-        if page_count == 1 and page.is_contiguous:
-            found += after_pixels // page.nbytes
-        raise Unreadable("truncated", f"truncated after {max(found, page_count):,} of {declared:,} slices")
 
 
 def _header(series: Any) -> Volume:

@@ -2,7 +2,6 @@
 
 import io
 import struct
-from typing import Any
 
 from preflight.formats.limits import MAX_ARRAYS
 from preflight.model.plugin import Unreadable
@@ -27,7 +26,7 @@ def count_pages(file: io.BufferedReader) -> int:
 
 class _Chain:
     def __init__(self, file: io.BufferedReader, layout: str) -> None:
-        order, count, offset = layout
+        order, count, offset = tuple(layout)
         self._file = file
         self._size = file.seek(0, io.SEEK_END)
         self._count = struct.Struct(order + count)
@@ -63,8 +62,7 @@ class _Chain:
         return self._number(self._offset, at + self._count.size + len(tags))
 
     def _number(self, form: struct.Struct, at: int) -> int:
-        number: Any = form.unpack(self._bytes(at, form.size))[0]
-        return int(number)
+        return int(form.unpack(self._bytes(at, form.size))[0])
 
     def _bytes(self, at: int, length: int) -> bytes:
         if at + length > self._size:
