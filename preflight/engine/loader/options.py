@@ -1,0 +1,83 @@
+"""What to drive, and how far."""
+
+import ast
+import os
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from preflight.model.errors import UsageError
+
+STREAM_LIMIT = 10_000
+"""A stream without a length may be endless."""
+
+
+@dataclass(frozen=True)
+class Target:
+    module: str
+    """A file or a dotted name."""
+    expression: str
+    name: str
+    """The name with which the expression begins."""
+
+    @classmethod
+    def parse(cls, text: str) -> "Target":
+        match = re.fullmatch(r"(.+?\.py|\w+(?:\.\w+)*):(([^\W\d]\w*).*)", text)
+        if not match:
+            raise UsageError(f"{text!r} is not FILE.py:NAME or package.module:NAME, as in train.py:dataset")
+        target = cls(*match.groups())
+        if target.module.endswith(".py") and not os.path.isfile(target.module):
+            raise UsageError(f"there is no file {target.module}")
+        try:
+            ast.parse(target.expression, mode="eval")
+        except (SyntaxError, ValueError):
+            raise UsageError(f"{target.expression!r} is neither a name nor a Python expression") from None
+        return target
+
+
+@dataclass(frozen=True)
+class LoaderOptions:
+    target: Target
+    python: str
+    arguments: tuple[str, ...] = ()
+    timeout: float = 120.0
+    limit: int | None = None
+    epochs: int = 1
+    workers: int | None = None
+    classes: tuple[int, ...] | None = None
+    label_keys: tuple[str, ...] = ()
+    tune: bool = False
+
+    @property
+    def import_timeout(self) -> float:
+        """Building a dataset may fill a cache, and so take far longer than a sample."""
+        return max(60.0, 10 * self.timeout)
+
+    def request(self, assumed_workers: int) -> dict[str, Any]:
+        return {
+            **vars(self.target),
+            "arguments": self.arguments,
+            "timeout": self.timeout,
+            "limit": self.limit,
+            "stream_limit": STREAM_LIMIT,
+            "epochs": self.epochs,
+            "classes": self.classes,
+            "label_keys": self.label_keys,
+            "assumed_workers": assumed_workers,
+            "workers": self.workers,
+            "start_method": None,
+            "opencv_threads_off": False,
+            "skip": [],
+            "only": None,
+            "company": 0,
+            "trail": False,
+        }
+
+
+def parse_classes(text: str) -> tuple[int, ...]:
+    """A count, or the values themselves with commas between."""
+    if re.fullmatch(r"[1-9]\d{0,4}", text):
+        return tuple(range(int(text)))
+    if re.fullmatch(r"-?\d+( *, *-?\d+)+", text):
+        return tuple(sorted(set(map(int, text.split(",")))))
+    raise UsageError(f"--classes takes a count, as in 4, or the values, as in 0,1,2,255; not {text!r}")

@@ -1,0 +1,1 @@
+"""Read training logs, and recognise the symptoms in them."""

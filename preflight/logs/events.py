@@ -1,0 +1,158 @@
+"""Turn the telling lines of a log into events, following Python's tracebacks as they go by."""
+
+import re
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from preflight.logs.lines import EXCEPTION_NAME
+from preflight.logs.table import Symptom, recognise
+from preflight.model.log import LogEvent
+
+PHRASES = ("Traceback (most", 'File "', "Error", "Exception", "Logging error")
+
+_FRAME = re.compile(r'File "([^"]+)", line (\d+)(?:, in ([\w<>.]+))?')
+_NAMED = re.compile(rf"(?:\w+\.)*(?:{EXCEPTION_NAME}): (?![-+\d.e%]+(?: |,|$)|nan\b)")
+_ANY_CLASS = re.compile(r"(?:\w+\.)*_?[A-Z]\w*[a-z]\w*(?:: |:?$)|(?:\w+\.)+\w+(?:: |$)")
+_WARNING = re.compile(r"Warning: |\bWARN(ING)?\b|\[W[ \d]")
+_UNRAISED = ("Exception ignored", "--- Logging error ---")
+_DATA_FILE = re.compile(
+    r"""[^\s'"`(<\[=]{1,400}\.(?:nii(?:\.gz)?|h5|hdf5|np[yz]|b2nd|pkl|nrrd|mh[ad]|dcm|png|tiff?)\b"""
+)
+_CONTINUATION_LINES = 3
+_LONGEST_TRACEBACK = 3000
+_MOST_EVENTS = 50
+_LONGEST_QUOTE = 400
+
+
+@dataclass
+class _Traceback:
+    line: int
+    where: str | None = None
+    after_frame: bool = False
+    in_worker: bool = False
+
+
+class Events:
+    def __init__(self) -> None:
+        self._events: dict[object, LogEvent] = {}
+        self._open: dict[str, _Traceback] = {}
+        """By rank, since the ranks' lines are mixed."""
+        self._unraised: dict[str, int] = {}
+        self._this_run: set[object] = set()
+        self._latest: tuple[object, int] = (None, 0)
+        self._lasting: dict[object, int] = {}
+
+    def wants_next(self, line: int) -> bool:
+        """Whether the line may end a traceback or continue a message, and so matters whatever it holds."""
+        self._open = {rank: trace for rank, trace in self._open.items() if line - trace.line < _LONGEST_TRACEBACK}
+        return bool(self._open)
+
+    def result(self) -> tuple[LogEvent, ...]:
+        events = []
+        for key, event in self._events.items():
+            if needed := self._lasting.get(key):
+                event = replace(event, survived=False, role=event.role if event.count >= needed else "hint")
+            events.append(event)
+        return tuple(events)
+
+    def read(self, line: int, rank: str, piece: str) -> None:
+        text, trace = piece.strip(), self._open.get(rank)
+        if text.startswith("Traceback (most") or "Traceback (most recent call last) \u2500" in text:
+            self._open[rank] = _Traceback(line)
+        elif frame := _FRAME.match(text):
+            self._read_frame(trace, frame)
+        elif any(phrase in text for phrase in _UNRAISED):
+            self._unraised[rank] = line
+        elif trace is None:
+            self._read_message(line, text, None, raised=bool(_NAMED.match(text)))
+        elif _NAMED.match(text) or (trace.where and piece == text and _ANY_CLASS.match(text)):
+            del self._open[rank]
+            if not 0 <= trace.line - self._unraised.pop(rank, -10) <= 2:
+                self._read_message(line, text, trace, raised=True)
+        elif not trace.after_frame and piece == text and not text.startswith(("raise ", "\u2502")):
+            self._read_message(line, text, None, raised=False)  # another process wrote it
+        else:
+            trace.after_frame = False  # a line of source, which may quote a message that was never raised
+
+    def _read_frame(self, trace: _Traceback | None, frame: re.Match[str]) -> None:
+        if trace:
+            trace.where = f"{frame[1]}:{frame[2]}" + (f" in {frame[3]}" if frame[3] else "")
+            trace.after_frame = True
+            trace.in_worker |= frame[3] in ("__getitem__", "_worker_loop", "producer")
+
+    def _read_message(self, line: int, text: str, trace: _Traceback | None, *, raised: bool) -> None:
+        symptom = recognise(text)
+        if symptom is None:
+            if raised:
+                self._add_unknown(line, text, trace)
+        elif symptom.role == "start":
+            self._this_run.clear()
+        elif symptom.role == "finish":
+            self._finish()
+        elif symptom.role != "harmless" and not text.startswith("raise "):
+            self._add_known(line, text, symptom, trace, raised)
+
+    def _finish(self) -> None:
+        """A run that reports a dead process did not get over it: the end is then another run's."""
+        events = {key: self._events[key] for key in self._this_run if key in self._events}
+        if not any(event.role == "consequence" for event in events.values()):
+            self._events.update({key: replace(event, survived=True) for key, event in events.items()})
+        self._this_run.clear()
+
+    def _add_unknown(self, line: int, text: str, trace: _Traceback | None) -> None:
+        where = trace.where if trace else None
+        confirm = "preflight loader FILE.py:NAME" if trace and trace.in_worker else ""
+        event = LogEvent(
+            symptom=None,
+            role="cause",
+            line=line,
+            text=_quote(text, 0),
+            where=where,
+            files=_files(text),
+            confirm=confirm,
+        )
+        self._add(re.sub(r"\d+|\S*[/\\]\S*", "", text[:200]), event)
+
+    def _add_known(self, line: int, text: str, symptom: Symptom, trace: _Traceback | None, raised: bool) -> None:
+        at = min(position for phrase in symptom.text if (position := text.find(phrase)) >= 0)
+        warned = not raised and not symptom.in_warnings and _WARNING.search(text, max(0, at - 300), at)
+        event = LogEvent(
+            symptom=symptom.id,
+            role="hint" if warned else symptom.role,
+            line=line,
+            text=_quote(text, at),
+            where=trace.where if trace else None,
+            files=_files(text[max(0, at - 500) : at + 1000]),
+            **{name: getattr(symptom, name) for name in ("meaning", "fix", "confirm", "settled")},
+        )
+        key, latest_line = self._latest
+        opening = self._events.get(key)
+        continues = opening and opening.symptom is None and line - latest_line <= _CONTINUATION_LINES
+        if opening and continues and not raised and event.role == "cause":  # a message of several lines
+            del self._events[key]
+            event = replace(event, where=opening.where, files=opening.files + event.files)
+        if symptom.repeats > 1:
+            self._lasting[symptom.id, event.role] = symptom.repeats
+        self._add((symptom.id, event.role), event)
+
+    def _add(self, key: object, event: LogEvent) -> None:
+        if first := self._events.get(key):
+            files = tuple(dict.fromkeys(first.files + event.files))[:20]
+            self._events[key] = replace(first, count=first.count + 1, files=files, survived=False)
+        elif event.symptom or len(self._events) < _MOST_EVENTS:
+            self._events[key] = event
+        else:
+            return
+        self._this_run.add(key)
+        self._latest = key, event.line
+
+
+def _quote(text: str, at: int) -> str:
+    start = 0 if at < _LONGEST_QUOTE // 2 else at - _LONGEST_QUOTE // 4
+    quoted = " ".join(text[start : start + _LONGEST_QUOTE].split())
+    return "..." * bool(start) + quoted + "..." * (len(text) > start + _LONGEST_QUOTE)
+
+
+def _files(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_DATA_FILE.findall(text[:2000])))

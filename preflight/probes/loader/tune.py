@@ -1,0 +1,96 @@
+"""The probe that measures samples a second, through torch's own DataLoader."""
+
+from __future__ import annotations
+
+import itertools
+import time
+import warnings
+from typing import Any, Iterable, Iterator
+
+from . import witness
+from .crew import Prelude
+from .plan import Plan
+from .source import Source, prepare
+
+_LEAST_ROUNDS = 3
+
+
+class _Cycled:
+    """The dataset by step, with the prelude in front for spawned workers to unpickle first."""
+
+    def __init__(self, request: dict[str, Any], source: Source, keys: list[Any]) -> None:
+        self.prelude, self.source, self.keys = Prelude(request), source, keys
+
+    def __getitem__(self, step: int) -> Any:
+        return self.source.load(self.keys[step])
+
+
+def run(request: dict[str, Any]) -> None:
+    prepared = prepare(request)
+    if prepared is None:
+        return
+    _, found, source = prepared
+    try:
+        batches = _batches(request, found, source)
+        witness.tell("rate", rate=_rate(batches, max(1, source.workers), request["seconds"]) * source.batch_size)
+    except Exception as error:
+        witness.tell("raised", **witness.evidence(error))
+    witness.at("done")
+
+
+def _batches(request: dict[str, Any], found: Any, source: Source) -> Iterator[Any]:
+    from torch.utils.data import DataLoader, IterableDataset
+
+    warnings.simplefilter("ignore")
+    options: dict[str, Any] = {"num_workers": source.workers}
+    if source.workers:
+        options["multiprocessing_context"] = source.start_method
+        options["worker_init_fn"] = _Init(source)
+    if source.streams:
+        if not isinstance(source.dataset, IterableDataset):
+            raise TypeError("only a torch IterableDataset can be shared out among workers")
+        size = source.batch_size if source.batched else None
+        loader = DataLoader(source.dataset, size, collate_fn=source.collate, **options)
+        return itertools.chain.from_iterable(itertools.repeat(loader))
+    plan = Plan(found, source, request["limit"])
+    drawn = [batch for batch in plan.batches if plan.is_drawn(batch[0])]
+    full = [batch for batch in drawn if len(batch) >= source.batch_size] or drawn
+    dataset: Any = _Cycled(request, source, plan.keys)
+    if not source.is_loader:  # its samples need not collate
+        source.batch_size, source.batched, source.collate = 1, False, None
+    if source.batched:
+        return iter(DataLoader(dataset, batch_sampler=itertools.cycle(full), collate_fn=source.collate, **options))
+    steps = itertools.cycle(step for batch in full for step in batch)
+    return iter(DataLoader(dataset, None, sampler=steps, collate_fn=source.collate, **options))
+
+
+class _Init:
+    """The user's worker_init_fn expects to find their own dataset in the worker's info."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    def __call__(self, number: int) -> None:
+        from torch.utils.data import get_worker_info
+
+        if not self.source.streams:
+            object.__setattr__(get_worker_info(), "dataset", self.source.dataset)
+        if self.source.worker_init:
+            self.source.worker_init(number)
+
+
+def _rate(batches: Iterable[Any], workers: int, seconds: float) -> float:
+    """Batches a second, over whole rounds of the workers, once the rounds that were fetched ahead have been used up."""
+
+    def one_round() -> None:
+        witness.at("start")
+        for _ in itertools.islice(batches, workers):
+            pass
+
+    for _ in range(_LEAST_ROUNDS):
+        one_round()
+    started, rounds = time.perf_counter(), 0
+    while rounds < _LEAST_ROUNDS or time.perf_counter() - started < seconds:
+        one_round()
+        rounds += 1
+    return rounds * workers / (time.perf_counter() - started)
