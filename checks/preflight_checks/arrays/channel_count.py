@@ -7,14 +7,24 @@ from preflight import Case, Dataset, Finding, Severity, Volume, dataset_check
 from preflight_checks.support.merging import each_case
 from preflight_checks.support.phrases import by, counted, listed
 from preflight_checks.support.robust import commonest
-from preflight_checks.support.roles import is_bare, is_nnunet, is_preprocessed, library, with_images, with_labels
-
-_EXPANDS_PALETTES = ("skimage", "SimpleITK")
+from preflight_checks.support.roles import (
+    SELF_CONFIGURING,
+    is_bare,
+    is_nnunet,
+    is_preprocessed,
+    library,
+    with_images,
+    with_labels,
+)
 
 
 def decoded_channels(volume: Volume, dataset: Dataset) -> int:
     """As the trainer's reader hands them over."""
-    return 3 if volume.colour == "palette" and library(dataset) in _EXPANDS_PALETTES else volume.channel_count
+    if volume.colour != "palette":
+        return volume.channel_count
+    # skimage leaves TIFF to tifffile, which returns the indices.
+    is_tiff = volume.path.lower().endswith((".tif", ".tiff"))
+    return 3 if library(dataset) == "SimpleITK" or (library(dataset) == "skimage" and not is_tiff) else 1
 
 
 @dataset_check("channel-count")
@@ -33,6 +43,12 @@ def channels_in_file(dataset: Dataset) -> Iterator[Finding]:
     nnunet = is_nnunet(dataset)
 
     def judge(case: Case) -> Iterator[Finding]:
+        if 0 < declared < len(case.images):
+            yield Finding(
+                f"{counted(len(case.images), 'channel file')}; expected {declared} ({listed(dataset.channels)})",
+                *case.images[declared:],
+                fix="Remove the extra file, or declare the channel and supply it for every case.",
+            )
         for image in case.images:
             count = decoded_channels(image, dataset)
             if nnunet and count > 1 and image.colour is None and image.geometry is not None:
@@ -111,7 +127,7 @@ def one_channel_labels(dataset: Dataset) -> Iterator[Finding]:
     """
     cases = with_labels(dataset)
     counts = Counter(decoded_channels(label, dataset) for case in cases for label in case.labels)
-    usual = 1 if dataset.trainer in ("nnunet", "nnunet-v1", "nndetection") else counts.most_common(1)[0][0]
+    usual = 1 if dataset.trainer in SELF_CONFIGURING else counts.most_common(1)[0][0]
 
     def judge(case: Case) -> Iterator[Finding]:
         for label in case.labels:

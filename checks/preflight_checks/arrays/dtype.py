@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check
 from preflight_checks.support.merging import each_case
 from preflight_checks.support.phrases import counted, listed
-from preflight_checks.support.roles import is_bare, with_images
+from preflight_checks.support.roles import SELF_CONFIGURING, is_bare, with_images
 
 _WIDER = {"uint16": "int32", "uint32": "int64", "uint64": "int64", "float128": "float32", "longdouble": "float32"}
 
@@ -58,7 +58,7 @@ def convertible_dtype(dataset: Dataset) -> Iterator[Finding]:
         if dtype not in _WIDER:
             fix = "Save the magnitude, or the real and imaginary parts as two channels."
             yield Finding(f"{seen}; trainers expect real values", *group, fix=fix)
-        elif dataset.trainer not in ("nnunet", "nnunet-v1", "nndetection"):
+        elif dataset.trainer not in SELF_CONFIGURING:
             unforeseen = any(map(is_bare, group)) and 2 * len(group) < len(dataset.cases)
             yield Finding(
                 f"{seen}, which PyTorch supports poorly or not at all; {_WIDER[dtype]} is safe",

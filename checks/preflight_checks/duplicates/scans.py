@@ -98,7 +98,8 @@ def _label_digests(case: Case) -> tuple[str, ...]:
 
 
 def _is_copied(copies: list[Copy], dataset: Dataset) -> bool:
-    if len({scan_of(copy.case) for copy in copies}) < 2:
+    # One file may serve several cases, as when two people have labelled it.
+    if len({scan_of(copy.case) for copy in copies}) < 2 or len({copy.image.where for copy in copies}) < 2:
         return False
     # An atlas may be one channel of every case.
     is_shared_channel = len(copies) > max(2, len(dataset.cases) / 2) and len(copies[0].case.images) > 1

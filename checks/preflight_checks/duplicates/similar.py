@@ -22,7 +22,8 @@ _SKETCH = 64
 _SIGNS = 12
 _ORDERS = 8
 _NEIGHBOURS = 2
-_SKETCHED_SAMPLES = 512
+_SKETCHED_SAMPLES = 320
+_FEWEST_SAMPLES = 30
 _BATCH = 512
 
 
@@ -49,7 +50,8 @@ def _upright_codes(image: Volume) -> "NDArray[np.uint8]":
 def _samples(image: Volume, stride: int = 1) -> "Samples":
     import numpy as np
 
-    return np.frombuffer(image.stats.grid.levels, "<f4").take(_upright_codes(image)[::stride])
+    samples: Samples = np.frombuffer(image.stats.grid.levels, "<f4").take(_upright_codes(image)[::stride])
+    return samples
 
 
 def _standardised(rows: "Samples") -> "Samples":
@@ -69,9 +71,17 @@ def similar_pairs(images: Sequence[Volume], owners: Sequence[int], least: float)
     import numpy as np
 
     for first, second in _candidates(_sketches(images), np.array(owners), least):
-        one, other = _standardised(np.stack([_samples(images[first]), _samples(images[second])]))
-        if (correlation := float(one @ other)) >= least:
-            yield first, second, min(correlation, 1.0)
+        both = np.stack([_samples(images[first]), _samples(images[second])])
+        if (correlation := _correlation(both)) >= least:
+            # Padding far below the anatomy, or one brain mask, makes any two scans correlate.
+            content = both[:, (both > both.min(1, keepdims=True)).all(0)]
+            if content.shape[1] >= _FEWEST_SAMPLES and 1 - _correlation(content) <= 10 * (1 - least):
+                yield first, second, correlation
+
+
+def _correlation(both: "Samples") -> float:
+    one, other = _standardised(both)
+    return min(float(one @ other), 1.0)
 
 
 def _sketches(images: Sequence[Volume]) -> "Samples":
@@ -92,7 +102,8 @@ def _projection() -> "Samples":
 
     size = 2 * _SKETCHED_SAMPLES * _SKETCH
     bits = np.unpackbits(np.frombuffer(hashlib.shake_128(b"sketch").digest(size // 8), np.uint8))
-    return ((2.0 * bits - 1) / _SKETCH**0.5).astype(np.float32).reshape(-1, _SKETCH)
+    signs: Samples = ((2.0 * bits - 1) / _SKETCH**0.5).astype(np.float32)
+    return signs.reshape(-1, _SKETCH)
 
 
 def _candidates(sketches: "Samples", owners: "NDArray[np.int_]", least: float) -> list[tuple[int, int]]:

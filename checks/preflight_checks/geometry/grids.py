@@ -98,7 +98,7 @@ def _compare_headers(
     drift = max(abs(size - right) * length / (right or 1) for size, right, length in sizes)
     if max(shift, drift) > HALF_A_VOXEL:
         for blank, other in ((volume, reference), (reference, volume)):
-            if _blankness(blank) > _blankness(other):
+            if _blankness(blank) > _blankness(other) and (drift <= HALF_A_VOXEL or has_unit_spacing(blank)):
                 return Difference("lost", case, blank, other)
     if drift > HALF_A_VOXEL:
         return Difference("spacing", case, volume, reference, drift)

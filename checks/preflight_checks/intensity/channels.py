@@ -130,7 +130,7 @@ def _foreground_ranks(dataset: Dataset, cases: list[Case], channels: int) -> "Fl
         rows = [row for row, case in enumerate(cohort.cases) if case.id in place]
         for channel in range(channels):
             for sums in overlay(dataset, cohort, rows, channel, moved=False):
-                count = sums.count.sum(1)
+                count = sums.samples.sum(1)
                 places = [place[cohort.cases[row].id] for row in sums.rows]
                 ranks[places, channel] = np.where(count >= 8, sums.total[0].sum(1) / count, np.nan)
     return ranks

@@ -8,7 +8,7 @@ from preflight_checks.intensity.survey import Channel, Sample, surveyed
 from preflight_checks.support.memo import once_per_dataset
 from preflight_checks.support.phrases import counted, span
 from preflight_checks.support.robust import FEWEST_SCANS
-from preflight_checks.support.roles import scan_of, skip_preprocessed
+from preflight_checks.support.roles import SELF_CONFIGURING, scan_of, skip_preprocessed
 
 Scale = Literal["hounsfield", "offset", "8-bit", "normalised", "other"]
 
@@ -30,17 +30,20 @@ def scale_of(stats: Stats) -> Scale:
         return "8-bit"
     if high > 900 and _has_tissue_near_1024(stats):
         return "offset"
+    if stats.percentile(95) < -500 and _share(stats, -200, 200) < 0.002:
+        return "other"
     # A crop within the body has no air, but its fat is negative.
     return "hounsfield" if (low < -30 or -1100 < stats.minimum < -30) and stats.percentile(50) < 700 else "other"
 
 
 def _has_tissue_near_1024(stats: Stats) -> bool:
     """Soft tissue makes a narrow peak; bone spreads over the whole band below it too."""
-    if stats.percentile(95) < 850:
-        return False
+    return stats.percentile(95) > 850 and _share(stats, 880, 1200) > max(0.05, 4 * _share(stats, 480, 800))
+
+
+def _share(stats: Stats, low: float, high: float) -> float:
     samples = stats.grid.values()
-    peak, valley = (((samples > low) & (samples < high)).mean() for low, high in ((880, 1200), (480, 800)))
-    return bool(peak > 0.05 and peak > 4 * valley)
+    return float(((samples > low) & (samples < high)).mean())
 
 
 def has_air(stats: Stats) -> bool:
@@ -55,27 +58,33 @@ def is_named_ct(channel: Channel) -> bool:
 class Verdict(NamedTuple):
     channel: Channel
     scales: dict[Scale, list[Sample]]
-    looks_like_ct: bool
+    with_air: bool
+    """Some scans are plainly in Hounsfield units."""
 
 
 @once_per_dataset
 def ct_channels(dataset: Dataset) -> list[Verdict]:
     """The channels that are named CT, or in which most scans look like it."""
-    verdicts = []
-    for channel in surveyed(dataset):
-        scans = set(map(_scan, channel.samples))
-        with_air = {
-            _scan(sample) for sample in channel.samples if sample.stats.minimum < -800 and has_air(sample.stats)
-        }
-        looks = 2 * len(with_air) > len(scans) and (len(scans) >= FEWEST_SCANS or channel.name is not None)
-        if looks or is_named_ct(channel):
-            scales: dict[Scale, list[Sample]] = {}
-            for sample in channel.samples:
-                scales.setdefault(
-                    "hounsfield" if _scan(sample) in with_air and sample.case.scan else scale_of(sample.stats), []
-                ).append(sample)
-            verdicts.append(Verdict(channel, scales, looks))
-    return verdicts
+    return [verdict for channel in surveyed(dataset) if (verdict := _verdict(channel))]
+
+
+def _verdict(channel: Channel) -> Verdict | None:
+    with_air = {_scan(sample) for sample in channel.samples if sample.stats.minimum < -800 and has_air(sample.stats)}
+    if not with_air and not is_named_ct(channel):
+        return None
+    scales: dict[Scale, list[Sample]] = {}
+    for sample in channel.samples:
+        # One slice with air vouches for its whole scan.
+        vouched = sample.case.scan in with_air and sample.stats.minimum < -800
+        scales.setdefault("hounsfield" if vouched else scale_of(sample.stats), []).append(sample)
+    scans = set(map(_scan, channel.samples))
+    like_ct = with_air | set(map(_scan, scales.get("offset", ()))) if len(with_air) > 1 else with_air
+    looks = 2 * len(like_ct) > len(scans) and (len(scans) >= FEWEST_SCANS or channel.name is not None)
+    if not with_air and 2 * len(scales.get("hounsfield", ())) < len(channel.samples):
+        # MR dips below zero after resampling.
+        scales.setdefault("other", []).extend(scales.pop("hounsfield", ()))
+    found = {scale: samples for scale, samples in scales.items() if samples}
+    return Verdict(channel, found, bool(with_air)) if looks or is_named_ct(channel) else None
 
 
 def _scan(sample: Sample) -> str:
@@ -95,12 +104,12 @@ def hounsfield_units(dataset: Dataset) -> Iterator[Finding]:
     skip_preprocessed(dataset)
     if not ct_channels(dataset):
         raise Skip("no channel is named CT or looks like it")
-    for channel, scales, looks_like_ct in ct_channels(dataset):
-        if "hounsfield" not in scales and scales:
+    for channel, scales, with_air in ct_channels(dataset):
+        if "hounsfield" not in scales:
             yield _never_hounsfield(channel, scales)
             continue
         sound = len(set(map(_scan, scales.get("hounsfield", ()))))
-        fatal = looks_like_ct and is_named_ct(channel) and dataset.trainer in ("nnunet", "nnunet-v1", "nndetection")
+        fatal = with_air and is_named_ct(channel) and dataset.trainer in SELF_CONFIGURING
         for scale, samples in scales.items():
             if scale != "hounsfield":
                 clear = fatal and scale != "other" and not all(sample.case.test for sample in samples)
@@ -137,11 +146,11 @@ def fitting_normalisation(dataset: Dataset) -> Iterator[Finding]:
     Fix: Rename the channel in dataset.json.
     """
     skip_preprocessed(dataset)
-    if dataset.trainer not in ("nnunet", "nnunet-v1", "nndetection") or not dataset.channels:
+    if dataset.trainer not in SELF_CONFIGURING or not dataset.channels:
         raise Skip("the trainer does not normalise by channel name")
     source = [document for document in dataset.documents if document.startswith("dataset.")][:1]
-    for channel, _, looks_like_ct in ct_channels(dataset):
-        if looks_like_ct and channel.name and not is_named_ct(channel):
+    for channel, _, with_air in ct_channels(dataset):
+        if with_air and channel.name and not is_named_ct(channel):
             percentiles = channel.samples[0].stats.percentiles
             chosen = channel.name.casefold() in _SCHEMES
             scheme = "that scheme" if chosen else "z-scoring"

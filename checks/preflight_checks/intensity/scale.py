@@ -8,7 +8,7 @@ from preflight_checks.intensity.hounsfield import ct_channels, is_named_ct
 from preflight_checks.intensity.survey import Channel, Sample, surveyed
 from preflight_checks.support.phrases import counted, number, span
 from preflight_checks.support.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread
-from preflight_checks.support.roles import scan_of, skip_preprocessed
+from preflight_checks.support.roles import SELF_CONFIGURING, scan_of, skip_preprocessed
 
 
 @dataset_check("image-scale", severity=Severity.WARNING)
@@ -57,9 +57,7 @@ def _outliers(dataset: Dataset, channel: Channel, scans: list[list[Sample]], fac
     gap, worst = odd[0]
     percentiles = max(scans[worst], key=_width).stats.percentiles
     name = (channel.name or "").casefold()
-    per_scan = (
-        dataset.trainer in ("nnunet", "nnunet-v1", "nndetection") and not is_named_ct(channel) and name != "nonorm"
-    )
+    per_scan = dataset.trainer in SELF_CONFIGURING and not is_named_ct(channel) and name != "nonorm"
     yield Finding(
         f"intensities from {span(percentiles[0], percentiles[-1])} are {number(math.exp(abs(gap)), 2)} times "
         f"{'wider' if gap > 0 else 'narrower'} than the usual range of {number(math.exp(usual), 3)}"

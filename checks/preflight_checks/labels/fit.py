@@ -51,7 +51,7 @@ def _fit(dataset: Dataset, cohort: Cohort) -> Fit:
         trials = []
         for channel in range(min(len(channels_of(cohort.cases[0])), _MOST_CHANNELS)):
             batches = list(overlay(dataset, cohort, pilot, channel, moved=True))
-            ranks = [sums.total[0] / sums.count for sums in batches] or [np.zeros((1, max(1, len(cohort.classes))))]
+            ranks = [sums.total[0] / sums.samples for sums in batches] or [np.zeros((1, max(1, len(cohort.classes))))]
             usual = np.nan_to_num(column_medians(np.concatenate(ranks)), nan=0.5)
             trial = _gather(cohort, batches, usual)
             trials.append((_contrast(trial), -channel, usual, trial))

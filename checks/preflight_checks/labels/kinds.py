@@ -1,13 +1,13 @@
 """What a label holds. Each gets one diagnosis, so that one fault is one finding."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from preflight import Case, Dataset, Skip, Stats, Volume
 from preflight_checks.arrays.channel_count import is_layered
 from preflight_checks.support.memo import once_per_dataset
 from preflight_checks.support.roles import labelled, with_labels
 
-Kind = Literal["image", "layered", "fractional", "undeclared", "sound"]
+Kind = Literal["image", "layered", "fractional", "undeclared", "blurred", "sound"]
 
 FEW_VALUES = 16
 
@@ -34,7 +34,7 @@ def class_maps(dataset: Dataset) -> list[Label]:
 
 @once_per_dataset
 def sorted_labels(dataset: Dataset) -> dict[Kind, list[Label]]:
-    kinds: dict[Kind, list[Label]] = {"image": [], "layered": [], "fractional": [], "undeclared": [], "sound": []}
+    kinds: dict[Kind, list[Label]] = {kind: [] for kind in get_args(Kind)}
     for case in labelled(dataset):
         for volume in case.labels:
             kinds[_kind(volume, case, dataset)].append(Label(case, volume))
@@ -55,7 +55,18 @@ def _kind(label: Volume, case: Case, dataset: Dataset) -> Kind:
         return "fractional"
     if undeclared_values(label, case, dataset):
         return "undeclared"
-    return "layered" if is_layered(label, dataset) else "sound"
+    if is_layered(label, dataset):
+        return "layered"
+    return "blurred" if stats.maximum == 255 and not dataset.classes and _is_blurred(stats) else "sound"
+
+
+def _is_blurred(stats: Stats) -> bool:
+    """A black and white picture with grey along its borders."""
+    if stats.minimum != 0 or (stats.classes is not None and len(stats.classes) <= 8):
+        return False
+    samples = stats.grid.values()
+    white, grey = (samples > 240).sum(), ((samples >= 16) & (samples <= 240)).sum()
+    return bool(white > grey) and (stats.classes is None or stats.classes[-2].value > 240)
 
 
 def _is_image(stats: Stats, case: Case, dataset: Dataset) -> bool:

@@ -37,7 +37,8 @@ def _features(fit: Fit) -> "Floats":
     import numpy as np
 
     cases, columns = fit.cohort.cases, {key: column for column, key in enumerate(fit.cohort.classes)}
-    places, numbers = [], []
+    places: list[tuple[int, int]] = []
+    numbers: list[float] = []
     for row, case in enumerate(cases):
         axes = _anatomical_axes(case.labels[0])
         for column, entry in _entries(case, columns):
@@ -82,7 +83,11 @@ def _swaps_in(fit: Fit) -> list[tuple[Case, Swap]] | None:
     with np.errstate(all="ignore"):
         means = np.add.reduceat(np.nan_to_num(features), starts) / np.add.reduceat(1.0 - np.isnan(features), starts)
         swaps = find_swaps(means, _least_spread(fit))
-    return None if swaps is None else [(fit.cohort.cases[row], swap) for swap in swaps for row in units[swap.row]]
+    if swaps is None:
+        return None
+    # Size alone is reversed by a large tumour, or by a field of view that cuts a structure off.
+    sure = [swap for swap in swaps if swap.corroborated or _FEATURES[swap.feature] != "size"]
+    return [(fit.cohort.cases[row], swap) for swap in sure for row in units[swap.row]]
 
 
 def _least_spread(fit: Fit) -> list[float]:
@@ -170,8 +175,8 @@ def _renumbered(dataset: Dataset) -> list[tuple[Case, Finding]]:
     tables = [(case, case.label, _segments(case.label)) for case in dataset.cases if case.label and case.label.metadata]
     votes = Counter(pair for _, _, table in tables for pair in table.items())
     usual = {name: (value, f"{counted(n, 'label')} use") for (name, value), n in reversed(votes.most_common())}
-    for value, name in (dataset.classes or {}).items():
-        usual[name.casefold().replace("_", " ")] = str(value), f"{dataset.classes_source or 'the dataset'} declares"
+    for declared, name in (dataset.classes or {}).items():
+        usual[name.casefold().replace("_", " ")] = str(declared), f"{dataset.classes_source or 'the dataset'} declares"
     found = []
     for case, label, table in tables:
         if wrong := [(name, value, *usual[name]) for name, value in table.items() if value != usual[name][0]]:

@@ -10,10 +10,13 @@ from preflight_checks.labels.overlay import Move, moves
 from preflight_checks.support.memo import once_per_dataset
 from preflight_checks.support.merging import merged
 from preflight_checks.support.phrases import called
-from preflight_checks.support.robust import FEWEST_SCANS, TOO_FEW, column_medians
+from preflight_checks.support.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread, column_medians
 from preflight_checks.support.roles import scan_of, skip_preprocessed, with_labels
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
     from preflight_checks.support.robust import Floats
 
 
@@ -29,8 +32,8 @@ class Bar(NamedTuple):
 _VOLUMES = Bar(0.65, 0.5, 0.35, 1.15)
 _PLANES = Bar(0.35, 0.75, 0.6, 1.5)
 _NO_FIT = 0.1
-_CHANCE = 0.25
-"""Where more labels than this seem mirrored, and more than two, the measure does not suit the data."""
+_LUCK = 0.05
+"""The share of sound labels that may fit as well after the same move."""
 
 
 class Misfit(NamedTuple):
@@ -88,14 +91,26 @@ def _judge(fit: Fit, units: list[list[int]], bar: Bar) -> list[Misfit] | None:
     stored, moved = ((usual - part) / (usual - usual[0]) for part in (spread[:, :1], spread))
     helps = telling & (stored < bar.stored_below) & (moved > bar.moved_above) & (moved - stored > bar.gain)
     helps &= scatter[:, :1] > bar.scatter_shrinks**2 * scatter
+    helps &= _beyond_luck(spread, sound=enough & ~helps.any(1))
     mirrored = helps.any(1)
-    if mirrored.sum() > max(2, _CHANCE * enough.sum()):
-        return None
     best, score = np.where(helps, spread, np.inf).argmin(1), stored[:, telling].max(1)
     return [
         _misfit(fit, units[n], stored[n], moved[n], int(best[n])) if mirrored[n] else _poor_fit(fit, units[n], score[n])
         for n in np.flatnonzero(mirrored | (score < _NO_FIT)).tolist()
     ]
+
+
+def _beyond_luck(spread: "Floats", sound: "NDArray[np.bool_]") -> "NDArray[np.bool_]":
+    """Lesions vary so much that a mirrored one sometimes lands on a better match. The sound labels show how often."""
+    import numpy as np
+
+    others = np.sort(spread[sound], axis=0)
+    if len(others) < 2:
+        return np.zeros(spread.shape, bool)
+    centre, deviation = centre_and_spread(others[:, 0].tolist())
+    lucky = np.take_along_axis(others, np.maximum(1, _LUCK * (~np.isnan(others)).sum(0)).astype(int)[None], 0)
+    beyond: NDArray[np.bool_] = (spread[:, :1] > centre + 2.5 * deviation) & ~(spread >= lucky)
+    return beyond
 
 
 def _misfit(fit: Fit, rows: list[int], stored: "Floats", moved: "Floats", best: int) -> Misfit:
@@ -128,7 +143,7 @@ def not_mirrored(dataset: Dataset) -> Iterator[Finding]:
 
     An array that was flipped and saved under its image's header passes every comparison of headers. It shows in the
     intensities under each class, which are held against the other cases'. This needs five scans and labels that cover
-    about 1% of the image, and cannot see a flip in most cases at once. For a single slice it is a note.
+    about 1% of the image, and cannot see a flip that most labels share. For a single slice it is a note.
 
     Fix: Look at an overlay. If the label is mirrored, flip its array and keep its header.
     """

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 MOST_CLASSES = 256
 _BATCH = 128
 _ENOUGH_SAMPLES = {2: 64, 3: 512}
-_HISTOGRAM_STRIDE = 5
+_HISTOGRAM_STRIDE = {2: 13, 3: 3}
 
 
 class Move(NamedTuple):
@@ -48,7 +48,7 @@ class Sums(NamedTuple):
     """Over the foreground samples of a batch of cases. A move that does not apply to a case gives NaN."""
 
     rows: list[int]
-    count: "Floats"
+    samples: "Floats"
     """By case and class."""
     total: "Floats"
     """Of the ranks, by move, case and class."""
@@ -139,7 +139,11 @@ def _sums(dataset: Dataset, cohort: Cohort, members: list[tuple[int, Stats]], ta
     rows, size, width = [row for row, _ in members], len(members), max(1, len(cohort.classes))
     owner, position, kind = _foreground(dataset, cohort, rows)
     codes = np.concatenate([image.grid.ranks() for _, image in members], axis=None).reshape(size, -1)
-    ranks, starts, cells = _midranks(codes), owner * codes.shape[1], owner * width + kind
+    ranks, starts, cells = (
+        _midranks(codes, _HISTOGRAM_STRIDE[cohort.rank]),
+        owner * codes.shape[1],
+        owner * width + kind,
+    )
     total, squares = np.full((len(tables), size, width), np.nan), np.full((len(tables), size), np.nan)
     for move, table in enumerate(tables):
         if table is not None:
@@ -151,11 +155,11 @@ def _sums(dataset: Dataset, cohort: Cohort, members: list[tuple[int, Stats]], ta
     return Sums(rows, count, total, squares, lowest)
 
 
-def _midranks(codes: "NDArray[np.uint8]") -> "Floats":
+def _midranks(codes: "NDArray[np.uint8]", stride: int) -> "Floats":
     """By case and code. Equal values, such as padding, share the middle of their ranks."""
     import numpy as np
 
-    sample = codes[:, :: _HISTOGRAM_STRIDE if codes.shape[1] > 1024 else 1]
+    sample = codes[:, :: stride if codes.shape[1] > 1024 else 1]
     cells = sample + 256 * np.arange(len(codes))[:, None]
     histogram = np.bincount(cells.ravel(), minlength=256 * len(codes)).reshape(-1, 256)
     ranks: Floats = (histogram.cumsum(1) - histogram / 2) / sample.shape[1]

@@ -1,12 +1,13 @@
 """Signs that a label was resampled badly or left unfinished."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
 from preflight import Case, ClassStats, Dataset, Finding, Severity, Skip, Volume, dataset_check
 from preflight_checks.intensity.hounsfield import is_named_ct
 from preflight_checks.intensity.survey import surveyed
-from preflight_checks.labels.kinds import class_maps, foreground
+from preflight_checks.labels.kinds import Label, class_maps, foreground
 from preflight_checks.labels.meaning import swapped_classes
 from preflight_checks.support.memo import once_per_dataset
 from preflight_checks.support.merging import merged
@@ -117,33 +118,37 @@ def no_shells(dataset: Dataset) -> Iterator[Finding]:
     Fix: Resample the original label with nearest-neighbour interpolation.
     """
     skip_preprocessed(dataset)
-    scans: dict[str, tuple[list[tuple[Case, Volume]], list[int]]] = {}
-    for case, label in class_maps(dataset):
-        entries = [entry for entry in label.stats.classes or () if entry.value > 0]
-        if len(entries) > 1:
-            labels, sums = scans.setdefault(scan_of(case), ([], [0, 0]))
-            labels.append((case, label))
-            sums[0] += sum(entry.between for entry in entries)
-            sums[1] += 2 * sum(entry.runs for entry in entries[1:])
-    shares = {scan: between / borders for scan, (_, (between, borders)) in scans.items() if borders >= 100}
+    scans: dict[str, list[Label]] = {}
+    for label in class_maps(dataset):
+        scans.setdefault(scan_of(label.case), []).append(label)
+    shares = {scan: share for scan, labels in scans.items() if (share := _shell_share(labels)) is not None}
     if len(shares) < FEWEST_SCANS:
         raise Skip(f"{TOO_FEW} with several classes")
     usual, spread = centre_and_spread(list(shares.values()))
-    fix = "Resample the original label with nearest-neighbour interpolation."
-    return merged(
-        (
-            case,
-            Finding(
-                f"{min(share, 1):.0%} of the borders of its higher classes have a thin shell of a lower one, "
-                f"against {usual:.0%} in other labels; it looks interpolated",
-                label,
-                fix=fix,
-            ),
+    # Tumours under an organ's capsule have such a rim too, and give the shares a long tail.
+    tail = sorted(shares.values())[int(0.85 * (len(shares) - 1))]
+
+    def word(label: Volume, share: float) -> Finding:
+        return Finding(
+            f"looks interpolated: {min(share, 1):.0%} of the borders of its higher classes have a thin shell of a "
+            f"lower one, against {usual:.0%} in other labels",
+            label,
+            fix="Resample the original label with nearest-neighbour interpolation.",
         )
-        for scan, share in shares.items()
-        if share > max(0.15, 5 * usual, usual + 10 * spread)
-        for case, label in scans[scan][0]
-    )
+
+    odd = (scan for scan, share in shares.items() if share > max(0.15, 4 * tail, usual + 10 * spread))
+    return merged((case, word(label, shares[scan])) for scan in odd for case, label in scans[scan])
+
+
+def _shell_share(labels: list[Label]) -> float | None:
+    """Of the borders along the fastest axis. None where there are too few, as in one small slice."""
+    shells = borders = 0
+    for _, label in labels:
+        entries = [entry for entry in label.stats.classes or () if entry.value > 0]
+        for lower, higher in itertools.pairwise(entries):
+            shells += lower.between
+            borders += 2 * higher.runs
+    return shells / borders if borders >= (300 if is_flat(labels[0].volume) else 100) else None
 
 
 @dataset_check("label-ignored", severity=Severity.WARNING)

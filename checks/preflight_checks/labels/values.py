@@ -92,6 +92,25 @@ def _not_whole(label: Volume, dataset: Dataset) -> Finding:
     )
 
 
+@dataset_check("label-blurred", severity=Severity.WARNING)
+def sharp_borders(dataset: Dataset) -> Iterator[Finding]:
+    """No black and white mask has grey levels along its borders.
+
+    JPEG compression and smooth resizing leave them. A loader that takes every value above 0 for foreground grows the
+    mask and scatters specks around it, and one that takes values for classes fails.
+
+    Fix: Threshold the masks at 128 and save them as PNG.
+    """
+    if labels := [label for _, label in of_kind(dataset, "blurred")]:
+        classes = labels[0].stats.classes
+        yield Finding(
+            f"holds {len(classes) if classes else 'many'} grey levels from 0 to 255; expected black and white"
+            + (f"; likewise {counted(len(labels) - 1, 'more label')}" if labels[1:] else ""),
+            *labels,
+            fix="Threshold at 128, in the loader or once and for all: save (array >= 128).astype(np.uint8) as PNG.",
+        )
+
+
 @dataset_check("label-probability")
 def probabilities(dataset: Dataset) -> Iterator[Finding]:
     """Every soft mask lies between 0 and 1.

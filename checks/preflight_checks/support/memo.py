@@ -1,6 +1,7 @@
 """Work that several checks need is done once for a dataset."""
 
 import functools
+import weakref
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -10,15 +11,15 @@ T = TypeVar("T")
 
 
 def once_per_dataset(compute: Callable[[Dataset], T]) -> Callable[[Dataset], T]:
-    """Keeps the result for the latest dataset only."""
-    latest: tuple[Dataset, T] | None = None
+    """The result lives as long as the dataset does, so it must not refer to the dataset itself."""
+    results: dict[int, T] = {}
 
     @functools.wraps(compute)
     def remembered(dataset: Dataset) -> T:
-        nonlocal latest
-        known = latest
-        if known is None or known[0] is not dataset:
-            known = latest = dataset, compute(dataset)
-        return known[1]
+        key = id(dataset)
+        if key not in results:
+            results[key] = compute(dataset)
+            weakref.finalize(dataset, results.pop, key, None)
+        return results[key]
 
     return remembered

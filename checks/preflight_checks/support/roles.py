@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from preflight import Case, Dataset, Skip, Stats, Volume
 from preflight_checks.support.memo import once_per_dataset
 
+SELF_CONFIGURING = ("nnunet", "nnunet-v1", "nndetection")
+"""The trainers that cast every array and choose its normalisation by its channel's name."""
+
 
 def is_nnunet(dataset: Dataset) -> bool:
     """Whether nnU-Net's own readers and preprocessing will meet these very files."""

@@ -18,7 +18,7 @@ _TELLING = 1.0
 _FAR = 4.0
 _EVIDENCE = 6.0
 _CONTRADICTION = 2.5
-_MINORITY = 0.25
+_MINORITY = 0.35
 
 
 class Swap(NamedTuple):
@@ -29,6 +29,8 @@ class Swap(NamedTuple):
     """How many deviations the most telling feature lies from its usual value."""
     swapped: float
     feature: int
+    corroborated: bool
+    """Other features point the same way."""
 
 
 def find_swaps(features: "Floats", least_spread: Sequence[float]) -> list[Swap] | None:
@@ -55,16 +57,19 @@ def _against_later(features: "Floats", first: int, usual: "Floats", spread: "Flo
     import numpy as np
 
     gaps = features[:, first, None] - features[:, first + 1 :]
-    rows, others = ((gaps * usual < 0) & (abs(gaps - usual) > _FAR * spread)).any(2).nonzero()
+    rows, others = np.nonzero(np.any((gaps * usual < 0) & (abs(gaps - usual) > _FAR * spread), axis=2))
     gaps, usual, spread = gaps[rows, others], usual[others], spread[others]
     stored, swapped = (np.nan_to_num(abs(gaps + sign * usual) / spread) for sign in (-1, 1))
     gain = _surprise(stored) - _surprise(swapped)
     fits = (swapped < np.maximum(_FAR, stored / 3)).all(1)
     flagged = (gain.sum(1) > _EVIDENCE) & (gain.min(1) > -_CONTRADICTION) & fits
     flagged &= np.bincount(others, flagged, features.shape[1])[others] <= max(1, _MINORITY * len(features))
-    best = gain.argmax(1)
+    best, backed = gain.argmax(1), gain.sum(1) - gain.max(1) > 1.5
     return [
-        (gain[n].sum(), Swap(int(rows[n]), first, first + 1 + int(others[n]), stored[n, f], swapped[n, f], int(f)))
+        (
+            gain[n].sum(),
+            Swap(int(rows[n]), first, first + 1 + int(others[n]), stored[n, f], swapped[n, f], f, backed[n]),
+        )
         for n, f in zip(np.flatnonzero(flagged), best[flagged], strict=True)
     ]
 
