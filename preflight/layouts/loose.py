@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, Part, data_files
+from preflight.layouts.common.foreign import foreign_files
 from preflight.model.dataset import Dataset
 from preflight.model.plugin import Folder, layout
 from preflight.model.volume import Volume
@@ -35,6 +36,7 @@ def any_folder(folder: Folder) -> Dataset:
 def _add_arrays(draft: Draft, paths: list[str]) -> bool:
     """Add a case for each array; say whether they are plainly pictures, unlike the many arrays of a container."""
     files = draft.folder.files
+    draft.foreign = foreign_files(draft.folder)
     by_folder = defaultdict(list)
     for path in paths:
         by_folder[names.parent(path)] += files[path].volumes

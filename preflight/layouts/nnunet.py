@@ -5,13 +5,15 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from preflight.layouts.common import names
 from preflight.layouts.common.declaration import declared_channels, declared_classes, read_declaration
 from preflight.layouts.common.documents import Document
 from preflight.layouts.common.draft import Draft, Part, data_files, normalised
 from preflight.layouts.common.folds import read_folds
 from preflight.layouts.common.numbered import NumberedFolders, usual_ending
-from preflight.model.dataset import Dataset, Reader
+from preflight.model.dataset import Case, Dataset, Reader
 from preflight.model.file import DataFile
 from preflight.model.manifest import Gap
 from preflight.model.plugin import Folder, layout
@@ -50,10 +52,12 @@ def nnunet(folder: Folder) -> Dataset | None:
         draft.reader = choose_reader(entries, ending, folder.files.get(first))
         training.add(cases, declared_count=entries.get("numTraining"))
     draft.keep(document)
-    _add_folds(draft)
+    _add_folds(draft, ending)
     held_out = NumberedFolders(draft, "imagesTs", "labelsTs", ending, channels, test=True)
-    held_out.add({id: files for id, files in held_out.gather().items() if files.images})
-    fields = declared_classes(declaration)
+    held_out.add(held_out.gather())
+    if draft.reader and draft.reader.library == "tifffile":
+        draft.cases = [_with_spacings(draft, case) for case in draft.cases]
+    fields = {**declared_classes(declaration), "excludes_files": _excludes_images(folder)}
     return draft.finish("nnunet", "nnU-Net v2", trainer="nnunet", declaration=declaration, channels=channels, **fields)
 
 
@@ -76,8 +80,6 @@ def _opens(reader: Reader, file: DataFile | None) -> bool:
 
 
 def _fits(folder: Folder, entries: dict[str, Any]) -> bool:
-    if folder.settings.images:
-        return False
     if "channel_names" in entries or "file_ending" in entries:
         # A Decathlon file that was brought up to date keeps its list, which nnU-Net v2 passes over.
         return True
@@ -118,9 +120,41 @@ def _add_listed(draft: Draft, document: Document, entries: dict[str, Any], chann
         draft.add(id, parts, [Part(label)])
 
 
-def _add_folds(draft: Draft) -> None:
+def _add_folds(draft: Draft, ending: str) -> None:
     if "splits_final.json" in draft.folder.names:
         document = Document(draft.folder.root, "splits_final.json")
         draft.splits, gaps = read_folds(document, [case.id for case in draft.cases])
-        draft.gaps += gaps
+        draft.gaps += [gap for gap in gaps if not draft.folder.excluded(f"imagesTr/{gap.case}_0000{ending}")]
         draft.keep(document)
+
+
+def _excludes_images(folder: Folder) -> bool:
+    try:
+        return any(folder.excluded(f"imagesTr/{name}") for name in os.listdir(folder.root / "imagesTr"))
+    except OSError:
+        return False
+
+
+def _with_spacings(draft: Draft, case: Case) -> Case:
+    """Tiff3DIO takes the spacing from <case>.json, once beside the images and once beside the label."""
+    spacings: dict[str, tuple[float, ...] | None] = {}
+    for volume, suffix in (*((image, "_[0-9]{4}$") for image in case.images[:1]), *((v, "$") for v in case.labels)):
+        path = names.join(names.parent(volume.path), re.sub(suffix, "", names.stem(volume.path)) + ".json")
+        spacings[volume.path] = None
+        if os.path.lexists(draft.folder.root / path):
+            document = Document(draft.folder.root, path)
+            spacings[volume.path] = _spacing(document)
+            draft.keep(document)
+            if spacings[volume.path] is None:
+                return case
+    return replace(case, sidecar_spacings=spacings)
+
+
+def _spacing(document: Document) -> tuple[float, ...] | None:
+    content = document.mapping()
+    sizes = content.get("spacing") if content else None
+    if isinstance(sizes, list) and len(sizes) == 3 and all(type(n) in (int, float) and 0 < n < 1e30 for n in sizes):
+        return tuple(map(float, sizes))
+    if content is not None:
+        document.flaw("structure", '"spacing" is not three positive numbers', 'Write {"spacing": [z, y, x]}.')
+    return None

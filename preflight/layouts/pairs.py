@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from preflight.layouts.common import looks, names
-from preflight.layouts.common.draft import Draft, data_files
+from preflight.layouts.common.draft import Draft, data_files, single_array_files
 from preflight.layouts.common.foreign import foreign_files
 from preflight.layouts.common.groups import Group, add_groups, drop_other_grids, lack_slots, usual_slots
 from preflight.layouts.common.leftovers import Leftovers
@@ -16,7 +16,7 @@ from preflight.model.plugin import Folder, layout
 
 @layout("pairs", priority=30)
 def pairs(folder: Folder) -> Dataset | None:
-    paths = [path for path in data_files(folder) if sum(len(v.shape) > 1 for v in folder.files[path].volumes) <= 1]
+    paths = single_array_files(folder)
     labels, named = labels_among(paths, folder.files)
     images = sorted(set(paths).difference(labels))
     families: dict[str, list[str]] = defaultdict(list)
@@ -34,7 +34,8 @@ def pairs(folder: Folder) -> Dataset | None:
     wanted = [label for family in targets or ranked[:1] for label in families[family]]
     leftovers = Leftovers(draft, groups, images, wanted, certain=certain, by_suffix=matches[ranked[0]].by_suffix)
     _name_cases([*groups, *leftovers.groups])
-    lack_slots(draft, groups, "image", usual_slots([group.images for group in groups]), certain=certain)
+    imaged = [group for group in (*groups, *leftovers.groups) if group.images and "" not in group.images]
+    lack_slots(draft, imaged, groups, "image", usual_slots([group.images for group in imaged]), certain=certain)
     leftovers.record_gaps()
     add_groups(draft, [*groups, *leftovers.groups])
     draft.leave_out(data_files(folder))

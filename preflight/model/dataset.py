@@ -36,8 +36,6 @@ class Case(Fact, kw_only=True):
     """Masks that are not the training target. Findings about them alone are warnings at most."""
     helper_files: tuple[str, ...] = ()
     """The files that hold only such masks, readable or not."""
-    helper_files: tuple[str, ...] = ()
-    """Those among them that hold only a helper mask."""
     files: tuple[str, ...] = ()
     """Every file of the case that exists, readable or not."""
     complete: bool = True
@@ -117,6 +115,8 @@ class Dataset(Fact, kw_only=True, gc=True, weakref=True):
     """Files that hold data in a format that preflight does not read, by the format's name."""
     patients_known: bool = False
     """The patients come from the user's pattern or a standard, not from a guess at the names."""
+    excludes_files: bool = False
+    """The user left out files that a count in the manifest takes in."""
     unlabelled: bool = False
     """The dataset is meant to have no label maps."""
     expected_shape: tuple[int | None, ...] | None = None

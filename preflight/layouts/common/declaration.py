@@ -8,8 +8,10 @@ from preflight.model.manifest import Declaration
 
 def read_declaration(document: Document) -> Declaration | None:
     entries = document.mapping()
-    if entries is None:
-        return None
+    return None if entries is None else declaration_of(document.path, entries)
+
+
+def declaration_of(path: str, entries: dict[str, Any]) -> Declaration:
     written = entries.get("labels")
     written = written if isinstance(written, dict) else {}
     inverted = bool(written) and all(whole_number(key) is not None for key in written) and _names_any(written)
@@ -19,7 +21,7 @@ def read_declaration(document: Document) -> Declaration | None:
             labels[f"{name} {value}" if str(name) in labels else str(name)] = (int(value),)
     else:
         labels = {str(name): values for name, value in written.items() if (values := _values(value))}
-    return Declaration(path=document.path, entries=entries, labels=labels, inverted=inverted)
+    return Declaration(path=path, entries=entries, labels=labels, inverted=inverted)
 
 
 def declared_classes(declaration: Declaration | None) -> dict[str, Any]:

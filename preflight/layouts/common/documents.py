@@ -41,6 +41,7 @@ class Document:
         self.flaws: list[Flaw] = []
         self._file = root / path
         self._binding = binding
+        self._if_absent = "Write it, or copy it from the dataset's source."
 
     def flaw(self, kind: FlawKind, detail: str, remedy: str) -> None:
         self.flaws.append(Flaw(path=self.path, kind=kind, detail=detail, remedy=remedy, binding=self._binding))
@@ -50,7 +51,7 @@ class Document:
             data = first_bytes(self._file, most_bytes + 1)
         except (OSError, ValueError) as error:
             if not os.path.lexists(self._file):
-                self.flaw("absent", "does not exist", "Write it, or copy it from the dataset's source.")
+                self.flaw("absent", "is missing", self._if_absent)
             else:
                 why = "a broken link" if isinstance(error, FileNotFoundError) else getattr(error, "strerror", None)
                 self.flaw("unreadable", f"cannot be read: {why or error}", "Put a readable, regular file in its place.")
@@ -82,9 +83,13 @@ class Document:
             self.flaw("syntax", f"is not valid YAML{place}: {getattr(error, 'problem', error)}", "Correct the YAML.")
             return None
 
-    def mapping(self) -> dict[str, Any] | None:
+    def content(self) -> Any:
+        return self.yaml() if self.path.lower().endswith((".yaml", ".yml")) else self.json()
+
+    def mapping(self, *, if_absent: str | None = None) -> dict[str, Any] | None:
         """The content of a JSON or YAML file that must hold an object."""
-        content = self.yaml() if self.path.lower().endswith((".yaml", ".yml")) else self.json()
+        self._if_absent = if_absent or self._if_absent
+        content = self.content()
         if isinstance(content, dict):
             return {str(key): value for key, value in content.items()}
         if content is not None or not self.flaws:

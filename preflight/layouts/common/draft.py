@@ -3,6 +3,7 @@
 import os
 import posixpath
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,6 @@ from msgspec.structs import replace
 
 from preflight.layouts.common import names
 from preflight.layouts.common.documents import Document
-from preflight.layouts.common.foreign import foreign_files
 from preflight.layouts.common.patients import with_patients
 from preflight.layouts.common.splits import find_splits
 from preflight.model.dataset import Case, Dataset, Reader, Split
@@ -35,6 +35,11 @@ def data_files(folder: Folder) -> list[str]:
     ]
 
 
+def single_array_files(folder: Folder) -> list[str]:
+    """The data files that can stand for one image or one mask."""
+    return [path for path in data_files(folder) if sum(len(v.shape) > 1 for v in folder.files[path].volumes) <= 1]
+
+
 def normalised(folder: Folder, start: str, written: str) -> str:
     """A path from a manifest, in the form that `folder.files` goes by."""
     written = written.replace(os.sep, "/")
@@ -55,6 +60,7 @@ class Draft:
         self.flaws: list[Flaw] = []
         self.documents: list[str] = []
         self.inferred: list[str] = []
+        self.foreign: dict[str, list[str]] = defaultdict(list)
 
     def keep(self, document: Document) -> None:
         """Record that a document was read, and what was wrong with it."""
@@ -106,6 +112,8 @@ class Draft:
         self.cases = with_patients(self.cases, settings.patient)
         if settings.splits or not (self.splits or fields.get("trainer")):
             self._take_splits()
+        if not fields.get("declaration"):
+            self._note_manifests()
         if settings.class_names:
             fields.update(classes=settings.class_names, classes_source="the classes setting")
         if settings.label_kind not in (None, "none"):
@@ -124,7 +132,7 @@ class Draft:
             splits=tuple(self.splits),
             gaps=tuple(self.gaps),
             strays=(*self.strays, *self._hidden()),
-            foreign=foreign_files(self.folder),
+            foreign={name: tuple(paths) for name, paths in self.foreign.items()},
             flaws=tuple(self.flaws),
             documents=tuple(dict.fromkeys(self.documents)),
             inferred=tuple(self.inferred),
@@ -153,6 +161,20 @@ class Draft:
         sources = ", ".join(dict.fromkeys(split.source for split in self.splits))
         if sources:
             self.inferred.append(f"splits: {textwrap.shorten(sources, 200, placeholder=' ...')}")
+
+    def _note_manifests(self) -> None:
+        """A manifest that no layout took is either broken or belongs to a dataset further down."""
+        for path in self.folder.names:
+            name = names.base(path)
+            if path in self.documents or not (name in ("dataset.json", "datalist.json") or path == self.folder.target):
+                continue
+            if name != path:
+                self.strays.append(Stray(path=path, kind="nested"))
+            elif name.lower().endswith((".json", ".yaml", ".yml")):
+                document = Document(self.folder.root, path)
+                document.content()
+                if any(flaw.kind in ("syntax", "unreadable") for flaw in document.flaws):
+                    self.keep(document)
 
     def _volumes(self, parts: Iterable[Part]) -> tuple[Volume, ...]:
         return tuple(volume for volume in map(self.volume, parts) if volume is not None)

@@ -1,9 +1,9 @@
 """Name the files that hold data in a format that preflight does not read."""
 
-import posixpath
 import re
 from collections import defaultdict
 from contextlib import suppress
+from pathlib import Path
 
 from preflight.layouts.common import names
 from preflight.layouts.common.documents import first_bytes
@@ -34,7 +34,13 @@ _FORMAT_OF = {ending: name for name, endings in _ENDINGS.items() for ending in e
 _MOST_FOLDERS_SNIFFED = 200
 
 
-def foreign_files(folder: Folder) -> dict[str, tuple[str, ...]]:
+def format_name(path: Path) -> str:
+    """What to call a path that a manifest names and that preflight does not read. MONAI takes a folder for DICOM."""
+    ending = names.ending(path.name).lower()
+    return "DICOM" if path.is_dir() else _FORMAT_OF.get(ending, ending or "unknown")
+
+
+def foreign_files(folder: Folder) -> dict[str, list[str]]:
     found: dict[str, list[str]] = defaultdict(list)
     nameless: dict[str, list[str]] = defaultdict(list)
     for path in folder.names:
@@ -44,10 +50,10 @@ def foreign_files(folder: Folder) -> dict[str, tuple[str, ...]]:
         if name := _FORMAT_OF.get(ending) or ("Zarr" if re.search(r"\.(zarr|n5)/", path) else None):
             found[name].append(path)
         elif not ending:
-            nameless[posixpath.dirname(path)].append(path)
+            nameless[names.parent(path)].append(path)
     # Scanners export DICOM without an extension. One file speaks for its folder.
     for paths in list(nameless.values())[:_MOST_FOLDERS_SNIFFED]:
         with suppress(OSError):
             if first_bytes(folder.root / paths[len(paths) // 2], 132)[128:] == b"DICM":
                 found["DICOM"] += paths
-    return {name: tuple(paths) for name, paths in found.items()}
+    return found

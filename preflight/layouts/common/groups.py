@@ -7,6 +7,7 @@ from typing import Literal
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, Part
+from preflight.model.dataset_settings import several
 from preflight.model.manifest import Gap
 from preflight.model.volume import Volume
 
@@ -53,35 +54,41 @@ def drop_other_grids(draft: Draft, groups: Sequence[Group]) -> None:
 
 
 def lack_slots(
-    draft: Draft, groups: Sequence[Group], role: Literal["image", "label"], slots: Sequence[str], *, certain: bool
+    draft: Draft,
+    groups: Sequence[Group],
+    examples: Sequence[Group],
+    role: Literal["image", "label"],
+    slots: Sequence[str],
+    *,
+    certain: bool,
 ) -> None:
-    """Record a gap for each of the slots that a group does not fill, with the name that the file would have."""
-    for slot in slots:
-        example = next((group for group in groups if slot in _of(group, role)), None)
-        for group in groups if example else ():
-            held = _of(group, role)
-            if example is None or slot in held:
-                continue
-            expected = _expected(example, _of(example, role)[slot], group)
-            found = tuple(group.images) if role == "image" else ()
-            kind: Literal["image", "label", "channel"] = "channel" if found else role
+    """Record a gap for each slot that a group does not fill, with the name that the file has in the examples."""
+    example_of = {slot: next((group for group in examples if slot in _of(group, role)), None) for slot in slots}
+    for group in groups:
+        held = _of(group, role)
+        kind: Literal["image", "label", "channel"] = "channel" if held and role == "image" else role
+        # One gap says that a case has none at all.
+        for slot in [slot for slot in slots if slot not in held][: None if held else 1]:
+            example = example_of[slot]
+            expected = _expected(example, _of(example, role)[slot], group) if example else ""
+            sure = certain and not group.test
             draft.lack(
-                Gap(kind=kind, case=group.id, expected=expected, beside=group.first, found=found, certain=certain)
+                Gap(kind=kind, case=group.id, expected=expected, beside=group.first, found=(*held,), certain=sure)
             )
             group.complete = False
-            if kind == "image":  # one finding says that the case has no image at all
-                group.images = dict.fromkeys(slots, expected)
 
 
 def add_groups(draft: Draft, groups: Sequence[Group]) -> None:
+    settings = draft.folder.settings
+    image_key = next(iter(several(settings.image_key)), None)
     named_images = any(len(group.images) > 1 for group in groups)
     named_labels = any(len(group.labels) > 1 for group in groups)
     for group in groups:
         draft.add(
             group.id,
-            _parts(draft, group.images, named_images),
-            _parts(draft, group.labels, named_labels),
-            _parts(draft, group.helpers, True),
+            _parts(draft, group.images, named_images, image_key),
+            _parts(draft, group.labels, named_labels, settings.label_key),
+            _parts(draft, group.helpers, True, None),
             complete=group.complete,
             test=group.test,
             patient=group.patient,
@@ -104,9 +111,7 @@ def _volume(draft: Draft, path: str) -> Volume | None:
     return looks.only_volume(file) if file else None
 
 
-def _parts(draft: Draft, paths: dict[str, str], named: bool) -> list[Part]:
+def _parts(draft: Draft, paths: dict[str, str], named: bool, key: str | None) -> list[Part]:
+    """`key` serves where a file holds several arrays."""
     volumes = {slot: _volume(draft, path) for slot, path in paths.items()}
-    return [
-        Part(paths[slot], slot if named and slot else None, volume.key if volume else None)
-        for slot, volume in sorted(volumes.items())
-    ]
+    return [Part(paths[slot], (named and slot) or None, found.key if found else key) for slot, found in volumes.items()]

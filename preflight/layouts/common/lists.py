@@ -13,7 +13,7 @@ from preflight.model.dataset import Case
 
 _ENDINGS = (".list", ".lst", ".txt", ".csv", ".tsv", ".json")
 _LIST_WORDS = frozenset({"all", "labeled", "labelled", "split", "splits", "meta", "metadata", "participants"})
-_SPLIT_COLUMNS = frozenset({"split", "set", "subset", "partition", "phase"})
+SPLIT_COLUMNS = ("split", "set", "subset", "partition")
 _ROWS_TO_SAMPLE = 50
 
 
@@ -72,9 +72,9 @@ def read_lists(document: Document, index: CaseIndex) -> list[Entries]:
     """The lists in a text file, a table, or JSON of the form {"train": [...], "val": [...]}."""
     if document.path.lower().endswith(".json"):
         return _json_lists(document)
-    lines = re.split(r"\r\n?|\n", (document.text() or "").replace("\0", "").removesuffix("\n").removesuffix("\r"))
     if document.path.lower().endswith((".csv", ".tsv")):
-        return _table_lists(document, lines, index)
+        return _table_lists(document, index)
+    lines = _lines(document)
     _note_untidiness(document, lines)
     kept = [line for line in map(str.strip, lines) if line and not line.startswith("#")]
     return [_named_by_file(document.path, [line if index.find(line) else _first_field(line) for line in kept])]
@@ -116,20 +116,30 @@ def _json_lists(document: Document) -> list[Entries]:
     return lists
 
 
-def _table_lists(document: Document, lines: Sequence[str], index: CaseIndex) -> list[Entries]:
+def table_rows(document: Document) -> list[list[str]]:
+    """The rows of a table that are not empty, whether commas, semicolons or tabs part its cells."""
+    lines = _lines(document)
     sample = "".join(lines[:_ROWS_TO_SAMPLE])
     try:
         table = csv.reader(lines, delimiter=max(",;\t", key=sample.count), skipinitialspace=True)
-        rows = [cells for row in table if any(cells := [cell.strip() for cell in row])]
+        return [cells for row in table if any(cells := [cell.strip() for cell in row])]
     except csv.Error as error:
         document.flaw("syntax", f"is no table: {error}", "Save it as CSV.")
         return []
+
+
+def _lines(document: Document) -> list[str]:
+    return re.split(r"\r\n?|\n", (document.text() or "").replace("\0", "").removesuffix("\n").removesuffix("\r"))
+
+
+def _table_lists(document: Document, index: CaseIndex) -> list[Entries]:
+    rows = table_rows(document)
     hits = Counter(n for row in rows[:_ROWS_TO_SAMPLE] for n, cell in enumerate(row) if cell and index.find(cell))
     column = hits.most_common(1)[0][0] if hits else 0
     rows = [row for row in rows if len(row) > column and row[column]]
     first = next((n for n, row in enumerate(rows) if index.find(row[column]) or _is_id(row[column], row)), len(rows))
     header, body = [cell.lower() for cell in rows[first - 1]] if first else [], rows[first:]
-    by = next((n for n, title in enumerate(header) if title in _SPLIT_COLUMNS), None)
+    by = next((n for n, title in enumerate(header) if title in SPLIT_COLUMNS), None)
     if by is None:
         listed = _named_by_file(document.path, [row[column] for row in body])
         return [listed] if listed.role != "other" else []

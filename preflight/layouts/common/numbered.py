@@ -54,19 +54,20 @@ class NumberedFolders:
             for id, files in cases.items()
             if files.images and not files.label and (label := spare.pop(names.identity(id), None))
         }
-        claimed = set(renamed.values())
+        claimed, taken = set(renamed.values()), {case.id for case in self.draft.cases}
         # The trainer passes over a label without an image, and a count that leaves it out suggests that this is meant.
         counted_out = declared_count == sum(bool(files.images) for files in cases.values())
         expected = self._expected_channels(cases)
         for id, files in cases.items():
-            if files.label in claimed:
+            if files.label in claimed or (self.test and not files.images):
                 continue
             gaps = self._gaps(id, files, expected, renamed.get(id), counted_out)
             for gap in gaps:
                 self.draft.lack(gap)
             label = files.label or renamed.get(id)
             parts = [Part(path, self._channel_name(number)) for number, path in sorted(files.images.items())]
-            self.draft.add(id, parts, [Part(label)] if label else [], complete=not gaps, test=self.test)
+            name = f"{names.base(self.images)}/{id}" if id in taken else id
+            self.draft.add(name, parts, [Part(label)] if label else [], complete=not gaps, test=self.test)
 
     def _by_stem(self, folder: str) -> dict[str, str]:
         found: dict[str, str] = {}

@@ -17,6 +17,7 @@ from preflight.model.errors import UsageError
 from preflight.model.manifest import Gap
 from preflight.model.plugin import Folder
 
+_MOST_HOMES = 8
 _PLAIN = frozenset({"train", "val", "test"})
 
 
@@ -63,12 +64,22 @@ def _take(found: FoundSplits, document: Document, index: CaseIndex, folder: Fold
         found.splits.append(split)
         if listed.unlabelled:
             found.unlabelled.update(split.cases)
+    homes = (
+        []
+        if hits == len(meant)
+        else list({(names.parent(path), names.ending(path)) for path in folder.files})[:_MOST_HOMES]
+    )
     certain = insisted or (2 * hits >= len(meant) and any(listed.role != "other" for listed in lists))
     found.gaps += [
         Gap(kind="entry", case=entry, expected=entry, beside=document.path, listed=True, certain=certain)
         for entry, ids in meant.items()
-        if not ids and not folder.excluded(entry)
+        if not ids and not any(folder.excluded(path) for path in _possible_paths(entry, homes))
     ]
+
+
+def _possible_paths(entry: str, homes: Sequence[tuple[str, str]]) -> list[str]:
+    """Where the file of an entry would be, to tell whether the user excluded it."""
+    return [entry, *(names.join(home, names.stem(entry) + ending) for home, ending in homes)]
 
 
 def _split(source: str, listed: Entries, meant: dict[str, Sequence[str]]) -> Split:

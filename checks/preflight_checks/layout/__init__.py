@@ -1,0 +1,1 @@
+"""Checks on names, partners, keys, manifests and splits."""

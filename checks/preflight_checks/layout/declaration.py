@@ -1,0 +1,178 @@
+"""What dataset.json says about the files: required keys, count, ending, channels and reader."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from preflight import Dataset, Declaration, Finding, Severity, Skip, dataset_check
+from preflight_checks.layout.wording import as_json
+from preflight_checks.support.phrases import counted, listed
+
+_ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha", ".gipl", ".png", ".bmp", ".tif", ".tiff")
+_DETECTION_KEYS: dict[str, tuple[type, object]] = {
+    "task": (str, "Task000_Name"),
+    "dim": (int, 3),
+    "labels": (dict, {"0": "lesion"}),
+    "modalities": (dict, {"0": "CT"}),
+}
+
+
+def declaration_of(dataset: Dataset, *trainers: str) -> Declaration:
+    if dataset.declaration is None or dataset.trainer not in trainers:
+        raise Skip(f"no dataset.json of {'nnDetection' if trainers == ('nndetection',) else 'nnU-Net'} was read")
+    return dataset.declaration
+
+
+def _training_ids(dataset: Dataset) -> list[str]:
+    return [case.id for case in dataset.cases if not case.test]
+
+
+def _ending_on_disk(dataset: Dataset) -> str | None:
+    """That of most training files. Those with another ending are strays."""
+    strays = {stray.path for stray in dataset.strays if stray.kind == "ending"}
+    name = next((path for case in dataset.cases for path in case.files if path not in strays), "")
+    length = next((len(ending) for ending in _ENDINGS if name.lower().endswith(ending)), 0)
+    return (name[-length:] if length else "." + name.rpartition(".")[2]) if name else None
+
+
+@dataset_check("declaration-keys")
+def required_keys(dataset: Dataset) -> Iterator[Finding]:
+    """dataset.json has the keys that the trainer needs, in the form of its version.
+
+    nnU-Net v2 needs channel_names, labels, numTraining and file_ending. Files from v1 and the Decathlon say "modality"
+    instead, and write labels the other way round. nnDetection needs task, dim, labels and modalities.
+
+    Fix: Put in the entries that the finding gives.
+    """
+    declaration = declaration_of(dataset, "nnunet", "nndetection")
+    entries = declaration.entries
+    if dataset.trainer == "nndetection":
+        wrong = {key: like for key, (kind, like) in _DETECTION_KEYS.items() if not isinstance(entries.get(key), kind)}
+        if wrong:
+            message = (
+                f"{listed(list(wrong))}: missing or of the wrong type; nnDetection needs {listed([*_DETECTION_KEYS])}"
+            )
+            yield Finding(message, declaration.path, fix=f"Add entries like these: {as_json(wrong)}")
+        return
+    proper = _proper_entries(dataset, declaration)
+    slips = [f'"{key}" is missing' for key in proper if key not in entries]
+    slips += [
+        f'"{key}" is {as_json(entries[key], 60)}, not {kind}'
+        for key, kind, type_ in (("channel_names", "an object", dict), ("labels", "an object", dict))
+        if key in entries and not (isinstance(entries[key], type_) and entries[key])
+    ]
+    if declaration.inverted:
+        slips.append('"labels" maps values to names, and v2 wants them the other way round')
+    if slips:
+        as_in_v1 = declaration.inverted or ("modality" in entries and "channel_names" not in entries)
+        changed = {key: value for key, value in proper.items() if f'"{key}"' in " ".join(slips)}
+        message = "written for nnU-Net v1: " * as_in_v1 + "; ".join(slips)
+        yield Finding(message, declaration.path, fix=f"Write these entries: {as_json(changed, 2000)[1:-1]}")
+
+
+def _proper_entries(dataset: Dataset, declaration: Declaration) -> dict[str, Any]:
+    labels = {name: values[0] if len(values) == 1 else values for name, values in declaration.labels.items()}
+    written = declaration.entries.get("labels")
+    if isinstance(written, list):
+        labels = {str(name): value for value, name in enumerate(written)}
+    return {
+        "channel_names": {str(number): name for number, name in enumerate(dataset.channels or ["CT"])},
+        "labels": {"background": 0, **({n: v for n, v in labels.items() if v != 0} or {"foreground": 1})},
+        "numTraining": len(_training_ids(dataset)),
+        "file_ending": _ending_on_disk(dataset) or ".nii.gz",
+    }
+
+
+@dataset_check("declaration-count")
+def case_count(dataset: Dataset) -> Iterator[Finding]:
+    """numTraining is the number of training cases.
+
+    nnU-Net v2's verifier stops on any other number. More to the point, a count that is too high is the only trace of
+    cases that were lost in a copy. Other trainers do not read it, so there it is a warning.
+
+    Fix: Restore the cases that are missing, or correct the number.
+    """
+    declaration = dataset.declaration
+    if not declaration or "numTraining" not in declaration.entries or dataset.layout == "nnunet-preprocessed":
+        raise Skip("no numTraining is declared for these files")
+    declared, ids = declaration.entries["numTraining"], _training_ids(dataset)
+    if isinstance(listing := declaration.entries.get("training"), list) and dataset.layout != "nnunet":
+        counts = {len(listing), len(ids)}
+    else:
+        counts = {len(ids), len(ids) - len({gap.case for gap in dataset.gaps if gap.kind == "image"})}
+    if not any(declared == count for count in counts) and not (dataset.excludes_files and _is_over(declared, counts)):
+        yield Finding(
+            f"numTraining is {as_json(declared, 40)}; found {counted(min(counts), 'training case')}",
+            declaration.path,
+            fix=f'If no case was lost, write "numTraining": {min(counts)}.',
+            severity=None if dataset.layout == "nnunet" else Severity.WARNING,
+        )
+
+
+def _is_over(declared: object, counts: set[int]) -> bool:
+    return isinstance(declared, int) and declared > max(counts)
+
+
+@dataset_check("declaration-ending")
+def declared_ending(dataset: Dataset) -> Iterator[Finding]:
+    """file_ending is the ending of the files, and one that nnU-Net has a reader for.
+
+    With any other ending nnU-Net finds no case at all. It reads .nii.gz, .nii, .nrrd, .mha, .gipl, .png, .bmp and
+    .tif, and no JPEG. A reader that overwrite_image_reader_writer names wrongly is passed over with one line of output.
+
+    Fix: Correct file_ending, or convert the files; renaming them is not enough.
+    """
+    declaration = declaration_of(dataset, "nnunet")
+    declared, found = declaration.entries.get("file_ending"), _ending_on_disk(dataset)
+    if dataset.layout != "nnunet" or found is None or "file_ending" not in declaration.entries:
+        raise Skip("no raw files, or no file_ending")
+    named = declaration.entries.get("overwrite_image_reader_writer", "None")
+    is_custom = named != "None" and not (dataset.reader and dataset.reader.name == named)
+    if found.lower() not in _ENDINGS and not is_custom:
+        message = (
+            f"the files end in {found}, and nnU-Net has no reader for that file_ending; it reads {listed(_ENDINGS, 9)}"
+        )
+        target = ".png" if found.lower() in (".jpg", ".jpeg") else ".nii.gz"
+        yield Finding(
+            message, declaration.path, fix=f'Convert the files to {target}, and write "file_ending": "{target}".'
+        )
+    elif declared != found and ("dataset" not in declaration.entries or str(declared).lower() not in _ENDINGS):
+        message = f"file_ending is {as_json(declared, 40)}, but the files end in {found}"
+        yield Finding(message, declaration.path, fix=f'Write "file_ending": "{found}".')
+    if is_custom:
+        yield Finding(
+            f"overwrite_image_reader_writer is {as_json(named, 60)}, which is none of nnU-Net's own readers",
+            declaration.path,
+            fix="Unless you added that class to nnU-Net, name one such as SimpleITKIO or NibabelIOWithReorient.",
+            severity=Severity.WARNING,
+        )
+
+
+@dataset_check("declaration-channels")
+def channel_numbers(dataset: Dataset) -> Iterator[Finding]:
+    """The channels are numbered 0, 1, 2 and written in that order.
+
+    nnU-Net picks each channel's normalisation by its place in the file, not by its number, so {"1": "PET", "0": "CT"}
+    gives CT's normalisation to the PET. That is a warning; numbers that skip or are no numbers are an error.
+
+    Fix: Write the channels as the finding shows.
+    """
+    declaration = declaration_of(dataset, "nnunet", "nndetection")
+    key = "channel_names" if dataset.trainer == "nnunet" else "modalities"
+    written = declaration.entries.get(key)
+    if not isinstance(written, dict) or not written:
+        raise Skip("no channels are declared")
+    numbers, proper = [str(number).lstrip("0") or "0" for number in written], dict(enumerate(dataset.channels))
+    expected, fix = [str(number) for number in proper], f'Write "{key}": {as_json(proper)}.'
+    if sorted(numbers) != sorted(expected):
+        yield Finding(f"{key} is numbered {listed(numbers)}; expected {listed(expected)}", declaration.path, fix=fix)
+    elif not all(isinstance(name, str) for name in written.values()):
+        yield Finding(f"{key} is {as_json(written)}; each name must be a text", declaration.path, fix=fix)
+    elif numbers != expected and dataset.trainer == "nnunet":
+        message = f"{key} is written in the order {listed(numbers)}; nnU-Net assigns normalisation in that order"
+        same = [_scheme(name) for name in written.values()] == [_scheme(name) for name in dataset.channels]
+        yield Finding(message, declaration.path, fix=fix, severity=Severity.INFO if same else Severity.WARNING)
+
+
+def _scheme(channel: str) -> str:
+    name = channel.casefold()
+    return name if name in ("ct", "nonorm", "rescale_to_0_1", "rgb_to_0_1") else "zscore"

@@ -1,0 +1,53 @@
+"""The text of manifests, lists and sidecars."""
+
+from collections.abc import Iterator
+
+from preflight import Dataset, Finding, Flaw, Severity, Skip, dataset_check
+
+
+def _flaws(dataset: Dataset, *kinds: str) -> list[Flaw]:
+    if not dataset.documents:
+        raise Skip("there is no manifest or list")
+    return [flaw for flaw in dataset.flaws if flaw.kind in kinds]
+
+
+def _finding(flaw: Flaw, otherwise: Severity) -> Finding:
+    return Finding(flaw.detail, flaw.path, fix=flaw.remedy, severity=None if flaw.binding else otherwise)
+
+
+@dataset_check("manifest-unreadable")
+def readable(dataset: Dataset) -> Iterator[Finding]:
+    """Every manifest, list and sidecar exists, can be parsed, and has the form that its trainer expects.
+
+    JSON allows no comments, single quotes or trailing commas. preflight reads up to 64 MB (1 MB of YAML) and 64 levels
+    of nesting. For a document that the trainer may not read at all, this is a warning.
+
+    Fix: Correct the document at the line and column that the finding gives.
+    """
+    for flaw in _flaws(dataset, "absent", "unreadable", "syntax", "structure"):
+        yield _finding(flaw, Severity.WARNING)
+
+
+@dataset_check("manifest-encoding")
+def plain_text(dataset: Dataset) -> Iterator[Finding]:
+    """Manifests are UTF-8 without a byte order mark, and lists have no blank lines or stray spaces.
+
+    Python's json module refuses a BOM, which Notepad and PowerShell like to write, so nnU-Net and MONAI stop on it. In
+    a list file it is a note: preflight reads past it, and whether your loader does depends on the loader.
+
+    Fix: Save the file as UTF-8 without a BOM, with one name a line.
+    """
+    for flaw in _flaws(dataset, "encoding", "untidy"):
+        yield _finding(flaw, Severity.INFO)
+
+
+@dataset_check("manifest-repeated-key")
+def no_repeated_keys(dataset: Dataset) -> Iterator[Finding]:
+    """No JSON object has the same key twice.
+
+    The parser keeps the last one in silence, so a class or a case goes missing from what you think you declared.
+
+    Fix: Rename or remove one of the two.
+    """
+    for flaw in _flaws(dataset, "repeated-key"):
+        yield _finding(flaw, Severity.WARNING)

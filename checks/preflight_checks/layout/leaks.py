@@ -1,0 +1,132 @@
+"""No case or patient stands on two sides of a split."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from preflight import Case, Dataset, Finding, Severity, Skip, Split, dataset_check
+from preflight_checks.support.phrases import counted, listed
+
+_RAW_NNUNET = ("nnunet", "nnunet-v1", "nndetection")
+
+
+@dataclass
+class _Leak:
+    """Where something was first seen on two sides, with one of its cases on each."""
+
+    sides: list[tuple[Split, str]]
+    folds: set[str] = field(default_factory=set)
+
+    @property
+    def touches_training(self) -> bool:
+        return any(split.role == "train" for split, _ in self.sides)
+
+    def where(self) -> str:
+        more = f", and likewise in {counted(len(self.folds) - 1, 'more fold')}" if len(self.folds) > 1 else ""
+        return " and ".join(split.name for split, _ in self.sides[:2]) + more
+
+
+def folds_of(dataset: Dataset) -> dict[str, list[Split]]:
+    """The splits that must be disjoint, by fold."""
+    folds = defaultdict(list)
+    for split in dataset.splits:
+        if split.role != "other":
+            folds[split.fold].append(split)
+    return folds
+
+
+def _leaks(folds: Iterable[list[Split]], owner: Callable[[str], str | None]) -> dict[str, _Leak]:
+    leaks: dict[str, _Leak] = {}
+    for splits in folds:
+        seen: dict[str, dict[str, tuple[Split, str]]] = defaultdict(dict)
+        for split in sorted(splits, key=lambda split: split.role != "train"):
+            for id in split.cases:
+                if (name := owner(id)) is not None:
+                    seen[name].setdefault(split.role, (split, id))
+        for name, sides in seen.items():
+            if len(sides) > 1:
+                leak = _Leak(list(sides.values()))
+                if name not in leaks or (leak.touches_training and not leaks[name].touches_training):
+                    leaks[name] = leak
+                leaks[name].folds.add(splits[0].fold)
+    return leaks
+
+
+def _two_sided(dataset: Dataset) -> list[list[Split]]:
+    return [splits for splits in folds_of(dataset).values() if len({split.role for split in splits}) > 1]
+
+
+@dataset_check("split-overlap")
+def no_overlap(dataset: Dataset) -> Iterator[Finding]:
+    """No case is in both the training and the validation or test split of one fold.
+
+    The scores would then measure memory. Validation and test splits that share cases get one warning. Unions such as
+    all.list or trainval.txt, and subsets of the training list, overlap by design and are not compared.
+
+    Fix: Remove the case from one side.
+    """
+    folds = _two_sided(dataset)
+    if not folds:
+        raise Skip("no two splits to compare")
+    leaks = _leaks(folds, lambda id: id)
+    scans = {case.id: case.scan for case in dataset.cases}
+    by_scan: dict[str, list[str]] = defaultdict(list)
+    for id, leak in leaks.items():
+        by_scan[(scans.get(id) or id) if leak.touches_training else ""].append(id)
+    for scan, ids in by_scan.items():
+        leak = leaks[ids[0]]
+        yield Finding(
+            f"{listed(ids, 3)} {'is' if len(ids) == 1 else 'are'} in both {leak.where()}; one side is expected",
+            *(split.source for split, _ in leak.sides),
+            fix=f"Remove {'it' if len(ids) == 1 else 'them'} from {leak.sides[0][0].name}.",
+            severity=None if scan else Severity.WARNING,
+            case=ids[0] if len(ids) == 1 else scan or None,
+        )
+
+
+@dataset_check("split-patient")
+def patients_stay_together(dataset: Dataset) -> Iterator[Finding]:
+    """All scans and slices of one patient are on the same side of a split.
+
+    Otherwise the network is validated on anatomy that it has seen. nnU-Net's own split is by case, so it mixes them
+    too. This is an error where --patient or BIDS says who the patient is, and a warning where that is guessed from
+    names such as patient012_frame01. Names cannot prove that there is no leak.
+
+    Fix: Split by patient, for instance with scikit-learn's GroupKFold.
+    """
+    cases = {case.id: case for case in dataset.cases}
+    folds = _two_sided(dataset)
+    if not any(case.patient for case in dataset.cases):
+        raise Skip("the names give no patients; --patient says how to find them")
+    if not folds:
+        yield from _left_to_chance(dataset)
+        return
+    overlapping = _leaks(folds, lambda id: id)
+    leaks = _leaks(folds, lambda id: cases[id].patient if id in cases and id not in overlapping else None)
+    for patient, leak in leaks.items():
+        (one, first), (other, second) = leak.sides[:2]
+        yield Finding(
+            f"the patient {patient} is in both {leak.where()}: {first} and {second}",
+            one.source,
+            other.source,
+            fix=f"Move all cases of {patient} to one side."
+            + ("" if dataset.patients_known else " If these are different people, say so with --patient."),
+            severity=None if dataset.patients_known and leak.touches_training else Severity.WARNING,
+            case=patient,
+        )
+
+
+def _left_to_chance(dataset: Dataset) -> Iterator[Finding]:
+    if dataset.layout not in _RAW_NNUNET:
+        raise Skip("no two splits to compare")
+    by_patient: dict[str, list[Case]] = defaultdict(list)
+    for case in dataset.cases:
+        if case.patient and not case.test:
+            by_patient[case.patient].append(case)
+    if several := [cases for cases in by_patient.values() if len(cases) > 1]:
+        yield Finding(
+            f"{counted(len(several), 'patient')} with several cases, such as {listed([c.id for c in several[0]], 2)}, "
+            "and no splits file; the default split is by case, so patients would leak into validation",
+            fix="Write a splits_final.json that keeps each patient in one fold.",
+            severity=Severity.WARNING,
+        )

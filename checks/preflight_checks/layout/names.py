@@ -1,0 +1,146 @@
+"""How files and folders are named."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from preflight import Dataset, Finding, Severity, Skip, Stray, dataset_check
+from preflight_checks.layout.contents import strays_of
+from preflight_checks.layout.wording import rename
+from preflight_checks.support.phrases import counted
+
+
+@dataset_check("name-hidden")
+def no_hidden_files(dataset: Dataset) -> Iterator[Finding]:
+    """No hidden file lies where the trainer would take it for a case.
+
+    macOS writes a ._name file beside each file that it copies to a foreign disk or into an archive. nnU-Net lists them
+    as cases and fails to read them. Elsewhere this is a note: glob() passes over them, but os.listdir() does not.
+
+    Fix: Delete them: find . -name '._*' -delete
+    """
+    hidden = strays_of(dataset, "hidden")
+    for stray in hidden:
+        if stray.matters:
+            sidecar = stray.path.rpartition("/")[2].startswith("._")
+            message = f"a hidden {'macOS sidecar' if sidecar else 'file'}, which the trainer would list as a case"
+            fix = "Delete them all: find . -name '._*' -delete" if sidecar else f"Run: rm {shlex.quote(stray.path)}"
+            yield Finding(message, stray.path, fix=fix)
+    if passed_over := [stray.path for stray in hidden if not stray.matters]:
+        yield Finding(
+            f"{counted(len(passed_over), 'hidden file')} left out; a loader that uses os.listdir() would trip on them",
+            *passed_over,
+            fix=r"Delete what macOS left behind: find . \( -name '._*' -o -name .DS_Store \) -delete",
+            severity=Severity.INFO,
+        )
+
+
+@dataset_check("name-ambiguous", severity=Severity.WARNING)
+def one_file_a_role(dataset: Dataset) -> Iterator[Finding]:
+    """No two files claim the same role in one case.
+
+    With both case_1.nii and case_1.nii.gz, one is often out of date, and a loader that lists the folder takes both.
+
+    Fix: Keep the one that is current.
+    """
+    for stray in strays_of(dataset, "ambiguous"):
+        yield Finding(
+            f"stands for the same case and role as {stray.proper}, which was taken; one file is expected",
+            stray.path,
+            fix="Keep the one that is current, and move the other out of the dataset.",
+            severity=None if stray.matters else Severity.INFO,
+        )
+
+
+@dataset_check("name-channel-suffix")
+def channel_suffixes(dataset: Dataset) -> Iterator[Finding]:
+    """For nnU-Net and nnDetection, images end in a channel number such as _0000, and labels do not.
+
+    They cut the last five characters off every image's name, whatever those are. Without the suffix all cases collapse
+    into one; a four-digit case number is taken for a channel.
+
+    Fix: Name images <case>_0000, <case>_0001 and so on, and the label <case>.
+    """
+    _require_numbered(dataset)
+    for stray in strays_of(dataset, "channel-suffix"):
+        proper = stray.proper or ""
+        is_label = proper.rpartition("/")[0].rpartition("/")[2].startswith("labels")
+        slip = "a label carries a channel number such as _0000" if is_label else "lacks a channel suffix such as _0000"
+        yield _misnamed(
+            stray, f"{slip}; expected {proper.rpartition('/')[2]}", f"Rename it: {rename(stray.path, proper)}"
+        )
+
+
+@dataset_check("name-ending")
+def file_endings(dataset: Dataset) -> Iterator[Finding]:
+    """For nnU-Net and nnDetection, every image and label has the dataset's one file ending, in the same case.
+
+    Files with any other ending are invisible to them, so a case loses its label or drops out of training.
+
+    Fix: Convert the file to the dataset's format. Renaming is enough only where just the letter case differs.
+    """
+    _require_numbered(dataset)
+    for stray in strays_of(dataset, "ending"):
+        proper = stray.proper or ""
+        fix = f"Convert it to {proper}; renaming alone does not change the format."
+        if stray.path.lower() == proper.lower():
+            fix = f"Rename it: {rename(stray.path, proper)}"
+        name = proper.rpartition("/")[2]
+        yield _misnamed(stray, f"has another file_ending than the dataset, and is passed over; expected {name}", fix)
+
+
+def _require_numbered(dataset: Dataset) -> None:
+    if dataset.layout not in ("nnunet", "nnunet-v1", "nndetection"):
+        raise Skip("not a raw folder of nnU-Net or nnDetection")
+
+
+def _misnamed(stray: Stray, message: str, fix: str) -> Finding:
+    return Finding(message, stray.path, fix=fix, severity=None if stray.matters else Severity.WARNING)
+
+
+@dataset_check("name-reserved")
+def no_reserved_ids(dataset: Dataset) -> Iterator[Finding]:
+    """No nnU-Net case id ends in _seg.
+
+    nnU-Net saves a preprocessed label as <case>_seg, and leaves every file of that form out of its list of cases. Such
+    a case is preprocessed and then never trained on, without a word.
+
+    Fix: Rename the case's images and label.
+    """
+    if dataset.layout != "nnunet":
+        raise Skip("not a raw nnU-Net folder")
+    for case in dataset.cases:
+        if case.id.endswith("_seg") and not case.test:
+            yield Finding(
+                f"the id {case.id} ends in _seg, so nnU-Net would leave the case out of training",
+                case,
+                fix=f"Rename the case, for instance to {case.id.removesuffix('_seg')}-seg, in each of its files.",
+            )
+
+
+@dataset_check("name-folder")
+def folder_name(dataset: Dataset) -> Iterator[Finding]:
+    """An nnU-Net dataset's folder is named like Dataset042_Name, and nnDetection's path has no dot.
+
+    nnU-Net finds a dataset by "Dataset" and an id of three digits, and by nothing else. A folder that is plainly a
+    working copy, outside nnUNet_raw and under some other name, gets a warning.
+
+    Fix: Rename the folder.
+    """
+    root = PurePath(dataset.root)
+    if dataset.layout == "nndetection":
+        if dotted := [part for part in root.parts if "." in part]:
+            message = f"the folder {dotted[-1]} on its path has a dot, which nnDetection's own check refuses"
+            yield Finding(message, fix="Train from a path without a dot.", severity=Severity.WARNING)
+    elif dataset.layout != "nnunet":
+        raise Skip("not a raw folder of nnU-Net v2 or nnDetection")
+    elif not re.match(r"Dataset[0-9]{3}(?![0-9])", root.name):
+        attempt = re.match(r"(?:dataset|task)[-_ ]?([0-9]{1,9})[-_ ]*(.*)", root.name, re.IGNORECASE)
+        number, name = (int(attempt[1]) % 1000, attempt[2]) if attempt else (1, root.name)
+        proper = f"Dataset{number:03d}_{name or 'Name'}"
+        yield Finding(
+            f"the folder is named {root.name}; nnU-Net only finds a dataset named DatasetNNN_Name",
+            fix=f"Rename it, with an id that is free: {rename(root.name, proper)}",
+            severity=None if attempt or root.parent.name.lower() == "nnunet_raw" else Severity.WARNING,
+        )

@@ -1,0 +1,144 @@
+"""Every case has its image, its channels and its label."""
+
+from collections.abc import Iterator, Sequence
+
+from preflight import Dataset, Finding, Gap, Severity, Skip, dataset_check
+from preflight_checks.layout.wording import rename, severity_of
+from preflight_checks.support.phrases import counted, listed
+
+_UNPAIRED = ("file", "folder")
+_NOTHING_PAIRED = "no image and label pairs found"
+
+
+def _gaps(dataset: Dataset, kind: str) -> list[Gap]:
+    if not dataset.cases:
+        raise Skip("there is no case")
+    if dataset.layout in _UNPAIRED:
+        raise Skip(_NOTHING_PAIRED)
+    return [gap for gap in dataset.gaps if gap.kind == kind]
+
+
+@dataset_check("pair-label-missing")
+def label_missing(dataset: Dataset) -> Iterator[Finding]:
+    """Every training image has its label, under the name that the layout expects.
+
+    A loader stops when it draws that case, and one that zips two sorted lists pairs every later image with the wrong
+    label. Test images need no label. Where most images of a folder have none, or the pairing is a guess, this is a
+    warning.
+
+    Fix: Rename the label if it is there under another name. Otherwise supply it, or move the image out of the set.
+    """
+    if dataset.unlabelled:
+        raise Skip("the dataset has no label maps")
+    gaps = _gaps(dataset, "label")
+    if len(gaps) > 1 and not any(case.labels for case in dataset.cases) and not any(gap.nearest for gap in gaps):
+        yield _all_missing(gaps, "label")
+        return
+    for gap in gaps:
+        if gap.nearest:
+            message = f"its label is missing under the name {gap.expected}; {gap.nearest} seems to be meant"
+            fix = f"Rename it: {rename(gap.nearest, gap.expected)}"
+            yield Finding(message, gap.beside, gap.nearest, fix=fix, severity=severity_of(gap), case=gap.case)
+        else:
+            yield _missing(gap, "label", "Supply the label, or move the image out of the training set.")
+
+
+@dataset_check("pair-image-missing")
+def image_missing(dataset: Dataset) -> Iterator[Finding]:
+    """Every label has its image, and every image that a manifest names exists.
+
+    Labels are small and often come with the repository, while images are a download of their own that can stop half
+    way. Training then crashes, or quietly runs on fewer cases than you think.
+
+    Fix: Download or copy the image, or remove its label and its entry.
+    """
+    gaps = _gaps(dataset, "image")
+    if (
+        len(gaps) > 1
+        and len({gap.case for gap in gaps}) == len(dataset.cases)
+        and not any(c.images for c in dataset.cases)
+    ):
+        yield _all_missing(gaps, "image")
+        return
+    for gap in gaps:
+        yield _missing(gap, "image", "Download or copy the image, or remove the label.")
+
+
+def _missing(gap: Gap, role: str, fix: str) -> Finding:
+    if gap.listed:
+        message = f"names the {role} {gap.expected}, which does not exist"
+        fix = f"Supply that file, or correct or remove its entry in {gap.beside}."
+        if gap.nearest:
+            message, fix = f"{message}; {gap.nearest} does", f"Write {gap.nearest} in {gap.beside}."
+    else:
+        message = f"has no {role}: {gap.expected} is missing" if gap.expected else f"its {role} is missing"
+    return Finding(message, gap.beside, fix=fix, severity=severity_of(gap), case=gap.case)
+
+
+def _all_missing(gaps: Sequence[Gap], role: str) -> Finding:
+    first = gaps[0]
+    such_as = f", such as {first.expected}" if first.expected else ""
+    fix = f"Download the {role}s and put them in place; some datasets ship them apart."
+    if first.listed:
+        fix = f"Download the {role}s, or correct the paths. If a datalist starts from another folder, give --base-dir."
+    return Finding(
+        f"the {role} is missing for all {counted(len({gap.case for gap in gaps}), 'case')}{such_as}",
+        *(gap.beside for gap in gaps),
+        fix=fix,
+        severity=Severity.ERROR if any(gap.certain for gap in gaps) else Severity.WARNING,
+    )
+
+
+@dataset_check("pair-channel-missing")
+def channel_missing(dataset: Dataset) -> Iterator[Finding]:
+    """Every case has a file for each channel that is declared, or that the other cases have.
+
+    nnU-Net only counts the files, and takes them in sorted order: a case with _0000 and _0002 passes its verifier and
+    feeds the network the wrong channel.
+
+    Fix: Supply the channel, or renumber the files. If no case has it, take it out of the declared channels.
+    """
+    gaps = _gaps(dataset, "channel")
+    training = sum(not case.test for case in dataset.cases)
+    if training > 1 and len({gap.case for gap in gaps if gap.certain}) == training and dataset.channels:
+        first = gaps[0]
+        fix = f"Supply the files, such as {first.expected}, or declare only the channels that exist."
+        yield Finding(
+            f"all {training:,} cases lack a channel: they have {listed(first.found)}, and "
+            f"{counted(len(dataset.channels), 'channel')} declared ({listed(dataset.channels)}) count from 0000",
+            *(gap.beside for gap in gaps),
+            fix=f"Renumber them from 0000: {rename(first.nearest, first.expected)}" if first.nearest else fix,
+        )
+        return
+    for gap in gaps:
+        message = f"the channel {gap.expected} is missing; the case has {listed(gap.found)}"
+        fix = "Supply the missing channel, or take the case out."
+        if gap.nearest:
+            fix = f"Renumber it, if it is that channel: {rename(gap.nearest, gap.expected)}"
+        yield Finding(message, gap.nearest or gap.beside, fix=fix, severity=severity_of(gap), case=gap.case)
+
+
+@dataset_check("pair-none", severity=Severity.WARNING)
+def nothing_paired(dataset: Dataset) -> Iterator[Finding]:
+    """The images were paired with labels, or the dataset is known to have none.
+
+    Every file is read either way, but nothing that compares a label with its image can run. For a single file, and
+    for a manifest that lists images alone, only the verdict line says so.
+
+    Fix: Describe the files with --images and --labels, or --image-key and --label-key. If there are no labels, say so
+    with --label-kind none.
+    """
+    if dataset.unlabelled or not dataset.cases:
+        raise Skip("the dataset has no label maps" if dataset.cases else "there is no case")
+    if any(case.images and case.labels for case in dataset.cases):
+        return
+    if dataset.layout == "folder" or (dataset.layout in ("case-folders", "keys") and not dataset.gaps):
+        keyed = any(len(file.volumes) > 1 for file in dataset.files.values())
+        how = (
+            "--image-key and --label-key" if keyed else "--images 'scans/{case}.nii.gz' --labels 'masks/{case}.nii.gz'"
+        )
+        yield Finding(
+            f"nothing was paired: {counted(len(dataset.files), 'file')} read, and no image with a label among them",
+            fix=f"Say where they are, as in {how}. If there are no labels, give --label-kind none.",
+        )
+    raise Skip(_NOTHING_PAIRED, unchecked="labels")

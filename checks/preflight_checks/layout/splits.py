@@ -1,0 +1,151 @@
+"""Splits name the cases that exist, all of them, and leave every class on both sides."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from preflight import Case, Dataset, Finding, Gap, Severity, Skip, dataset_check
+from preflight_checks.layout.leaks import folds_of
+from preflight_checks.support.phrases import counted, listed
+
+_NNUNET_FOLDS = 5
+
+
+def _require_splits(dataset: Dataset) -> None:
+    if not dataset.splits:
+        raise Skip("no splits are declared")
+
+
+@dataset_check("split-unknown-case")
+def entries_exist(dataset: Dataset) -> Iterator[Finding]:
+    """Every entry of a split names a case that exists.
+
+    The loader stops with a missing file when it draws the entry. nnU-Net wants bare ids, without _0000 or an ending.
+    A union such as all.list, or a list of which most entries are unknown, may not be the one in use: that is a warning.
+
+    Fix: Restore the case, or correct or remove the entry.
+    """
+    _require_splits(dataset)
+    by_entry: dict[str, list[Gap]] = defaultdict(list)
+    for gap in sorted((gap for gap in dataset.gaps if gap.kind == "entry"), key=lambda gap: not gap.certain):
+        by_entry[gap.expected].append(gap)
+    by_list: dict[str, list[list[Gap]]] = defaultdict(list)
+    for gaps in by_entry.values():
+        by_list[gaps[0].beside].append(gaps)
+    known = {split.source for split in dataset.splits if split.cases}
+    for source, entries in by_list.items():
+        wholly = source not in known or (len(entries) > 1 and all(gaps[0].nearest for gaps in entries))
+        for gaps in entries[:1] if wholly else entries:
+            gap, more = gaps[0], f", nor do {len(entries) - 1:,} more entries" if wholly and len(entries) > 1 else ""
+            fix = "Restore the case, or remove its entry." if not more else "Check that the list is for this dataset."
+            yield Finding(
+                f"the entry {gap.expected} is unknown: it names no case that exists{more}",
+                *(gap.beside for gap in gaps),
+                fix=f"Write the bare id, {gap.nearest}." if gap.nearest else fix,
+                severity=None if gap.certain else Severity.WARNING,
+                case=gap.case,
+            )
+
+
+@dataset_check("split-stale", severity=Severity.WARNING)
+def every_case_is_used(dataset: Dataset) -> Iterator[Finding]:
+    """Every training case is in a split, and none is listed twice.
+
+    nnU-Net keeps using a splits file once it exists, so cases that were added later are never trained on. A slice
+    counts as listed where its scan is, and the other way round.
+
+    Fix: Write the splits again with the new cases. For nnU-Net, deleting splits_final.json makes it do so.
+    """
+    _require_splits(dataset)
+    for split in dataset.splits:
+        if split.repeated and split.role != "other":
+            message = f"{split.name} lists {listed(split.repeated, 3)} more than once"
+            yield Finding(message, split.source, fix="Remove the repeats, unless they are meant to weight the cases.")
+    sources = [split.source for split in dataset.splits if split.role == "train" and split.source in dataset.documents]
+    if not sources or len({split.role for split in dataset.splits} - {"other"}) < 2:
+        return
+    named = {id for split in dataset.splits if split.role != "other" for id in split.cases}
+    named.update([case.scan for case in dataset.cases if case.id in named and case.scan])
+    unused = [c.id for c in dataset.cases if c.id not in named and c.scan not in named and not c.test and c.complete]
+    if unused:
+        yield Finding(
+            f"{len(unused):,} of {counted(len(dataset.cases), 'case')} in no split, so unused: {listed(unused, 5)}",
+            *sources,
+            fix="The splits look stale. Write them again with these cases, unless they are left out on purpose.",
+        )
+
+
+@dataset_check("split-folds")
+def usable_folds(dataset: Dataset) -> Iterator[Finding]:
+    """No split is empty, and nnU-Net has five folds or enough cases to make them.
+
+    nnU-Net cannot make its five folds from fewer than five cases. For a fold that its splits file lacks it draws a
+    random 80:20 split, with one line in the log. One fold, or a full cross-validation with fewer, is only a note.
+
+    Fix: Write a splits_final.json with the folds that you will train, or train the fold "all".
+    """
+    is_nnunet = dataset.trainer in ("nnunet", "nnunet-v1")
+    ids = {case.scan if dataset.preprocessed else case.id for case in dataset.cases if not case.test}
+    if not dataset.splits and not (is_nnunet and ids):
+        raise Skip("no splits are declared")
+    if not dataset.splits and len(ids) < _NNUNET_FOLDS:
+        message = f"{counted(len(ids), 'training case')}; nnU-Net's own split needs at least {_NNUNET_FOLDS}"
+        yield Finding(message, fix='Write a splits_final.json, or train the fold "all".', severity=Severity.WARNING)
+    explained = {gap.beside for gap in dataset.gaps}
+    for split in dataset.splits:
+        if not split.cases and split.role in ("train", "val") and split.source not in explained:
+            message, severity = (
+                f"{split.name} is empty; at least 1 case is expected",
+                None if is_nnunet else Severity.WARNING,
+            )
+            yield Finding(message, split.source, fix="List its cases.", severity=severity)
+    folds = folds_of(dataset)
+    if is_nnunet and 0 < len(folds) < _NNUNET_FOLDS:
+        validated = {id for split in dataset.splits if split.role == "val" for id in split.cases}
+        is_whole = len(folds) == 1 or all(validated.issuperset(split.cases) for split in dataset.splits)
+        yield Finding(
+            f"{counted(len(folds), 'fold')} of the usual {_NNUNET_FOLDS}; for any other, nnU-Net draws a random split",
+            dataset.splits[0].source,
+            fix=f"Train no fold above {len(folds) - 1}, or add the others.",
+            severity=Severity.INFO if is_whole else Severity.WARNING,
+        )
+
+
+@dataset_check("split-class-absent", severity=Severity.WARNING)
+def classes_on_both_sides(dataset: Dataset) -> Iterator[Finding]:
+    """Every class that occurs in the dataset occurs in the training and in the validation cases of each fold.
+
+    A class that training lacks is never learnt. One that validation lacks has a Dice of NaN in every epoch.
+
+    Fix: Stratify the split by the rare classes.
+    """
+    held = {case.id: _classes_in(case) for case in dataset.cases if case.labels and not case.test}
+    if dataset.label_kind != "classes" or not held or not folds_of(dataset):
+        raise Skip("no splits of labelled cases are declared")
+    counts = Counter(value for found in held.values() for value in found)
+    declared = dataset.classes or {}
+    # An undeclared value in a single case is likelier a stray than a class.
+    classes = {
+        v for v, count in counts.items() if (v in declared if declared else count > 1) and v != dataset.ignore_label
+    }
+    absences: dict[tuple[int | str, ...], list[tuple[str, str]]] = defaultdict(list)
+    for splits in folds_of(dataset).values():
+        for role in ("train", "val"):
+            own = [split for split in splits if split.role == role]
+            found = [held.get(id) for split in own for id in split.cases]
+            if found and None not in found and (absent := classes.difference(*filter(None, found))):
+                absences[tuple(sorted(absent, key=str))].append((own[0].name, own[0].source))
+    for absent, places in absences.items():
+        names = [f"{declared.get(value, value) if isinstance(value, int) else value}" for value in absent]
+        yield Finding(
+            f"the class {listed(names)} is absent from {listed([name for name, _ in places])}, "
+            f"though it occurs in {counted(counts[absent[0]], 'case')}",
+            *(source for _, source in places),
+            fix="Stratify the split, so that each side has cases with this class.",
+        )
+
+
+def _classes_in(case: Case) -> set[int | str]:
+    if len(case.labels) > 1:
+        return {label.name for label in case.labels if label.name and label.stats.maximum}
+    stats = case.labels[0].stats
+    return {int(found.value) for found in stats.classes or () if found.value and stats.whole}

@@ -1,0 +1,19 @@
+"""Phrases that the checks on names share."""
+
+import json
+import shlex
+
+from preflight import Gap, Severity
+
+
+def rename(old: str, new: str) -> str:
+    return f"mv {shlex.quote(old)} {shlex.quote(new)}"
+
+
+def as_json(value: object, most: int = 400) -> str:
+    text = json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
+    return text if len(text) <= most else f"{text[:most]} ..."
+
+
+def severity_of(gap: Gap) -> Severity:
+    return Severity.ERROR if gap.certain else Severity.WARNING

@@ -1,0 +1,141 @@
+"""BIDS, with masks under derivatives/ that pair with their source images by entities."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from preflight.layouts.common import looks, names
+from preflight.layouts.common.draft import Draft, single_array_files
+from preflight.layouts.common.groups import Group, add_groups
+from preflight.model.dataset import Dataset
+from preflight.model.manifest import Gap
+from preflight.model.plugin import Folder, layout
+
+_MASK_SUFFIXES = frozenset({"dseg", "probseg", "softseg", "roi", "lesion"})
+_ABOUT_THE_MASK = frozenset({"seg", "label", "labels", "desc", "atlas", "lesion", "mask", "rater"})
+_GRID = ("space", "res")
+
+
+@dataclass(frozen=True)
+class _File:
+    path: str
+    entities: dict[str, str]
+    suffixes: list[str]
+    """One by the standard; older masks put the source's suffix before their own, as in _T1w_seg."""
+
+    @classmethod
+    def of(cls, path: str) -> "_File":
+        pieces = [piece.partition("-") for piece in names.stem(path).split("_")]
+        entities = {key: value for key, dash, value in pieces if dash and (key, value) != ("space", "orig")}
+        return cls(path, entities, [key for key, dash, _ in pieces if not dash])
+
+    @property
+    def session(self) -> tuple[str, str | None]:
+        return self.entities["sub"], self.entities.get("ses")
+
+    @property
+    def is_mask(self) -> bool:
+        last = names.stem(self.path).rpartition("_")[2]
+        return last.partition("-")[0] in _MASK_SUFFIXES or names.names_label(last)
+
+    @property
+    def family(self) -> str:
+        """Masks that differ only in their case and their structure."""
+        pipeline = re.search(r"derivatives/(?!sub-)([^/]+)/", self.path)
+        about = [
+            f"{key}-{value}" for key, value in self.entities.items() if key in {*_ABOUT_THE_MASK, *_GRID} - {"label"}
+        ]
+        return names.join(pipeline[1] if pipeline else "", "_".join([*about, *self.suffixes[-1:]]))
+
+
+@layout("bids", priority=60)
+def bids(folder: Folder) -> Dataset | None:
+    paths = single_array_files(folder)
+    files = [_File.of(path) for path in paths if re.search(r"(^|/)sub-[^/_]+/(.*/)?sub-[^/]+$", path)]
+    is_bids = "dataset_description.json" in folder.names or any("derivatives/" in file.path for file in files)
+    if not files or not (is_bids or folder.settings.layout == "bids"):
+        return None
+    draft = Draft(folder)
+    images = [file for file in files if not file.is_mask]
+    masks = [file for file in files if file.is_mask]
+    groups = _pair(draft, images, masks) if masks else [_group([image]) for image in images if "/anat/" in image.path]
+    add_groups(draft, groups or [_group([image]) for image in images])
+    draft.leave_out(paths)
+    return draft.finish("bids", "BIDS", patients_known=True, label_kind=looks.label_kind(draft.cases))
+
+
+def _pair(draft: Draft, images: Sequence[_File], masks: Sequence[_File]) -> list[Group]:
+    sessions: dict[tuple[str, str | None], list[_File]] = defaultdict(list)
+    for image in sorted(images, key=lambda image: "derivatives/" in image.path):
+        sessions[image.session].append(image)
+    sources = {mask.path: _sources(draft, mask, sessions.get(mask.session, ())) for mask in masks}
+    counts = Counter(mask.family for mask in masks)
+    found = {mask.family for mask in masks if sources[mask.path]}
+    target = min(counts, key=lambda family: (family not in found, _rank(family), -counts[family], family))
+    draft.inferred.append(
+        f"labels: {target}" + f"; helper masks: {', '.join(sorted({*counts} - {target}))}" * (len(counts) > 1)
+    )
+    groups: dict[str, Group] = {}
+    for mask in sorted(masks, key=lambda mask: mask.family != target):
+        if own := sources[mask.path]:
+            group = groups.setdefault(own[0].path, _group(own))
+            slots = group.labels if mask.family == target else group.helpers
+            slots.setdefault(mask.entities.get("label", "" if mask.family == target else mask.family), mask.path)
+        elif mask.family == target:
+            id, on_own_grid = names.stem(mask.path), any(key in mask.entities for key in _GRID)
+            draft.lack(Gap(kind="image", case=id, expected="", beside=mask.path, certain=not on_own_grid))
+            groups[mask.path] = Group(id, labels={"": mask.path}, complete=False, patient=f"sub-{mask.session[0]}")
+    return [*groups.values(), *_unlabelled(draft, images, groups)]
+
+
+def _rank(family: str) -> int:
+    """Label maps before masks, masks before probabilities, and a brain mask last."""
+    return (
+        3
+        if "brain" in family.rpartition("/")[2].lower()
+        else 2
+        if "probseg" in family
+        else int(family.endswith("mask"))
+    )
+
+
+def _sources(draft: Draft, mask: _File, images: Sequence[_File]) -> list[_File]:
+    """The images that a mask was drawn on. Where the names leave several, those on its grid."""
+    wanted = {key: value for key, value in mask.entities.items() if key not in _ABOUT_THE_MASK}
+    suffixes = {image.suffixes[-1] for image in images if image.suffixes}
+    named = {*mask.suffixes, wanted.pop("space") if wanted.get("space") in suffixes else ""} & suffixes
+    fitting = [
+        image
+        for image in images
+        if all(image.entities.get(key) == wanted.get(key) for key in (*wanted, *_GRID))
+        and (not named or not named.isdisjoint(image.suffixes))
+    ]
+    raw = [image for image in fitting if "derivatives/" not in image.path] or fitting
+    return [image for image in raw if _on_one_grid(draft, image.path, mask.path)] or raw[:1]
+
+
+def _on_one_grid(draft: Draft, *paths: str) -> bool:
+    image, mask = (looks.only_volume(draft.folder.files[path]) for path in paths)
+    if not (image and mask and image.geometry and mask.geometry) or image.shape != mask.spatial_shape:
+        return False
+    return image.geometry.corner_shift(mask.geometry, image.spatial_shape) < 0.5
+
+
+def _group(images: Sequence[_File]) -> Group:
+    slots = {"_".join(image.suffixes): image.path for image in reversed(images)}
+    return Group(names.stem(images[0].path), slots, patient=f"sub-{images[0].session[0]}")
+
+
+def _unlabelled(draft: Draft, images: Sequence[_File], groups: dict[str, Group]) -> list[Group]:
+    """The sessions without a label. Derivatives often cover only some, so these are gaps only as a minority."""
+    labelled = [_File.of(path) for path, group in groups.items() if group.labels and group.images]
+    covered, suffixes = {file.session for file in labelled}, {tuple(file.suffixes) for file in labelled}
+    bare: dict[tuple[str, str | None], Group] = {}
+    for image in images:
+        if image.session not in covered and image.session not in bare and tuple(image.suffixes) in suffixes:
+            group = bare[image.session] = groups.get(image.path) or _group([image])
+            group.complete = False
+    for group in bare.values() if len(bare) <= len(covered) else ():
+        draft.lack(Gap(kind="label", case=group.id, expected="", beside=group.first, certain=False))
+    return [group for group in bare.values() if group.first not in groups]

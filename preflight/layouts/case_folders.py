@@ -1,0 +1,171 @@
+"""A folder for each case, as BraTS, KiTS and TotalSegmentator have."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from preflight.layouts.common import looks, names
+from preflight.layouts.common.draft import Draft, single_array_files
+from preflight.layouts.common.foreign import foreign_files
+from preflight.layouts.common.groups import Group, add_groups, drop_other_grids, lack_slots, usual_slots
+from preflight.model.dataset import Dataset
+from preflight.model.plugin import Folder, layout
+
+_MOST_CHANNELS = 12
+_SAMPLE = 32
+_HELPER_FOLDERS = frozenset({"instances"})
+
+Slots = dict[str, str]
+
+
+@dataclass(frozen=True)
+class _Roles:
+    images: list[str]
+    labels: list[str]
+    helpers: list[str]
+    certain: bool
+
+
+@layout("case-folders", priority=40)
+def case_folders(folder: Folder) -> Dataset | None:
+    paths = single_array_files(folder)
+    cases = _gather(paths)
+    if not cases or 2 * sum(map(len, cases.values())) < len(paths):
+        return None
+    roles = _roles(folder, cases)
+    if not _fits(folder, cases, roles):
+        return None
+    draft = Draft(folder)
+    repeats = len({names.base(home) for home in cases}) < len(cases)
+    groups = {home: _group(home if repeats else names.base(home), slots, roles) for home, slots in cases.items()}
+    groups = {home: group for home, group in groups.items() if group.images or group.labels}
+    drop_other_grids(draft, list(groups.values()))
+    _record_gaps(draft, cases, groups, roles)
+    add_groups(draft, list(groups.values()))
+    draft.leave_out(paths)
+    channels = usual_slots([group.images for group in groups.values()])
+    for what, slots in (("images", channels), ("labels", roles.labels), ("helper masks", roles.helpers)):
+        if slots:
+            more = f" and {len(slots) - 6:,} more" if len(slots) > 6 else ""
+            draft.inferred.append(f"{what}: {', '.join(slot or 'named as the folder' for slot in slots[:6])}{more}")
+    kind = looks.label_kind(draft.cases)
+    return draft.finish("case-folders", "a folder a case", certain=roles.certain, label_kind=kind)
+
+
+def _gather(paths: Sequence[str]) -> dict[str, Slots]:
+    """The files of each case's folder, under their names with the case's own name taken out."""
+    cases: dict[str, Slots] = defaultdict(dict)
+    for path in paths:
+        home = names.parent(path)
+        if _is_role_folder(names.base(home)):
+            home = names.parent(home)
+        if home and not _is_role_folder(names.base(home)) and names.base(home).lower() not in names.SPLIT_WORDS:
+            inner = names.parent(path).removeprefix(home).lstrip("/")
+            slot = names.join(inner, _without_case(names.stem(path), names.base(home)))
+            cases[home][slot if slot not in cases[home] else path] = path
+    return cases
+
+
+def _is_role_folder(name: str) -> bool:
+    return name.lower() in _HELPER_FOLDERS or (names.folder_role(name) is not None and not names.numbers(name))
+
+
+def _without_case(stem: str, case: str) -> str:
+    stem, case = stem.lower(), case.lower()
+    if case in stem and not case.isdigit():
+        return stem.replace(case, "", 1).strip("-_. ")
+    own = names.numbers(case)
+    # A digit within a word, as in t1, names a sequence and not the case.
+    numbers = re.compile(r"(?<![a-z0-9])[0-9]+(?![a-z0-9])|[0-9]{2,}|(?<=[a-z]{3})[0-9]")
+    return numbers.sub(lambda found: "" if found[0].lstrip("0") in own else found[0], stem).strip("-_. ")
+
+
+def _roles(folder: Folder, cases: dict[str, Slots]) -> _Roles:
+    counts = Counter(slot for slots in cases.values() for slot in slots)
+    usual = usual_slots(list(cases.values()))
+    structures = sorted(slot for slot in counts if names.folder_role(names.parent(slot)) == "label")
+    parts = sorted(slot for slot in counts if names.parent(slot) in _HELPER_FOLDERS)
+    own = [slot for slot in counts if names.names_label(slot) and slot not in structures and slot not in parts]
+    often = max((counts[slot] for slot in own), default=0)
+    named = sorted(slot for slot in own if 2 * counts[slot] >= often and (counts[slot] > 1 or often == 1))
+    rest = [slot for slot in usual if not names.names_label(slot) and slot not in parts][: 20 * _MOST_CHANNELS]
+    sample = list(cases.values())[:: len(cases) // _SAMPLE + 1]
+    masks = [
+        slot
+        for slot in rest
+        if names.folder_role(slot) != "image"
+        and looks.mostly_labels(looks.only_volume(folder.files[slots[slot]]) for slots in sample if slot in slots)
+    ]
+    masks = masks if len(masks) < len(rest) else []
+    best = min(map(names.label_rank, named), default=0)
+    targets = [slot for slot in named if names.label_rank(slot) == best]
+    labels = targets if targets and (best == 0 or not structures) else structures or masks
+    helpers = [slot for slot in (*named, *structures, *parts, *masks) if slot not in labels]
+    return _Roles([slot for slot in rest if slot not in masks], labels, helpers, labels is not masks or not masks)
+
+
+def _fits(folder: Folder, cases: dict[str, Slots], roles: _Roles) -> bool:
+    """Not where a folder holds several pairs, such as a patient's slices or visits, or files that just count up."""
+    counts = Counter(slot for slots in cases.values() for slot in slots)
+    images = {names.identity(slot) for slot in counts if not names.names_label(slot)}
+    if sum(names.identity(slot) in images for slot in counts if names.names_label(slot) and names.identity(slot)) > 1:
+        return False
+    if len(roles.images) > _MOST_CHANNELS or sum(not re.search(r"[^\W0-9_]", slot) for slot in roles.images) > 1:
+        return False
+    if not roles.images:
+        # Labels alone are a download that stopped, unless the images lie in other folders or in another format.
+        everything = len(folder.files) == sum(counts.values()) and all(map(names.names_label, counts))
+        return bool(roles.labels) and everything and len(cases) > 1 and not _has_foreign_images(folder)
+    if roles.labels:
+        labelled = [slots for slots in cases.values() if not slots.keys().isdisjoint(roles.labels)]
+        return any(not slots.keys().isdisjoint(roles.images) for slots in labelled)
+    return len(cases) > 1 and len({names.outline(slot) if len(slot) > 4 else slot for slot in roles.images}) > 1
+
+
+def _has_foreign_images(folder: Folder) -> bool:
+    return sum(map(len, foreign_files(folder).values())) >= len(folder.files)
+
+
+def _group(id: str, slots: Slots, roles: _Roles) -> Group:
+    images, labels, helpers = (
+        {names.base(slot) or slot: slots[slot] for slot in wanted if slot in slots}
+        for wanted in (roles.images, roles.labels, roles.helpers)
+    )
+    return Group(id, images, labels, helpers)
+
+
+def _record_gaps(draft: Draft, cases: dict[str, Slots], groups: dict[str, Group], roles: _Roles) -> None:
+    """Hold each case against the others in the same folder, since a validation set may come without labels."""
+    neighbours: dict[str, list[Group]] = defaultdict(list)
+    for home, group in groups.items():
+        neighbours[names.parent(home)].append(group)
+    everyone, first = list(groups.values()), len(draft.gaps)
+    for place, members in neighbours.items():
+        labelled = [group for group in members if group.labels]
+        if not labelled and roles.labels and names.folder_split(place) in ("val", "test"):
+            for group in members:
+                group.test = True
+        else:
+            expected = usual_slots([group.labels for group in everyone])
+            certain = roles.certain and 2 * len(labelled) >= len(members)
+            # A structure that lies outside the scan may have no file.
+            several = len(expected) > 1
+            bare = [group for group in members if not group.labels]
+            lack_slots(draft, bare, everyone, "label", expected[:1], certain=certain)
+            lack_slots(draft, labelled, everyone, "label", expected if several else (), certain=False)
+    channels = usual_slots([group.images for group in everyone])
+    lack_slots(draft, everyone, everyone, "image", channels or [""], certain=roles.certain)
+    _point_to_odd_files(draft, first, cases, groups)
+
+
+def _point_to_odd_files(draft: Draft, first: int, cases: dict[str, Slots], groups: dict[str, Group]) -> None:
+    """Where a case lacks one file and holds one that no other case has, that is the file under another name."""
+    counts = Counter(slot for slots in cases.values() for slot in slots)
+    gaps = Counter(gap.case for gap in draft.gaps[first:])
+    odd = {group.id: [p for slot, p in cases[home].items() if counts[slot] == 1] for home, group in groups.items()}
+    for index, gap in enumerate(draft.gaps[first:], first):
+        if gaps[gap.case] == 1 and len(odd[gap.case]) == 1 and gap.kind != "image" and odd[gap.case] != [gap.beside]:
+            draft.gaps[index] = replace(gap, nearest=odd[gap.case][0])

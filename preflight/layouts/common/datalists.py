@@ -1,0 +1,82 @@
+"""The items of a manifest that lists files: MONAI's and the Decathlon's JSON, or a table with a column a role."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from preflight.layouts.common import names
+from preflight.layouts.common.documents import Document, whole_number
+from preflight.layouts.common.keys import key_role
+from preflight.layouts.common.lists import SPLIT_COLUMNS, table_rows
+
+
+@dataclass(frozen=True)
+class Item:
+    """One entry, with its paths as they are written."""
+
+    section: str
+    images: list[str]
+    labels: list[str]
+    helpers: list[str]
+    classified: bool = False
+    fold: int | None = None
+
+    @property
+    def role(self) -> names.SplitRole:
+        return names.split_role(names.words(self.section)) or "other"
+
+
+def json_items(document: Document, content: object) -> list[Item]:
+    """The items of every section that is named like a split. Empty where the content is no datalist."""
+    sections = content if isinstance(content, dict) else {"training": content}
+    items, malformed = [], []
+    for section, entries in sections.items():
+        role = names.split_role(names.words(section))
+        for number, entry in enumerate(entries if role and isinstance(entries, list) else (), 1):
+            item = _item(section, entry if isinstance(entry, dict) else {"image": entry})
+            if item and (isinstance(entry, dict) or role == "test" or items):
+                items.append(item)
+            else:
+                malformed.append(f'item {number} of "{section}"')
+    if items and malformed:
+        detail = f'{malformed[0]} has no path under "image"' + f", nor have {len(malformed) - 1:,} more" * (
+            len(malformed) > 1
+        )
+        document.flaw("structure", detail, 'Write each item as {"image": "a.nii.gz", "label": "b.nii.gz"}.')
+    return items if any(item.role != "test" for item in items) or len(items) > len(malformed) else []
+
+
+def table_items(document: Document) -> list[Item]:
+    rows = table_rows(document)
+    first = next((n for n, row in enumerate(rows) if any(names.ending(cell) for cell in row) and n), len(rows))
+    header = [title.lower() for title in rows[first - 1]] if rows else []
+    records = (dict(zip(header, row, strict=False)) for row in rows[first:])
+    found = (_item(next((record[c] for c in SPLIT_COLUMNS if record.get(c)), "training"), record) for record in records)
+    return [item for item in found if item]
+
+
+def _item(section: str, entry: Mapping[str, Any]) -> Item | None:
+    paths = {key: found for key, value in entry.items() if (found := _paths(value))}
+    label_keys = sorted((key for key in paths if key_role(key) == "label"), key=lambda k: (names.label_rank(k), len(k)))
+    image_keys = [key for key in paths if key_role(key) == "image"] or [key for key in paths if not key_role(key)]
+    if not image_keys:
+        return None
+    return Item(
+        section,
+        _joined(paths, image_keys),
+        _joined(paths, label_keys[:1]),
+        _joined(paths, label_keys[1:]),
+        classified=not label_keys and any(key_role(key) == "label" and entry[key] not in (None, "") for key in entry),
+        fold=whole_number(entry.get("fold")),
+    )
+
+
+def _joined(paths: Mapping[str, list[str]], keys: Iterable[str]) -> list[str]:
+    return [path for key in keys for path in paths[key]]
+
+
+def _paths(value: object) -> list[str]:
+    """The paths in a value, as opposed to a class or an id."""
+    texts = value if isinstance(value, list) else [value]
+    is_path = (isinstance(text, str) and ("/" in text or names.ending(text.strip())) for text in texts)
+    return texts if all(is_path) else []

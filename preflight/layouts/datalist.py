@@ -1,0 +1,200 @@
+"""Manifests that list every file: MONAI datalists, the Decathlon, nnU-Net v1, and tables of paths."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from preflight.layouts.common import looks, names
+from preflight.layouts.common.datalists import Item, json_items, table_items
+from preflight.layouts.common.declaration import declaration_of, declared_channels, declared_classes
+from preflight.layouts.common.documents import Document
+from preflight.layouts.common.draft import Draft, Part, data_files, normalised
+from preflight.layouts.common.foreign import format_name
+from preflight.model.dataset import Dataset, Reader, Split
+from preflight.model.manifest import Declaration, Gap, Stray
+from preflight.model.plugin import Folder, layout
+
+_MOST_CANDIDATES = 16
+_SAMPLE = 16
+_TITLES = {"datalist": "MONAI datalist", "decathlon": "Medical Segmentation Decathlon", "nnunet-v1": "nnU-Net v1"}
+
+
+@layout("datalist", priority=70)
+def datalist(folder: Folder) -> Dataset | None:
+    for path in _candidates(folder):
+        document = Document(folder.root, path, binding=path.lower().endswith(".json"))
+        content = document.json() if path.lower().endswith(".json") else None
+        items = json_items(document, content) if path.lower().endswith(".json") else table_items(document)
+        if items:
+            return _arrange(folder, document, items, declaration_of(path, content if isinstance(content, dict) else {}))
+    return None
+
+
+def _candidates(folder: Folder) -> list[str]:
+    """The manifest that was named, else the JSON files at the top that are no sidecars, the likeliest first."""
+    if folder.target:
+        return [folder.target] if folder.target.lower().endswith((".json", ".csv", ".tsv")) else []
+    top = [path for path in folder.names if "/" not in path and not names.is_hidden(path)]
+    stems = {names.stem(path) for path in top if path in folder.files}
+    found = [path for path in top if path.lower().endswith(".json") and names.stem(path) not in stems]
+    return sorted(found, key=lambda path: (path != "dataset.json", not path.startswith("data")))[:_MOST_CANDIDATES]
+
+
+def _arrange(folder: Folder, document: Document, written: Sequence[Item], declaration: Declaration) -> Dataset:
+    draft, channels = Draft(folder), declared_channels(declaration)
+    start = _start(draft, written)
+    items = [_resolved(folder, start, item) for item in written]
+    id = "decathlon" if "modality" in declaration.entries and document.path == "dataset.json" else "datalist"
+    if id == "decathlon" and _omits_channels(folder, items):
+        id, items = "nnunet-v1", [replace(item, images=_numbered(item.images[0], channels)) for item in items]
+    folder.read([path for item in items for path in (*item.images, *item.labels, *item.helpers)])
+    draft.reader = _reader(folder, id, items)
+    ids = _Cases(draft, document.path, channels).add(items)
+    _add_splits(draft, document.path, items, ids)
+    draft.keep(document)
+    _note_unlisted(draft, matters=id != "datalist")
+    classified = any(item.classified for item in items) and not any(item.labels for item in items)
+    fields: dict[str, Any] = {} if classified else declared_classes(declaration)
+    return draft.finish(
+        id,
+        _TITLES[id] if document.path.lower().endswith(".json") else "table of files",
+        trainer={"nnunet-v1": "nnunet-v1", "datalist": "monai"}.get(id) if declaration.entries else None,
+        declaration=declaration,
+        channels=channels,
+        label_kind="classification" if classified else "classes" if fields else looks.label_kind(draft.cases),
+        unlabelled=classified,
+        **fields,
+    )
+
+
+def _start(draft: Draft, items: Sequence[Item]) -> str:
+    """The folder from which the paths start: the manifest's own, or the one above where only that holds the files."""
+    folder = draft.folder
+    if given := folder.settings.base_dir:
+        return os.path.abspath(given if os.path.isdir(given) else folder.root / given).replace(os.sep, "/")
+    sample = [item.images[0] for item in items[:: len(items) // _SAMPLE + 1]]
+    for start in ("", ".."):
+        if any(os.path.lexists(folder.root / normalised(folder, start, path)) for path in sample):
+            draft.inferred += ["the paths start from the folder above the manifest"] if start else []
+            return start
+    return ""
+
+
+def _resolved(folder: Folder, start: str, item: Item) -> Item:
+    images, labels, helpers = (
+        [normalised(folder, start, path) for path in paths] for paths in (item.images, item.labels, item.helpers)
+    )
+    return replace(item, images=images, labels=labels, helpers=helpers)
+
+
+def _numbered(path: str, channels: Sequence[str]) -> list[str]:
+    ending = names.ending(path)
+    return [f"{path.removesuffix(ending)}_{number:04d}{ending}" for number in range(len(channels) or 1)]
+
+
+def _omits_channels(folder: Folder, items: Sequence[Item]) -> bool:
+    """nnU-Net v1 lists its images without the _0000 that the files carry."""
+    numbered = sum(_numbered(item.images[0], ())[0] in folder.files for item in items)
+    return numbered > sum(item.images[0] in folder.files for item in items)
+
+
+def _reader(folder: Folder, id: str, items: Sequence[Item]) -> Reader | None:
+    if id == "nnunet-v1":
+        return Reader("SimpleITK", "SimpleITK")
+    formats = {file.format for item in items if (file := folder.files.get(item.images[0]))}
+    return Reader("NibabelReader", "nibabel") if formats == {"nifti"} else None
+
+
+class _Cases:
+    """Makes one case of each image, however often it is listed."""
+
+    def __init__(self, draft: Draft, source: str, channels: Sequence[str]) -> None:
+        self._draft = draft
+        self._source = source
+        self._channels = channels
+        self._on_disk = {_loosely(path): path for path in data_files(draft.folder)}
+
+    def add(self, items: Sequence[Item]) -> dict[str, str]:
+        """The id of the case for each first image."""
+        first: dict[str, Item] = {}
+        for item in sorted(items, key=lambda item: item.role == "test"):
+            kept = first.setdefault(item.images[0], item)
+            if item.labels and kept.labels and item.labels != kept.labels:
+                self._draft.strays.append(Stray(path=item.labels[0], kind="ambiguous", proper=kept.labels[0]))
+        ids = names.unique_ids(first)
+        if all(id.endswith("_0000") for id in ids.values()):
+            ids = {path: id.removesuffix("_0000") for path, id in ids.items()}
+        labelled = Counter((item.section, bool(item.labels or item.classified)) for item in first.values())
+        for path, item in first.items():
+            lacks_label = not (item.labels or item.classified or item.role == "test") and labelled[item.section, True]
+            if lacks_label:
+                usual = labelled[item.section, True] >= labelled[item.section, False]
+                self._draft.lack(Gap(kind="label", case=ids[path], expected="", beside=path, certain=usual))
+            self._add(ids[path], item, complete=not lacks_label)
+        return ids
+
+    def _add(self, id: str, item: Item, *, complete: bool) -> None:
+        test, one_each = item.role == "test", len(item.images) == len(self._channels)
+        images = [self._found(id, "image", path, certain=not test) for path in item.images]
+        labels = [self._found(id, "label", path, certain=not test) for path in item.labels]
+        self._draft.add(
+            id,
+            [Part(path, self._channels[number] if one_each else None) for number, path in enumerate(images)],
+            [Part(path, names.stem(path) if len(labels) > 1 else None) for path in labels],
+            [Part(self._found(id, "label", path, certain=False)) for path in item.helpers],
+            complete=complete,
+            test=test,
+        )
+
+    def _found(self, id: str, kind: Literal["image", "label"], path: str, *, certain: bool) -> str:
+        """The file that stands for a listed path. Where that is not the path itself, a gap says so."""
+        folder = self._draft.folder
+        if path in folder.files or folder.excluded(path):
+            return path
+        if os.path.exists(folder.root / path):
+            self._draft.foreign[format_name(folder.root / path)].append(path)
+            return path
+        near = self._on_disk.get(_loosely(path))
+        self._draft.lack(
+            Gap(kind=kind, case=id, expected=path, beside=self._source, nearest=near, listed=True, certain=certain)
+        )
+        return near or path
+
+
+def _loosely(path: str) -> str:
+    """A path without what people get wrong in it: letter case, the ending, spaces and backslashes."""
+    path = path.strip().replace("\\", "/").removeprefix("./").lower()
+    return path.removesuffix(names.ending(path))
+
+
+def _add_splits(draft: Draft, source: str, items: Sequence[Item], ids: dict[str, str]) -> None:
+    sections: dict[str, list[Item]] = defaultdict(list)
+    for item in items:
+        sections[item.section].append(item)
+
+    def add(name: str, role: names.SplitRole, members: Sequence[Item], fold: str = "") -> None:
+        counts = Counter(ids[item.images[0]] for item in members)
+        repeated = tuple(id for id, count in counts.items() if count > 1)
+        draft.splits.append(
+            Split(name=name, source=source, role=role, fold=fold, cases=tuple(counts), repeated=repeated)
+        )
+
+    folds = sorted({item.fold for item in items if item.role == "train" and item.fold is not None and item.fold >= 0})
+    for fold in folds if 1 < len(folds) <= _MOST_CANDIDATES else [None]:
+        for section, members in sections.items():
+            if fold is None or members[0].role != "train":
+                add(f'"{section}"', members[0].role, members, "" if fold is None else str(fold))
+            else:
+                add(f"training of fold {fold}", "train", [item for item in members if item.fold != fold], str(fold))
+                add(f"fold {fold}", "val", [item for item in members if item.fold == fold], str(fold))
+
+
+def _note_unlisted(draft: Draft, *, matters: bool) -> None:
+    taken = {path for case in draft.cases for path in case.files} | {stray.path for stray in draft.strays}
+    training = {names.parent(path) for case in draft.cases if not case.test for path in case.files}
+    paths = data_files(draft.folder)
+    beside = (path for path in paths if path not in taken and names.parent(path) in training)
+    draft.strays += [Stray(path=path, kind="unlisted", matters=matters) for path in beside]
+    draft.leave_out(paths)

@@ -1,0 +1,60 @@
+"""nnDetection's task folder, whose masks hold instance ids and whose JSON files give each instance a class."""
+
+from msgspec.structs import replace
+
+from preflight.layouts.common import names
+from preflight.layouts.common.declaration import declared_channels, read_declaration
+from preflight.layouts.common.documents import Document, whole_number
+from preflight.layouts.common.draft import Draft
+from preflight.layouts.common.numbered import NumberedFolders
+from preflight.model.dataset import Case, Dataset, Reader
+from preflight.model.plugin import Folder, layout
+
+_ENDING = ".nii.gz"
+
+
+@layout("nndetection", priority=85)
+def nndetection(folder: Folder) -> Dataset | None:
+    if not any(path.startswith("raw_splitted/") for path in folder.names):
+        return None
+    path = next((name for name in ("dataset.yaml", "dataset.yml") if name in folder.names), "dataset.json")
+    document = Document(folder.root, path)
+    declaration = read_declaration(document)
+    channels = declared_channels(declaration)
+    draft = Draft(folder, Reader("SimpleITK", "SimpleITK"))
+    draft.keep(document)
+    for part, test in (("Tr", False), ("Ts", True)):
+        folders = NumberedFolders(
+            draft, f"raw_splitted/images{part}", f"raw_splitted/labels{part}", _ENDING, channels, test
+        )
+        folders.add(folders.gather())
+    draft.cases = [_with_instances(draft, case) for case in draft.cases]
+    fields = {"trainer": "nndetection", "declaration": declaration, "channels": channels, "label_kind": "instances"}
+    return draft.finish("nndetection", "nnDetection", **fields)
+
+
+def _with_instances(draft: Draft, case: Case) -> Case:
+    label = next((path for path in case.files if path.startswith("raw_splitted/labels")), None)
+    if label is None:
+        return case
+    path = names.join(names.parent(label), f"{names.base(case.id)}.json")
+    if draft.folder.excluded(path):
+        return case
+    document = Document(draft.folder.root, path, binding=not case.test)
+    instances = _instances(document)
+    draft.keep(document)
+    return replace(case, instances=instances)
+
+
+def _instances(document: Document) -> dict[int, int] | None:
+    form = 'Write the class of each instance in the mask: {"instances": {"1": 0, "2": 0}}.'
+    content = document.mapping(if_absent=form)
+    if content is None:
+        return None
+    written = content.get("instances")
+    if isinstance(written, dict):
+        instances = {id: value for key, value in written.items() if (id := whole_number(key)) and type(value) is int}
+        if len(instances) == len(written):
+            return instances
+    document.flaw("structure", '"instances" must map each id from "1" up to a class number, and does not', form)
+    return None

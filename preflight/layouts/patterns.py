@@ -1,0 +1,112 @@
+"""Any arrangement that the user describes with patterns, such as scans/{case}_t1.nii.gz."""
+
+import dataclasses
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from typing import Literal
+
+from preflight.layouts.common import looks, names
+from preflight.layouts.common.draft import Draft, data_files
+from preflight.layouts.common.groups import Group, add_groups, lack_slots, usual_slots
+from preflight.layouts.keyed import keyed
+from preflight.model.dataset import Dataset
+from preflight.model.dataset_settings import several
+from preflight.model.manifest import Gap, Stray
+from preflight.model.plugin import Folder, layout
+
+_WILDCARDS = {"**/": "((?:[^/]+/)*)", "**": "(.*)", "*": "([^/]*)", "?": "([^/])"}
+_TOKEN = re.compile(r"(\{case\}|\*\*/|\*\*|\*|\?)")
+
+Found = list[tuple[str, str, str]]
+"""The case, the slot and the path of each file."""
+
+
+@layout("patterns", priority=90)
+def patterns(folder: Folder) -> Dataset | None:
+    settings, paths = folder.settings, data_files(folder)
+    if not settings.images:
+        return None
+    labels = _matching(several(settings.labels), paths)
+    taken = {path for _, _, path in labels}
+    images = _matching(several(settings.images), [path for path in paths if path not in taken])
+    if not settings.labels and (settings.image_key or settings.label_key):
+        others = set(paths).difference(path for _, _, path in images)
+        chosen = dataclasses.replace(folder, names=tuple(path for path in folder.names if path not in others))
+        if dataset := keyed.arrange(chosen):
+            return dataset
+    draft = Draft(folder)
+    groups = _group(draft, images, labels)
+    _record_gaps(draft, groups, "label", several(settings.labels))
+    _record_gaps(draft, groups, "image", several(settings.images))
+    add_groups(draft, groups)
+    draft.leave_out(paths)
+    return draft.finish("patterns", "your patterns", label_kind=looks.label_kind(draft.cases))
+
+
+def _compiled(pattern: str) -> re.Pattern[str]:
+    parts, seen = [], False
+    for token in _TOKEN.split(pattern.replace("\\", "/").removeprefix("./")):
+        if token == "{case}":
+            parts.append("(?P=case)" if seen else "(?P<case>[^/]+)")
+            seen = True
+        else:
+            parts.append(_WILDCARDS.get(token) or re.escape(token))
+    return re.compile("".join(parts), re.IGNORECASE)
+
+
+def _slot_of(pattern: str, among: Sequence[str]) -> str:
+    """The word that sets a pattern apart from the others of its role."""
+    shared = set.intersection(*(set(re.findall(r"[^\W_]+", other)) for other in among))
+    return "_".join(word for word in re.findall(r"[^\W_]+", pattern) if word not in shared)
+
+
+def _matching(wanted: Sequence[str], paths: Sequence[str]) -> Found:
+    """Without {case}, the wildcards give the case. With it, those that tell a case's files apart give the slot."""
+    found: Found = []
+    for pattern in wanted:
+        compiled, slot = _compiled(pattern), _slot_of(pattern, wanted)
+        matches = [match for match in map(compiled.fullmatch, paths) if match]
+        if "case" not in compiled.groupindex:
+            found += [
+                ("_".join(dict.fromkeys(filter(None, m.groups()))) or names.stem(m[0]), slot, m[0]) for m in matches
+            ]
+            continue
+        counts = Counter(match["case"] for match in matches)
+        many = 2 * sum(count > 1 for count in counts.values()) > len(counts)
+        for match in matches:
+            rest = [text for n, text in enumerate(match.groups(), 1) if n != compiled.groupindex["case"] and many]
+            found.append((match["case"], "_".join(filter(None, [slot, *rest])), match[0]))
+    return found
+
+
+def _group(draft: Draft, images: Found, labels: Found) -> list[Group]:
+    """Cases whose captured names are equal. If none are, role words and leading zeros stop counting."""
+    exact = not {id for id, _, _ in images}.isdisjoint(id for id, _, _ in labels) or not labels
+    key: Callable[[str], Hashable] = str if exact else names.identity
+    groups: dict[Hashable, Group] = {}
+    for found, is_image in ((images, True), (labels, False)):
+        for id, slot, path in found:
+            group = groups.setdefault(key(id), Group(id))
+            kept = (group.images if is_image else group.labels).setdefault(slot, path)
+            if kept != path:
+                draft.strays.append(Stray(path=path, kind="ambiguous", proper=kept))
+    return list(groups.values())
+
+
+def _record_gaps(draft: Draft, groups: Sequence[Group], role: Literal["image", "label"], wanted: Sequence[str]) -> None:
+    if not wanted:
+        return
+    slots = usual_slots([group.images if role == "image" else group.labels for group in groups])
+    stated = {_slot_of(pattern, wanted): pattern for pattern in wanted}
+    if not all(slot in stated for slot in slots):
+        lack_slots(draft, groups, groups, role, slots, certain=role == "image")
+        return
+    for group in groups:
+        held = group.images if role == "image" else group.labels
+        for slot in [slot for slot in stated if slot not in held][: None if held else 1]:
+            kind: Literal["image", "label", "channel"] = "channel" if held and role == "image" else role
+            place = "{case}" if "{case}" in stated[slot] else "*"
+            expected = group.id.join(stated[slot].rsplit(place, -1 if place != "*" else 1))
+            draft.lack(Gap(kind=kind, case=group.id, expected=expected, beside=group.first, found=tuple(held)))
+            group.complete = False
