@@ -54,10 +54,10 @@ def one_orientation(dataset: Dataset) -> Iterator[Finding]:
     """
     groups: dict[str, list[Placed]] = {}
     for placed in _placed(dataset, 2):
-        if not is_flat(placed.image) and placed.case.id not in _placeholders(dataset):
+        if not is_flat(placed.image) and placed.case.id not in _placeholders(dataset) and not _disputed(placed.image):
             groups.setdefault(placed.grid.orientation, []).append(placed)
     if not groups:
-        raise Skip("the images are 2D")
+        raise Skip("no 3D image has a plain orientation")
     usual, *others = sorted(groups, key=lambda orientation: -len(groups[orientation]))
     fix = f"Reorient each image and its label with sitk.DICOMOrient(image, '{usual}')"
     if dataset.trainer == "nnunet":
@@ -73,6 +73,11 @@ def one_orientation(dataset: Dataset) -> Iterator[Finding]:
             fix=fix,
             severity=Severity.INFO if reorients(dataset) else None,
         )
+
+
+def _disputed(image: Volume) -> bool:
+    """The libraries disagree on its orientation, which is a finding of its own."""
+    return len({reading.geometry.orientation for reading in image.readings if reading.geometry}) > 1
 
 
 @once_per_dataset

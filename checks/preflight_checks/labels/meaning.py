@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from preflight_checks.support.robust import Floats
 
 _FEATURES = ("size", "compactness", *["position"] * 3, *["proportions"] * 3, "brightness")
-_LEAST_SPREAD = (0.15, 0.1, 0.01, 0.01, 0.01, 0.1, 0.1, 0.1, 0.03)
+_LEAST_SPREAD = (0.15, 0.1, 0.01, 0.01, 0.01, 0.1, 0.1, 0.1, 0.015)
 
 
 def _entries(case: Case, columns: dict[float | str, int]) -> Iterator[tuple[int, ClassStats]]:

@@ -177,13 +177,16 @@ def _foreground(dataset: Dataset, cohort: Cohort, rows: list[int]) -> "tuple[Ind
         codes = label.stats.grid.ranks().ravel()
         # Code 0 is the lowest value, which is background unless a class fills the whole grid.
         inside = (codes != 0).nonzero()[0]
+        levels = np.frombuffer(label.stats.grid.levels, "<f4")
+        if dataset.ignore_label is not None:
+            inside = inside[levels.take(codes.take(inside)) != dataset.ignore_label]
         inside = inside[:: len(inside) // _ENOUGH_SAMPLES[cohort.rank] | 1]
         positions.append(inside)
-        found.append(np.frombuffer(label.stats.grid.levels, "<f4").take(codes.take(inside)))
+        found.append(levels.take(codes.take(inside)))
     lengths, value = [len(inside) for inside in positions], np.concatenate(found)
     if structure:
         kind = np.repeat([structure.get(label.name or "", 0) for _, label in masks], lengths)
     else:
         kind = np.searchsorted(np.array(cohort.classes, np.float32), value).clip(0, max(0, len(cohort.classes) - 1))
-    kept = (value > 0.5) & (value != (dataset.ignore_label or 0))
+    kept = value > 0.5
     return np.repeat([n for n, _ in masks], lengths)[kept], np.concatenate(positions)[kept], kind[kept]

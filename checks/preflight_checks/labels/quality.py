@@ -113,7 +113,8 @@ def no_shells(dataset: Dataset) -> Iterator[Finding]:
     """No label wraps its higher classes in thin shells of lower ones, unlike the other labels.
 
     Linear resampling passes through 1 on the way from 0 to 2. Rounded afterwards, the values are all valid, and every
-    border has gained a false class. A wall around a cavity looks the same, so only a minority of scans can be told.
+    border has gained a false class. A wall around a cavity looks the same, so only a minority of scans can be told,
+    and it is a note where other labels have some such rims.
 
     Fix: Resample the original label with nearest-neighbour interpolation.
     """
@@ -125,8 +126,9 @@ def no_shells(dataset: Dataset) -> Iterator[Finding]:
     if len(shares) < FEWEST_SCANS:
         raise Skip(f"{TOO_FEW} with several classes")
     usual, spread = centre_and_spread(list(shares.values()))
-    # Tumours under an organ's capsule have such a rim too, and give the shares a long tail.
-    tail = sorted(shares.values())[int(0.85 * (len(shares) - 1))]
+    limit = max(0.15, usual + 10 * spread)
+    # Tumours under an organ's capsule have such a rim too. Then the shares have a long tail, and no gap.
+    next_highest = max(share for share in shares.values() if share <= limit)
 
     def word(label: Volume, share: float) -> Finding:
         return Finding(
@@ -134,9 +136,10 @@ def no_shells(dataset: Dataset) -> Iterator[Finding]:
             f"lower one, against {usual:.0%} in other labels",
             label,
             fix="Resample the original label with nearest-neighbour interpolation.",
+            severity=None if share > 3 * next_highest and next_highest < limit / 2 else Severity.INFO,
         )
 
-    odd = (scan for scan, share in shares.items() if share > max(0.15, 4 * tail, usual + 10 * spread))
+    odd = (scan for scan, share in shares.items() if share > limit)
     return merged((case, word(label, shares[scan])) for scan in odd for case, label in scans[scan])
 
 

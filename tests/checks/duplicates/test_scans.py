@@ -1,0 +1,86 @@
+import json
+
+import numpy as np
+import pytest
+
+from tests.support.content import ct, hdf5, mr, nnunet, only, quiet, restored, save, sliced
+from tests.support.phantoms import affine
+from tests.support.running import findings, scan_data
+
+
+def with_copy(change=lambda image: image):
+    scans = ct()
+    scans[4].image, scans[4].label = change(scans[1].image), scans[1].label
+    return scans
+
+
+def test_distinct_scans(tmp_path):
+    quiet(scan_data(nnunet(tmp_path, ct())), "duplicate-scan", "duplicate-near")
+
+
+def test_copy_in_another_dtype(tmp_path):
+    outcome = scan_data(nnunet(tmp_path, with_copy(lambda image: image.astype(np.float64))))
+    finding = only(outcome, "duplicate-scan", "warning", "case_4_0000", "case case_1", "random folds")
+    assert "different label" not in finding.message
+
+
+def test_copy_with_a_conflicting_label(tmp_path):
+    scans = with_copy()
+    scans[4].label = scans[4].label.copy()
+    scans[4].label[30, 22, 11] = 0
+    only(scan_data(nnunet(tmp_path, scans)), "duplicate-scan", "warning", "different label")
+
+
+@pytest.mark.parametrize(("validation", "severity"), [((4,), "error"), ((1, 4), "warning")])
+def test_copies_on_two_sides_of_a_split(tmp_path, validation, severity):
+    root = nnunet(tmp_path, with_copy())
+    train = [f"case_{index}" for index in range(6) if index not in validation]
+    (root / "splits_final.json").write_text(json.dumps([{"train": train, "val": [f"case_{n}" for n in validation]}]))
+    only(scan_data(root), "duplicate-scan", severity, "case_1", "case_4")
+
+
+def test_copy_among_the_test_images(tmp_path):
+    scans = ct()
+    root = nnunet(tmp_path, scans)
+    save(root / "imagesTs/held_out_0000.nii.gz", scans[1].image, affine())
+    only(scan_data(root), "duplicate-scan", "error", "held_out", "the test images")
+
+
+def test_copied_channels_and_slices_are_one_finding(tmp_path):
+    scans = mr(channels=2)
+    scans[4] = scans[1]
+    assert len(only(scan_data(sliced(tmp_path, scans)), "duplicate-scan", "warning", "9 more slices").files) == 20
+    outcome = scan_data(nnunet(tmp_path / "raw", scans, ("T1", "T2")))
+    assert len(only(outcome, "duplicate-scan", "warning").files) == 4
+
+
+def test_an_atlas_in_every_case_is_no_duplicate(tmp_path):
+    scans = mr(channels=2)
+    for scan in scans:
+        scan.channels[1] = scans[0].channels[1]
+    quiet(scan_data(nnunet(tmp_path, scans, ("T1", "atlas"))), "duplicate-scan")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda image: image + np.random.default_rng(0).integers(-2, 3, image.shape, np.int16),
+        lambda image: (image * 1.01).astype(np.float32),
+    ],
+)
+def test_near_copy(tmp_path, change):
+    only(scan_data(nnunet(tmp_path, with_copy(change))), "duplicate-near", "warning", "case_4", "case_1")
+
+
+def test_reoriented_copy(tmp_path):
+    scans, order = with_copy(), [[2, 1], [1, -1], [0, 1]]
+    scans[4].label, _ = restored(scans[4].label, affine(), order)
+    scans[4].image, scans[4].matrix = restored(scans[4].image, affine(), order)
+    only(scan_data(nnunet(tmp_path, scans, reader="NibabelIOWithReorient")), "duplicate-near", "warning", "1.0000")
+
+
+def test_padding_does_not_make_scans_alike(tmp_path):
+    scans = ct()
+    for scan in scans:
+        scan.image[:6] = -32768
+    assert findings(scan_data(hdf5(tmp_path, scans)), "duplicate-near") == []

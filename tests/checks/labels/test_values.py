@@ -1,0 +1,147 @@
+import nibabel
+import numpy as np
+import pytest
+
+from tests.support.content import ct, hdf5, mr, nnunet, only, paired, planes, quiet, scan_as, sliced, status
+from tests.support.phantoms import LABELS, affine
+from tests.support.running import scan_data
+
+
+def test_whole_numbers_may_be_floats(tmp_path):
+    scans = ct()
+    for scan in scans:
+        scan.label = scan.label.astype(np.float64)
+    quiet(scan_data(nnunet(tmp_path, scans)), "label-not-integer", "label-undeclared", "label-channels")
+
+
+@pytest.mark.parametrize("value", [7, -1])
+def test_undeclared_value(tmp_path, value):
+    scans = ct()
+    scans[1].label = scans[1].label.astype(np.int8)
+    scans[1].label[0, 0, :3] = value
+    outcome = scan_data(nnunet(tmp_path, scans))
+    only(outcome, "label-undeclared", "error", f"value {value} in 3 voxels; dataset.json declares 0, 1, 2")
+
+
+def test_grey_levels_get_their_mapping(tmp_path):
+    scans = planes()
+    scans[1].label = scans[1].label * 127
+    only(scan_data(nnunet(tmp_path, scans, ("grey",), ".png")), "label-undeclared", "error", "127 to 1, 254 to 2")
+
+
+def test_regions_and_the_ignore_label_are_declared(tmp_path):
+    scans = mr()
+    for scan in scans:
+        scan.label[:22] = 3
+    labels = {"background": 0, "whole": [1, 2], "tumour": 2, "ignore": 3}
+    outcome = scan_data(nnunet(tmp_path, scans, ("T1",), labels=labels, regions_class_order=[1, 2]))
+    quiet(outcome, "label-undeclared", "label-class-absent", "label-mirrored", "label-on-blank")
+
+
+@pytest.mark.parametrize(("ignored", "flagged"), [(np.s_[:22], True), (np.s_[0, 0], False)])
+def test_ignore_label_in_ct_statistics(tmp_path, ignored, flagged):
+    scans = ct()
+    for scan in scans:
+        scan.label[ignored] = 3
+    outcome = scan_data(nnunet(tmp_path, scans, labels={**LABELS, "ignore": 3}))
+    if flagged:
+        only(outcome, "label-ignored", "warning", "ignore label 3 makes up 9")
+    else:
+        quiet(outcome, "label-ignored")
+
+
+@pytest.mark.parametrize(
+    ("change", "word"),
+    [
+        (lambda a: (a + np.roll(a, 1, 0)) / 2, "0.5, 1.5 in"),
+        (lambda a: a * np.random.default_rng(0).random(a.shape), "fractions between"),
+        (lambda a: np.where(a == 2, np.nan, a), "NaN or Inf"),
+    ],
+)
+def test_not_whole(tmp_path, change, word):
+    scans = mr()
+    scans[1].label = change(scans[1].label)
+    only(scan_data(hdf5(tmp_path, scans)), "label-not-integer", "error", "case_1", word)
+
+
+def test_scaled_on_saving(tmp_path):
+    scans = ct()
+    root = nnunet(tmp_path, scans)
+    scaled = nibabel.Nifti1Image(scans[1].label.astype(float), affine(), dtype=np.uint8)
+    nibabel.save(scaled, root / "labelsTr/case_1.nii.gz")
+    only(scan_data(root), "label-not-integer", "error", "scl_slope 0.00784", "np.rint")
+
+
+def test_soft_masks_are_probabilities(tmp_path):
+    scans = mr()
+    for scan in scans:
+        scan.label = scan.label / np.float32(2.5)
+    quiet(scan_as(hdf5(tmp_path, scans), label_kind="soft"), "label-not-integer", "label-probability")
+    scans[1].label *= 100
+    only(scan_as(hdf5(tmp_path, scans), label_kind="soft"), "label-probability", "error", "0 to 80", "(100)")
+
+
+@pytest.mark.parametrize(
+    ("fault", "word"),
+    [("copied", "identical to case_1_0000"), ("swapped", "Swap the image and the label"), ("other", "intensities")],
+)
+def test_image_in_place_of_the_label(tmp_path, fault, word):
+    scans = ct()
+    scan = scans[1]
+    scan.image, scan.label = {
+        "copied": (scan.image, scan.image),
+        "swapped": (scan.label, scan.image),
+        "other": (scan.image, scans[2].image),
+    }[fault]
+    only(scan_data(nnunet(tmp_path, scans)), "label-is-image", "error", "labelsTr/case_1", word)
+
+
+@pytest.mark.parametrize("value", [255, 3, -1])
+def test_stray_value_in_the_slices_of_one_patient(tmp_path, value):
+    scans = mr(10)
+    scans[1].label = scans[1].label.astype(np.int16)
+    scans[1].label[0, 0, 14:16] = value
+    outcome = scan_data(sliced(tmp_path, scans, (13, 14, 15)))
+    only(outcome, "label-stray", "warning", f"value {value} in 1 voxel", "hold 0, 1, 2", "1 more array of patient001")
+
+
+@pytest.mark.parametrize(("usual", "odd"), [((0, 1, 1), (0, 255, 255)), ((0, 1, 4), (0, 1, 3))])
+def test_two_encodings_of_one_class(tmp_path, usual, odd):
+    scans = mr(7)
+    for index, scan in enumerate(scans):
+        scan.label = np.array(odd if index < 3 else usual, np.uint8)[scan.label]
+    outcome = scan_data(hdf5(tmp_path, scans))
+    fixes = [finding.fix for finding in outcome.report.findings if finding.check == "label-stray"]
+    assert fixes == [f"Use one value for this class in every label: map {odd[2]} to {usual[2]}."] * 3
+
+
+def test_a_gap_in_the_values_of_every_label_is_no_stray(tmp_path):
+    scans = mr()
+    for scan in scans:
+        scan.label[scan.label == 2] = 4
+    quiet(scan_data(hdf5(tmp_path, scans)), "label-stray", "label-blurred")
+
+
+def test_0_and_255_throughout_is_a_note(tmp_path):
+    scans = planes()
+    for scan in scans:
+        scan.label = np.uint8(255) * (scan.label > 0)
+    only(scan_data(paired(tmp_path, scans, ".png")), "label-stray", "info", "Map 255 to 1")
+
+
+def test_masks_saved_as_jpeg_are_one_warning(tmp_path):
+    scans = planes()
+    for scan in scans:
+        scan.label = np.uint8(255) * (scan.label > 0)
+    only(scan_data(paired(tmp_path, scans, ".png", ".jpg")), "label-blurred", "warning", "5 more labels", "128")
+
+
+def test_instance_ids_are_no_strays(tmp_path):
+    scans = mr(10)
+    for index, scan in enumerate(scans):
+        ids = np.arange(1, 4 + index**2)
+        scan.label[:] = 0
+        scan.label[20 + ids % 10, 10 + ids // 10, 10:14] = ids[:, None]
+    root = hdf5(tmp_path, scans)
+    quiet(scan_as(root, label_kind="classes"), "label-stray")
+    assert status(scan_as(root, label_kind="instances"), "label-stray") == "skipped"
