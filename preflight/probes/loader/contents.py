@@ -36,13 +36,15 @@ def layout(sample: Any) -> list[tuple[str, str, list[int] | None]]:
 def flaws(sample: Any, classes: list[int] | None, label_keys: list[str]) -> dict[str, Any]:
     parts = list(_leaves(sample.subject if isinstance(sample, Patches) else sample))
     found = [flaw for path, value in parts for flaw in _flaws(_spell(path), value)]
-    labels = _labels([part for part in parts if _is_numeric(part[1])], label_keys) if classes else []
+    numeric = [part for part in parts if _is_numeric(part[1])] if classes else []
+    labels = _labels(numeric, label_keys or _label_maps(sample)) if numeric else []
     for path, value in labels:
         values = _values(value)
         odd = [value for value in values if value not in (classes or ()) and math.isfinite(value)]
         if odd:
             found.append({"kind": "label", "part": _spell(path), "count": len(odd), "values": odd[:_MOST_VALUES]})
-    return {"flaws": found, "labelled": bool(labels)}
+    first = {flaw["kind"]: flaw for flaw in reversed(found)}  # several crops of one bad volume are one fault
+    return {"flaws": list(first.values()), "labelled": bool(labels)}
 
 
 def paths(sample: Any) -> list[str]:
@@ -94,6 +96,12 @@ def _labels(parts: list[tuple[Path, Any]], keys: list[str]) -> list[tuple[Path, 
         if named:
             return named
     return [part for part in parts if part[0][:1] == (1,) and not name(part[0])]
+
+
+def _label_maps(sample: Any) -> list[str]:
+    """TorchIO says which images are labels, whatever they are called."""
+    parts = _leaves(sample.subject if isinstance(sample, Patches) else sample)
+    return [_spell((*path[:-1], "data")) for path, value in parts if path[-1:] == ("type",) and str(value) == "label"]
 
 
 def _flaws(place: str, value: Any) -> Iterator[dict[str, Any]]:

@@ -33,7 +33,7 @@ class _State:
     loading = False
     opened: set[str] = set()
     hooked = False
-    spare: list[Any] = []  # noqa: RUF012
+    spare: list[Any] = []
 
 
 def tell(event: str, **facts: object) -> None:

@@ -1,0 +1,116 @@
+"""Logs written here: of faults that need a GPU or a cluster, and of healthy runs."""
+
+import json
+import re
+import tracemalloc
+
+import pytest
+
+from preflight.logs import blocks, table
+from preflight.logs.reader import read_log
+from preflight.model.convolution import parse_conv_shape
+from tests.support.loaders import messages, passed
+from tests.support.logs import diagnosed, symptoms
+from tests.support.running import run_cli
+
+HEALTHY = """\
+conv.py:605: UserWarning: Plan failed with a cudnnException: cudnn_status: CUDNN_STATUS_NOT_SUPPORTED
+E cuda_dnn.cc:9261] Unable to register cuDNN factory: Attempting to register factory for plugin cuDNN
+FutureWarning: `torch.cuda.amp.GradScaler(args...)` is deprecated. A TypeError will be raised in future.
+Exception ignored in: <function _MultiProcessingDataLoaderIter.__del__ at 0x7f>
+Traceback (most recent call last):
+  File "dataloader.py", line 1478, in __del__
+    raise RuntimeError("One or more background workers are no longer alive")
+ValueError: semaphore or lock released too many times
+2025-03-01 10:00:00.1: Pseudo dice [nan, 0.81]
+MeanSquaredError: 0.0312
+val_loss nan
+Mean Absolute Error: 0.2, 0 errors, Killed cells: 14
+Process finished with exit code 0
+"""
+
+CUDNN = """\
+Traceback (most recent call last):
+  File "train.py", line 80, in step
+    loss.backward()
+RuntimeError: cuDNN error: CUDNN_STATUS_EXECUTION_FAILED
+You can try to repro this exception using the following code snippet.
+
+import torch
+data = torch.randn([2, 32, 20, 64, 64], dtype=torch.half, device='cuda', requires_grad=True)
+net = torch.nn.Conv3d(32, 64, kernel_size=[1, 3, 3], padding=[0, 1, 1], stride=[1, 2, 2], dilation=[1, 1, 1], groups=1)
+RuntimeError: CUDA error: an illegal memory access was encountered
+"""
+
+SKIPPED = (
+    'Traceback (most recent call last):\n  File "data.py", line 3, in load\n    read()\nvolumes.Unusable: case 7\n'
+)
+
+
+def test_a_healthy_run_with_harmless_warnings_raises_no_alarm(tmp_path):
+    report = diagnosed(tmp_path, HEALTHY * 3)
+    assert report.findings == ()
+    assert {"log-cause", "log-other-error", "log-consequence", "log-hint"} <= passed(report)
+
+
+@pytest.mark.parametrize("joint", ["\n", " ", ""])
+def test_the_cudnn_snippet_becomes_a_command(tmp_path, joint):
+    first = diagnosed(tmp_path, CUDNN.replace("\n", joint)).findings[0]
+    shape = re.search(r"preflight env --conv-shape (\S+)", first.fix)[1]
+    assert shape == "2x32x20x64x64,out=64,kernel=1x3x3,stride=1x2x2,padding=0x1x1,dtype=fp16"
+    assert parse_conv_shape(shape)
+    assert "does not settle" in first.message
+
+
+def test_the_earliest_cause_comes_first_and_a_second_one_is_kept(tmp_path):
+    log = "Connected to pydev debugger\nRuntimeError: CUDA out of memory.\n" + CUDNN + "OSError: Disk quota exceeded\n"
+    report = diagnosed(tmp_path, log)
+    assert [f.check for f in report.findings] == ["log-cause", "log-other-error", "log-consequence", "log-hint"]
+    assert "line 2: RuntimeError: CUDA out of memory" in report.findings[0].message
+    assert "--conv-shape" in report.findings[0].fix
+
+
+def test_an_error_that_the_run_got_over_only_warns(tmp_path):
+    assert "raised at data.py:3 in load" in messages(diagnosed(tmp_path, SKIPPED), "log-cause")[0]
+    report = diagnosed(tmp_path, SKIPPED + "Training done.\n")
+    assert (report.verdict, [finding.check for finding in report.findings]) == ("pass", ["log-other-error"])
+    assert diagnosed(tmp_path, SKIPPED + "Starting training\nTraining done.\n").verdict == "fail"
+
+
+def test_a_nan_loss_fails_only_when_it_lasts(tmp_path):
+    assert diagnosed(tmp_path, "train_loss nan\ntrain_loss 0.4\n").verdict == "pass"
+    assert diagnosed(tmp_path, "train_loss nan\n" * 5 + "Training done.\n").verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    "symptom", [s for s in table.symptoms() if s.role in ("cause", "consequence")], ids=lambda s: s.id
+)
+def test_each_symptom_has_advice_and_is_not_hidden_by_an_earlier_one(symptom):
+    assert symptom.meaning
+    assert symptom.fix
+    assert symptom.confirm.startswith("preflight ")
+    for phrase in () if re.compile(symptom.pattern).pattern else symptom.text:
+        assert [event.symptom for event in read_log([f"RuntimeError: {phrase}\n".encode()]).events] == [symptom.id]
+
+
+@pytest.mark.parametrize("filler", [b"x", b"step 1 loss 0.5\n"])
+def test_a_phrase_across_two_blocks_is_found(tmp_path, filler):
+    padding = (filler * 2 * blocks.BLOCK)[: 2 * blocks.BLOCK - 10]
+    assert symptoms(diagnosed(tmp_path, padding + b" AF_UNIX path too long")) == ["tmpdir-too-long"]
+
+
+def test_memory_does_not_grow_with_the_log():
+    block = b"".join(b"%d/900 [00:01<00:09, loss=0.%d]\n" % (i, i) for i in range(5000))
+    tracemalloc.start()
+    log = read_log(block for _ in range(100))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert log.lines == 500_000
+    assert peak < 20 * len(block)
+
+
+def test_the_command_reads_standard_input_and_sets_the_exit_code(tmp_path):
+    run = run_cli("diagnose", "--format", "json", input=CUDNN)
+    assert (run.returncode, json.loads(run.stdout)["findings"][0]["check"]) == (1, "log-cause")
+    assert run_cli("diagnose", "-", input=HEALTHY).returncode == 0
+    assert run_cli("diagnose", tmp_path / "absent.log").returncode == 2
