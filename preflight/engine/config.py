@@ -51,6 +51,8 @@ def dataset_settings(given: Mapping[str, Any], configured: DatasetSettings) -> D
     if not given:
         return configured
     plain = msgspec.to_builtins({key.replace("_", "-"): value for key, value in given.items()}, enc_hook=str)
+    if "images" in plain:  # patterns are a layout of their own
+        plain.setdefault("layout", None)
     return _settings({"dataset": {**msgspec.to_builtins(configured), **plain}}).dataset
 
 

@@ -64,7 +64,7 @@ def _dataset_lines(dataset: Dataset, given: DatasetSettings) -> Iterator[str]:
     for key, value in stated.items():
         yield f"{key} = {toml_value(value)}"
     for key, value in _arrangement(dataset):
-        if key not in stated:
+        if key not in stated and not (key == "layout" and given.images):
             yield f"{key} = {toml_value(value)}" if dataset.certain else f"# {key} = {toml_value(value)}  # a guess"
     for key, value, remark in _observed(dataset):
         if key not in stated:

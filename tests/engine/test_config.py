@@ -45,7 +45,7 @@ SAVED = {
     "windows-1252": TEXT.encode("cp1252"),
     "indented": TEXT.replace("\n", " \t\n\n  "),
     "no-break spaces": TEXT.replace(" = ", "\xa0=\xa0"),
-    "spaces in values": TEXT.replace('"label-empty"', '" label-empty "').replace('"nnunet"', '"nnunet "'),
+    "spaces in values": TEXT.replace('"label-empty"', '" label-empty "').replace('"patterns"', '"patterns "'),
     "capital severity": TEXT.replace('"warning"', '"Warning"'),
     "lone string": TEXT.replace('["label-empty"]', '"label-empty"'),
     "end-of-file mark": TEXT + "\x1a",
