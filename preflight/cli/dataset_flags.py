@@ -41,6 +41,8 @@ class DatasetFlags:
         from preflight.model.errors import UsageError
 
         values = msgspec.to_builtins(configured)
+        if self.images:
+            values["layout"] = None  # the patterns are the layout now
         for name, value in dataclasses.asdict(self).items():
             if value not in (None, []):
                 values[name.replace("_", "-")] = _PARSERS[name](value) if name in _PARSERS else value

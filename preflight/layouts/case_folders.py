@@ -15,6 +15,7 @@ from preflight.model.dataset import Dataset
 from preflight.model.plugin import Folder, layout
 
 _MOST_CHANNELS = 12
+_FEWEST_HELD_OUT = 3
 _SAMPLE = 32
 _HELPER_FOLDERS = frozenset({"instances"})
 
@@ -36,7 +37,7 @@ def case_folders(folder: Folder) -> Dataset | None:
     if not cases or 2 * sum(map(len, cases.values())) < len(paths):
         return None
     roles = _roles(folder, cases)
-    if not _fits(folder, cases, roles):
+    if not _fits(folder, cases, roles, len(paths)):
         return None
     draft = Draft(folder)
     repeats = len({names.base(home) for home in cases}) < len(cases)
@@ -58,13 +59,16 @@ def case_folders(folder: Folder) -> Dataset | None:
 def _gather(paths: Sequence[str]) -> dict[str, Slots]:
     """The files of each case's folder, under their names with the case's own name taken out."""
     cases: dict[str, Slots] = defaultdict(dict)
+    stems = Counter(map(names.stem, paths))
     for path in paths:
         home = names.parent(path)
         if _is_role_folder(names.base(home)):
             home = names.parent(home)
         if home and not _is_role_folder(names.base(home)) and names.base(home).lower() not in names.SPLIT_WORDS:
             inner = names.parent(path).removeprefix(home).lstrip("/")
-            slot = names.join(inner, _without_case(names.stem(path), names.base(home)))
+            stem = names.stem(path)
+            # A name that other cases have too, such as rib_1, holds no case's number.
+            slot = names.join(inner, stem.lower() if stems[stem] > 1 else _without_case(stem, names.base(home)))
             cases[home][slot if slot not in cases[home] else path] = path
     return cases
 
@@ -85,13 +89,14 @@ def _without_case(stem: str, case: str) -> str:
 
 def _roles(folder: Folder, cases: dict[str, Slots]) -> _Roles:
     counts = Counter(slot for slots in cases.values() for slot in slots)
-    usual = usual_slots(list(cases.values()))
+    usual = set(usual_slots(list(cases.values())))
     structures = sorted(slot for slot in counts if names.folder_role(names.parent(slot)) == "label")
     parts = sorted(slot for slot in counts if names.parent(slot) in _HELPER_FOLDERS)
     own = [slot for slot in counts if names.names_label(slot) and slot not in structures and slot not in parts]
     often = max((counts[slot] for slot in own), default=0)
     named = sorted(slot for slot in own if 2 * counts[slot] >= often and (counts[slot] > 1 or often == 1))
-    rest = [slot for slot in usual if not names.names_label(slot) and slot not in parts][: 20 * _MOST_CHANNELS]
+    plain = [slot for slot, _ in counts.most_common() if not _is_mask(slot)]
+    rest = sorted(usual.intersection(plain))[: 20 * _MOST_CHANNELS] or plain[:1] * (len(plain) <= _MOST_CHANNELS)
     sample = list(cases.values())[:: len(cases) // _SAMPLE + 1]
     masks = [
         slot
@@ -107,22 +112,31 @@ def _roles(folder: Folder, cases: dict[str, Slots]) -> _Roles:
     return _Roles([slot for slot in rest if slot not in masks], labels, helpers, labels is not masks or not masks)
 
 
-def _fits(folder: Folder, cases: dict[str, Slots], roles: _Roles) -> bool:
-    """Not where a folder holds several pairs, such as a patient's slices or visits, or files that just count up."""
+def _is_mask(slot: str) -> bool:
+    return names.names_label(slot) or names.parent(slot) in _HELPER_FOLDERS
+
+
+def _fits(folder: Folder, cases: dict[str, Slots], roles: _Roles, file_count: int) -> bool:
     counts = Counter(slot for slots in cases.values() for slot in slots)
-    images = {names.identity(slot) for slot in counts if not names.names_label(slot)}
-    if sum(names.identity(slot) in images for slot in counts if names.names_label(slot) and names.identity(slot)) > 1:
-        return False
-    if len(roles.images) > _MOST_CHANNELS or sum(not re.search(r"[^\W0-9_]", slot) for slot in roles.images) > 1:
+    holds_all = counts.total() == file_count
+    if _holds_series(counts, roles):
         return False
     if not roles.images:
         # Labels alone are a download that stopped, unless the images lie in other folders or in another format.
-        everything = len(folder.files) == sum(counts.values()) and all(map(names.names_label, counts))
-        return bool(roles.labels) and everything and len(cases) > 1 and not _has_foreign_images(folder)
-    if roles.labels:
-        labelled = [slots for slots in cases.values() if not slots.keys().isdisjoint(roles.labels)]
+        only_labels = bool(roles.labels) and holds_all and all(map(_is_mask, counts))
+        return only_labels and len(cases) > 1 and not _has_foreign_images(folder)
+    if roles.labels and roles.certain:
+        labelled = (slots for slots in cases.values() if not slots.keys().isdisjoint(roles.labels))
         return any(not slots.keys().isdisjoint(roles.images) for slots in labelled)
-    return len(cases) > 1 and len({names.outline(slot) if len(slot) > 4 else slot for slot in roles.images}) > 1
+    # Without a named label, a few folders with many like-named files are rather a folder a role or a class.
+    return holds_all and len(cases) >= len(roles.images) + len(roles.labels) + 1 > 2
+
+
+def _holds_series(counts: Counter[str], roles: _Roles) -> bool:
+    """Whether a folder holds several pairs, such as a patient's slices or visits, or files that just count up."""
+    images = {names.identity(slot) for slot in counts if not _is_mask(slot)} - {()}
+    pairs = sum(names.identity(slot) in images for slot in counts if _is_mask(slot))
+    return pairs > 1 or len(roles.images) > _MOST_CHANNELS or sum(map(str.isdigit, roles.images)) > 1
 
 
 def _has_foreign_images(folder: Folder) -> bool:
@@ -143,19 +157,20 @@ def _record_gaps(draft: Draft, cases: dict[str, Slots], groups: dict[str, Group]
     for home, group in groups.items():
         neighbours[names.parent(home)].append(group)
     everyone, first = list(groups.values()), len(draft.gaps)
+    expected = usual_slots([group.labels for group in everyone]) or [""] * bool(roles.labels)
     for place, members in neighbours.items():
         labelled = [group for group in members if group.labels]
         if not labelled and roles.labels and names.folder_split(place) in ("val", "test"):
             for group in members:
                 group.test = True
         else:
-            expected = usual_slots([group.labels for group in everyone])
-            certain = roles.certain and 2 * len(labelled) >= len(members)
-            # A structure that lies outside the scan may have no file.
-            several = len(expected) > 1
             bare = [group for group in members if not group.labels]
-            lack_slots(draft, bare, everyone, "label", expected[:1], certain=certain)
-            lack_slots(draft, labelled, everyone, "label", expected if several else (), certain=False)
+            # Challenges number their test cases on from the training cases.
+            held_out = len(bare) >= _FEWEST_HELD_OUT and bare == members[len(labelled) :]
+            certain = roles.certain and len(bare) <= len(labelled) and not held_out
+            lack_slots(draft, bare, everyone, "label", expected, certain=certain)
+            # A structure that lies outside the scan may have no file.
+            lack_slots(draft, labelled, everyone, "label", [slot for slot in expected if slot], certain=False)
     channels = usual_slots([group.images for group in everyone])
     lack_slots(draft, everyone, everyone, "image", channels or [""], certain=roles.certain)
     _point_to_odd_files(draft, first, cases, groups)

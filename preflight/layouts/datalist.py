@@ -32,6 +32,17 @@ def datalist(folder: Folder) -> Dataset | None:
     return None
 
 
+@layout("decathlon", priority=69)
+def decathlon(folder: Folder) -> Dataset | None:
+    """So that each name that a report gives can be asked for."""
+    return datalist.arrange(folder) if folder.settings.layout == "decathlon" else None
+
+
+@layout("nnunet-v1", priority=69)
+def nnunet_v1(folder: Folder) -> Dataset | None:
+    return datalist.arrange(folder) if folder.settings.layout == "nnunet-v1" else None
+
+
 def _candidates(folder: Folder) -> list[str]:
     """The manifest that was named, else the JSON files at the top that are no sidecars, the likeliest first."""
     if folder.target:

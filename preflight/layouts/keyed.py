@@ -161,11 +161,11 @@ def _part_of(unit: _Unit) -> str | None:
 def _gap(unit: _Unit, slot: str, slots: _Slots, *, usual: bool) -> Gap:
     spare = [other for other in unit.keys if other not in (*slots.images, *slots.labels, *slots.helpers)]
     alike = [other for other in spare if key_role(other) == key_role(slot)] or [s for s in spare if not key_role(s)]
-    known_slot, known_key = next(iter(unit.keys.items()), ("", ""))
+    beside = next((known for known, key in unit.keys.items() if unit.name and known and known in key), None)
     return Gap(
         kind="label-key" if slot in slots.labels else "image-key",
         case=unit.id,
-        expected=slot.join(known_key.rsplit(known_slot, 1)) if unit.name and known_slot in known_key else slot,
+        expected=slot.join(unit.keys[beside].rsplit(beside, 1)) if beside else slot,
         beside=unit.path,
         nearest=unit.keys[alike[0]] if len(alike) == 1 else None,
         found=tuple(unit.keys.values()),

@@ -37,7 +37,7 @@ def _add_arrays(draft: Draft, paths: list[str]) -> bool:
     """Add a case for each array; say whether they are plainly pictures, unlike the many arrays of a container."""
     files = draft.folder.files
     draft.foreign = foreign_files(draft.folder)
-    by_folder = defaultdict(list)
+    by_folder: dict[str, list[Volume]] = defaultdict(list)
     for path in paths:
         by_folder[names.parent(path)] += files[path].volumes
     label_folders = {folder for folder, volumes in by_folder.items() if looks.mostly_labels(volumes)}

@@ -105,7 +105,7 @@ def _add_listed(draft: Draft, document: Document, entries: dict[str, Any], chann
     for id, case in listed.items():
         images, label = (case.get("images"), case.get("label")) if isinstance(case, dict) else (None, None)
         if isinstance(images, list) and images and all(isinstance(path, str) for path in (*images, label)):
-            cases[id] = [normalised(folder, "", os.path.expandvars(path)) for path in (*images, label)]
+            cases[id] = [normalised(folder, "", os.path.expandvars(str(path))) for path in (*images, label)]
         else:
             document.flaw("structure", f'the case {id} under "dataset" lacks a list of "images" or a "label"', form)
     folder.read([path for paths in cases.values() for path in paths])
@@ -114,8 +114,15 @@ def _add_listed(draft: Draft, document: Document, entries: dict[str, Any], chann
     for id, (*images, label) in cases.items():
         for path in (*images, label):
             if path not in folder.files:
-                kind: Any = "label" if path == label else "image"
-                draft.lack(Gap(kind=kind, case=id, expected=path, beside=document.path, listed=True))
+                draft.lack(
+                    Gap(
+                        kind="label" if path == label else "image",
+                        case=id,
+                        expected=path,
+                        beside=document.path,
+                        listed=True,
+                    )
+                )
         parts = [Part(path, channels[n] if n < len(channels) else None) for n, path in enumerate(images)]
         draft.add(id, parts, [Part(label)])
 

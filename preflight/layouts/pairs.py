@@ -7,8 +7,16 @@ from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, data_files, single_array_files
 from preflight.layouts.common.foreign import foreign_files
 from preflight.layouts.common.groups import Group, add_groups, drop_other_grids, lack_slots, usual_slots
-from preflight.layouts.common.leftovers import Leftovers
-from preflight.layouts.common.matching import Match, Matcher, cut_suffix, family_of, labels_among, structure_of
+from preflight.layouts.common.leftovers import Leftovers, place_of
+from preflight.layouts.common.matching import (
+    Match,
+    Matcher,
+    cut_suffix,
+    family_of,
+    labels_among,
+    role_folder,
+    structure_of,
+)
 from preflight.model.dataset import Dataset
 from preflight.model.manifest import Stray
 from preflight.model.plugin import Folder, layout
@@ -60,28 +68,37 @@ def _images_never_came(folder: Folder, labels: Sequence[str], images: Sequence[s
 def _group(draft: Draft, matches: Sequence[tuple[str, Match]]) -> tuple[list[Group], list[str]]:
     """A group for each set of images, and the families that are a training target rather than a helper."""
     groups: dict[str, Group] = {}
-    claimed: set[str] = set()
+    image_places: set[str] = set()
+    label_folders: set[str] = set()
     targets = []
     for family, match in matches:
-        places = {Leftovers.place_of(images[0]) for images in match.images.values()}
-        is_target = bool(places) and claimed.isdisjoint(places)
-        claimed |= places
-        targets += [family] if is_target else []
+        places = {place_of(images[0]) for images in match.images.values()}
+        if is_target := bool(places) and image_places.isdisjoint(places):
+            targets.append(family)
+            label_folders.update(home for home in map(names.parent, match.images) if role_folder(home)[1] == "label")
+        image_places |= places
         shared = Counter(images[0] for images in match.images.values())
         structures = 2 * sum(count > 1 for count in shared.values()) > len(shared)
         by_folder = 2 * sum(len(set(map(names.parent, found))) > 1 for found in match.images.values()) > len(shared)
         for label, images in match.images.items():
             if images[0] not in groups:
-                groups[images[0]] = Group("")
-                for image in images:
-                    slot = cut_suffix(names.stem(image))[1].lower() if match.by_suffix else ""
-                    slot = slot or (names.base(names.parent(image)) if by_folder else "")
-                    _fill(draft, groups[images[0]].images, slot, image)
-            if is_target:
-                _fill(draft, groups[images[0]].labels, structure_of(label) if structures else "", label)
+                groups[images[0]] = _of_images(draft, images, by_suffix=match.by_suffix, by_folder=by_folder)
+            group = groups[images[0]]
+            # A rare affix in the targets' own folder is a slip in the name, not another kind of mask.
+            is_slip = not group.labels and names.parent(label) in label_folders and 4 * len(shared) < len(groups)
+            if is_target or is_slip:
+                _fill(draft, group.labels, structure_of(label) if structures else "", label)
             else:
-                groups[images[0]].helpers.setdefault(family, label)
+                group.helpers.setdefault(family, label)
     return list(groups.values()), targets
+
+
+def _of_images(draft: Draft, images: Sequence[str], *, by_suffix: bool, by_folder: bool) -> Group:
+    group = Group("")
+    for image in images:
+        slot = cut_suffix(names.stem(image))[1].lower() if by_suffix else ""
+        _fill(draft, group.images, slot or (names.base(names.parent(image)) if by_folder else ""), image)
+    return group
 
 
 def _fill(draft: Draft, slots: dict[str, str], slot: str, path: str) -> None:

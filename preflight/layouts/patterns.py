@@ -72,11 +72,10 @@ def _matching(wanted: Sequence[str], paths: Sequence[str]) -> Found:
                 ("_".join(dict.fromkeys(filter(None, m.groups()))) or names.stem(m[0]), slot, m[0]) for m in matches
             ]
             continue
-        counts = Counter(match["case"] for match in matches)
-        many = 2 * sum(count > 1 for count in counts.values()) > len(counts)
-        for match in matches:
-            rest = [text for n, text in enumerate(match.groups(), 1) if n != compiled.groupindex["case"] and many]
-            found.append((match["case"], "_".join(filter(None, [slot, *rest])), match[0]))
+        first = {match["case"]: match.groups() for match in reversed(matches)}
+        differing = Counter(n for m in matches for n, text in enumerate(m.groups()) if text != first[m["case"]][n])
+        telling = sorted(n for n, count in differing.items() if 2 * count > len(first))
+        found += [(m["case"], "_".join(filter(None, [slot, *(m[n + 1] for n in telling)])), m[0]) for m in matches]
     return found
 
 

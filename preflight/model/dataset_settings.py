@@ -38,6 +38,8 @@ class DatasetSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
     def __post_init__(self) -> None:
         if self.labels and not self.images:
             raise UsageError("a pattern for labels needs one for images too")
+        if self.images and self.layout not in (None, "patterns"):
+            raise UsageError(f"patterns for images are a layout of their own; leave out the layout {self.layout!r}")
         if self.patient is not None:
             try:
                 re.compile(self.patient)

@@ -72,12 +72,8 @@ def consecutive(dataset: Dataset) -> Iterator[Finding]:
             declaration.path,
             fix=f"Map {_mapping(declared)} in {where}, and declare the new values.",
         )
-    singles = [held for name, held in declaration.labels.items() if len(held) == 1 and name != "ignore"]
-    if twins := [
-        name
-        for name, held in declaration.labels.items()
-        if len(set(singles)) < len(singles) and singles.count(held) > 1
-    ]:
+    uses = Counter(held for name, held in declaration.labels.items() if name != "ignore")
+    if twins := [name for name, held in declaration.labels.items() if len(held) == 1 and uses[held] > 1]:
         message = f"the labels {listed(twins)} share a value; each is expected to have its own"
         yield Finding(message, declaration.path, fix="Give each class its own value.", severity=Severity.WARNING)
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from preflight import Dataset, Finding, Severity, Stray, dataset_check
+from preflight import Dataset, Finding, Severity, Skip, Stray, dataset_check
 from preflight_checks.support.phrases import counted
 
 _CONVERSIONS = {
@@ -26,6 +26,8 @@ def something_to_scan(dataset: Dataset) -> Iterator[Finding]:
     Fix: Check the path, the mount and the exclude patterns.
     """
     explained = dataset.foreign or dataset.gaps or any(flaw.binding for flaw in dataset.flaws)
+    if dataset.preprocessed and dataset.preprocessed.configurations:
+        raise Skip("the checks on nnU-Net's preprocessed folder judge what it holds")
     if dataset.cases or explained or any(not file.readable for file in dataset.files.values() if _is_data(file.path)):
         return
     others = len(dataset.unread) + len(dataset.files) + len(dataset.documents)

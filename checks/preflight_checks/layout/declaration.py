@@ -94,6 +94,8 @@ def case_count(dataset: Dataset) -> Iterator[Finding]:
     declaration = dataset.declaration
     if not declaration or "numTraining" not in declaration.entries or dataset.layout == "nnunet-preprocessed":
         raise Skip("no numTraining is declared for these files")
+    if any(flaw.path == declaration.path and flaw.kind == "structure" for flaw in dataset.flaws):
+        raise Skip("not every case could be made out")
     declared, ids = declaration.entries["numTraining"], _training_ids(dataset)
     if isinstance(listing := declaration.entries.get("training"), list) and dataset.layout != "nnunet":
         counts = {len(listing), len(ids)}

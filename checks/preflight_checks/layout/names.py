@@ -1,13 +1,12 @@
 """How files and folders are named."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from pathlib import PurePath
 
 from preflight import Dataset, Finding, Severity, Skip, Stray, dataset_check
 from preflight_checks.layout.contents import strays_of
-from preflight_checks.layout.wording import rename
+from preflight_checks.layout.wording import argument, rename
 from preflight_checks.support.phrases import counted
 
 
@@ -25,7 +24,7 @@ def no_hidden_files(dataset: Dataset) -> Iterator[Finding]:
         if stray.matters:
             sidecar = stray.path.rpartition("/")[2].startswith("._")
             message = f"a hidden {'macOS sidecar' if sidecar else 'file'}, which the trainer would list as a case"
-            fix = "Delete them all: find . -name '._*' -delete" if sidecar else f"Run: rm {shlex.quote(stray.path)}"
+            fix = "Delete them all: find . -name '._*' -delete" if sidecar else f"Run: rm {argument(stray.path)}"
             yield Finding(message, stray.path, fix=fix)
     if passed_over := [stray.path for stray in hidden if not stray.matters]:
         yield Finding(

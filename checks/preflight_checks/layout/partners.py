@@ -30,12 +30,13 @@ def label_missing(dataset: Dataset) -> Iterator[Finding]:
     """
     if dataset.unlabelled:
         raise Skip("the dataset has no label maps")
-    gaps = _gaps(dataset, "label")
+    gone = {gap.case for gap in dataset.gaps if gap.kind == "image" and not gap.nearest}
+    gaps = [gap for gap in _gaps(dataset, "label") if gap.case not in gone]
     if len(gaps) > 1 and not any(case.labels for case in dataset.cases) and not any(gap.nearest for gap in gaps):
         yield _all_missing(gaps, "label")
         return
     for gap in gaps:
-        if gap.nearest:
+        if gap.nearest and not gap.listed:
             message = f"its label is missing under the name {gap.expected}; {gap.nearest} seems to be meant"
             fix = f"Rename it: {rename(gap.nearest, gap.expected)}"
             yield Finding(message, gap.beside, gap.nearest, fix=fix, severity=severity_of(gap), case=gap.case)

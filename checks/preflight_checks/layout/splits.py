@@ -134,11 +134,11 @@ def classes_on_both_sides(dataset: Dataset) -> Iterator[Finding]:
             found = [held.get(id) for split in own for id in split.cases]
             if found and None not in found and (absent := classes.difference(*filter(None, found))):
                 absences[tuple(sorted(absent, key=str))].append((own[0].name, own[0].source))
-    for absent, places in absences.items():
-        names = [f"{declared.get(value, value) if isinstance(value, int) else value}" for value in absent]
+    for lacking, places in absences.items():
+        names = [f"{declared.get(value, value) if isinstance(value, int) else value}" for value in lacking]
         yield Finding(
             f"the class {listed(names)} is absent from {listed([name for name, _ in places])}, "
-            f"though it occurs in {counted(counts[absent[0]], 'case')}",
+            f"though it occurs in {counted(counts[lacking[0]], 'case')}",
             *(source for _, source in places),
             fix="Stratify the split, so that each side has cases with this class.",
         )

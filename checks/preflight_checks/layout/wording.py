@@ -6,8 +6,13 @@ import shlex
 from preflight import Gap, Severity
 
 
+def argument(path: str) -> str:
+    """A path as a shell command can take it, even one that starts like an option."""
+    return shlex.quote(f"./{path}" if path.startswith("-") else path)
+
+
 def rename(old: str, new: str) -> str:
-    return f"mv {shlex.quote(old)} {shlex.quote(new)}"
+    return f"mv {argument(old)} {argument(new)}"
 
 
 def as_json(value: object, most: int = 400) -> str:

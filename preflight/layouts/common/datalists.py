@@ -29,7 +29,8 @@ class Item:
 def json_items(document: Document, content: object) -> list[Item]:
     """The items of every section that is named like a split. Empty where the content is no datalist."""
     sections = content if isinstance(content, dict) else {"training": content}
-    items, malformed = [], []
+    items: list[Item] = []
+    malformed = []
     for section, entries in sections.items():
         role = names.split_role(names.words(section))
         for number, entry in enumerate(entries if role and isinstance(entries, list) else (), 1):
@@ -57,6 +58,8 @@ def table_items(document: Document) -> list[Item]:
 
 def _item(section: str, entry: Mapping[str, Any]) -> Item | None:
     paths = {key: found for key, value in entry.items() if (found := _paths(value))}
+    if isinstance(entry.get("image"), str) and entry["image"]:  # it may be a folder of DICOM
+        paths["image"] = [entry["image"]]
     label_keys = sorted((key for key in paths if key_role(key) == "label"), key=lambda k: (names.label_rank(k), len(k)))
     image_keys = [key for key in paths if key_role(key) == "image"] or [key for key in paths if not key_role(key)]
     if not image_keys:
@@ -77,6 +80,6 @@ def _joined(paths: Mapping[str, list[str]], keys: Iterable[str]) -> list[str]:
 
 def _paths(value: object) -> list[str]:
     """The paths in a value, as opposed to a class or an id."""
-    texts = value if isinstance(value, list) else [value]
+    texts: list[Any] = value if isinstance(value, list) else [value]
     is_path = (isinstance(text, str) and ("/" in text or names.ending(text.strip())) for text in texts)
     return texts if all(is_path) else []

@@ -77,7 +77,7 @@ class Draft:
         volume = file.volume(part.key) if file else None
         if volume is None:
             return None
-        volume = volume.as_read_by(self.reader and self.reader.library)
+        volume = volume.as_read_by(self.reader.library if self.reader else None)
         return volume if part.name is None else replace(volume, name=part.name)
 
     def add(
@@ -136,7 +136,7 @@ class Draft:
             flaws=tuple(self.flaws),
             documents=tuple(dict.fromkeys(self.documents)),
             inferred=tuple(self.inferred),
-            expected_shape=settings.shape and tuple(n if isinstance(n, int) else None for n in settings.shape),
+            expected_shape=tuple(n if isinstance(n, int) else None for n in settings.shape or ()) or None,
             expected_rank=settings.rank,
             expected_dtype=settings.dtype,
             patch_size=settings.patch_size,

@@ -76,4 +76,4 @@ def _are_cases(cases: dict[str, dict[str, str]]) -> bool:
     if paired == 1:
         return counted > 1
     alike = len({frozenset(slots) for slots in cases.values()}) == 1 and all(len(slots) > 1 for slots in cases.values())
-    return alike and len(cases) > 1
+    return alike and len(cases) > 1 and not any(_is_bare_role(names.base(case)) for case in cases)

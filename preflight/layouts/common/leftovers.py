@@ -12,6 +12,12 @@ from preflight.model.manifest import Gap
 _FEWEST_FOR_A_RULE = 4
 
 
+def place_of(path: str) -> str:
+    """The folder whose files are expected to fare alike."""
+    home, role = role_folder(names.parent(path))
+    return names.outline(home if role else names.parent(path))
+
+
 class Leftovers:
     """`groups` are the cases that these files make. Their gaps are recorded later, once every case has its id."""
 
@@ -31,7 +37,7 @@ class Leftovers:
         self._paired = [group for group in paired if group.labels]
         self._neighbours: dict[str, list[Group]] = defaultdict(list)
         for group in self._paired:
-            for place in {self.place_of(path) for path in (*group.images.values(), *group.labels.values())}:
+            for place in {place_of(path) for path in (*group.images.values(), *group.labels.values())}:
                 self._neighbours[place].append(group)
         taken = {path for group in paired for path in (*group.images.values(), *group.labels.values())}
         taken.update(stray.path for stray in draft.strays)
@@ -42,16 +48,10 @@ class Leftovers:
         self.groups = [*self._unlabelled, *self._orphans]
         self._unlabelled += [group for group in paired if not group.labels]
 
-    @staticmethod
-    def place_of(path: str) -> str:
-        """The folder whose files are expected to fare alike."""
-        home, role = role_folder(names.parent(path))
-        return names.outline(home if role else names.parent(path))
-
     def record_gaps(self) -> None:
-        lacking = Counter(self.place_of(group.first) for group in self._unlabelled)
+        lacking = Counter(place_of(group.first) for group in self._unlabelled)
         for group in self._unlabelled:
-            place = self.place_of(group.first)
+            place = place_of(group.first)
             if not group.test:
                 usual = len(self._neighbours.get(place, ())) >= lacking[place]
                 self._lack(group, certain=usual and self._is_like_the_others(group.first))
@@ -68,7 +68,7 @@ class Leftovers:
         groups: dict[tuple[str, str], Group] = {}
         for path in images:
             folder, (stem, slot) = names.parent(path), cut_suffix(names.stem(path))
-            among_pairs = self.place_of(path) in self._neighbours
+            among_pairs = place_of(path) in self._neighbours
             outline = names.outline(names.stem(path))
             if among_pairs and role_folder(folder)[1] != "image" and outline not in self._outlines:
                 if series[outline] > 1:
@@ -102,7 +102,7 @@ class Leftovers:
         return role_folder(names.parent(image))[1] == "image" or names.outline(names.stem(image)) in self._outlines
 
     def _lack(self, group: Group, *, certain: bool) -> None:
-        example = next(iter(self._neighbours.get(self.place_of(group.first)) or self._paired), None)
+        example = next(iter(self._neighbours.get(place_of(group.first)) or self._paired), None)
         label = next(iter(example.labels.values())) if example else ""
         if group.images:
             expected = names.analogous(example.first, label, group.first) if example else ""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from preflight.layouts.common import looks, names
 from preflight.model.file import DataFile
+from preflight.model.volume import Volume
 
 _MOST_CHANNELS = 8
 _SAMPLE = 32
@@ -39,7 +40,7 @@ def labels_among(paths: Sequence[str], files: Mapping[str, DataFile]) -> tuple[l
     for path in paths:
         groups[names.parent(path), names.names_label(names.stem(path))].append(path)
 
-    def sample(group: Sequence[str]) -> list:
+    def sample(group: Sequence[str]) -> list[Volume | None]:
         return [looks.only_volume(files[path]) for path in group[:_SAMPLE]]
 
     labels = []

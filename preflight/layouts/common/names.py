@@ -122,14 +122,22 @@ def unique_ids(paths: Iterable[str]) -> dict[str, str]:
 
 def analogous(example: str, partner: str, path: str) -> str:
     """The path that is to `path` what `partner` is to `example`."""
-    name = _transferred(stem(example), stem(partner), stem(path)) + ending(partner)
-    return join(_transferred(parent(example), parent(partner), parent(path)), name)
+    name = _transferred(stem(example), stem(partner), stem(path))
+    if stem(example) == stem(path):
+        # Only the folder tells the case. A single digit in the name is likelier part of t1 or the like.
+        name = _transferred(parent(example), name, parent(path), shortest=2)
+    return join(_transferred(parent(example), parent(partner), parent(path)), name + ending(partner))
 
 
-def _transferred(example: str, partner: str, text: str) -> str:
-    old, new = _PIECE.findall(example), _PIECE.findall(text)
+def _transferred(example: str, partner: str, text: str, shortest: int = 1) -> str:
+    """`partner` with the change that turns `example` into `text`."""
+    if len(example) >= shortest and example in partner:
+        return partner.replace(example, text, 1)
+    old, new, pieces = _PIECE.findall(example), _PIECE.findall(text), _PIECE.findall(partner)
     for end in (0, -1):
         while len(old) > 1 and len(new) > 1 and old[end] == new[end]:
             del old[end], new[end]
-    before, found, after = partner.rpartition("".join(old)) if old else ("", "", "")
-    return before + "".join(new) + after if found else partner
+    for start in range(len(pieces)) if len("".join(old)) >= shortest else ():
+        if pieces[start : start + len(old)] == old:
+            return "".join([*pieces[:start], *new, *pieces[start + len(old) :]])
+    return partner

@@ -147,10 +147,10 @@ def _case_and_channel(stem: str, labels: Collection[str]) -> tuple[str, int]:
 
 def usual_ending(paths: Collection[str], declared: object) -> str:
     """The declared ending if any file has it, else the one that most have."""
-    if (
-        isinstance(declared, str)
-        and declared.startswith(".")
-        and any(names.ending(p).endswith(declared) for p in paths)
-    ):
+    if isinstance(declared, str) and declared.startswith(".") and any(_ends_in(p, declared) for p in paths):
         return declared
     return next((ending for ending, _ in Counter(map(names.ending, paths)).most_common(1)), ".nii.gz")
+
+
+def _ends_in(path: str, ending: str) -> bool:
+    return path.endswith(ending) and len(ending) >= len(names.ending(path).removeprefix(".seg"))

@@ -1,0 +1,162 @@
+"""Single files, folders in no known arrangement, and what the user says about them."""
+
+import pytest
+
+from preflight import UsageError
+from preflight.cli.dataset_flags import DatasetFlags
+from preflight.model.dataset_settings import DatasetSettings
+from tests.support.arranging import Scan, build, image, keyed, label, nnunet, save, write
+from tests.support.running import json_report, run_cli
+
+UNCHECKED = "no image and label pairs found: labels not checked"
+DICOM = bytes(128) + b"DICM" + bytes(64)
+
+
+def test_a_lone_label_shows_its_values(tmp_path):
+    scan = Scan(save(tmp_path / "a.nii.gz", label()))
+    assert (scan.dataset.inferred, scan.alarms) == (("the file is a label map with the values 0, 1, 2",), [])
+
+
+def test_a_lone_image(tmp_path):
+    scan = Scan(save(tmp_path / "a.nii.gz", image()))
+    assert (scan.paths(), scan.alarms, UNCHECKED in scan.report.unchecked) == ((["a.nii.gz"], []), [], True)
+
+
+def test_any_folder_is_read_and_says_that_nothing_was_paired(tmp_path):
+    scan = Scan(build(tmp_path, "scan{}.nii.gz"))
+    assert "4 files read" in scan.only("pair-none", "warning").message
+    assert (scan.report.verdict, scan.status("pair-label-missing")) == ("pass", "skipped")
+    assert UNCHECKED in scan.report.unchecked
+
+
+def test_one_file_with_a_key_a_case(tmp_path):
+    scan = Scan(save(tmp_path / "all.h5", p1=image(1), p2=image(2), ages=image(3, (2,))))
+    assert [case.id for case in scan.dataset.cases] == ["all/p1", "all/p2"]
+
+
+@pytest.mark.parametrize("names", [[], ["README.md"], ["._a.nii.gz"], ["train.list"]])
+def test_nothing_to_scan_fails(tmp_path, names):
+    for name in names:
+        write(tmp_path / name, "text")
+    assert Scan(tmp_path).only("layout-empty").message.startswith("nothing to scan")
+
+
+@pytest.mark.parametrize(
+    ("name", "format"),
+    [
+        ("a/{}.dcm", "DICOM"),
+        ("a/IM{}", "DICOM"),
+        ("1.2.840.{}", "DICOM"),
+        ("{}.MAT", "MATLAB"),
+        ("{}.tar.gz", "archive"),
+    ],
+)
+def test_unsupported_formats_are_named_and_fail(tmp_path, name, format):
+    for number in range(3):
+        write(tmp_path / name.format(number), "").write_bytes(DICOM)
+    assert f"3 {format} files" in Scan(tmp_path).only("layout-unsupported").message
+    assert format in Scan(tmp_path / name.format(0)).only("layout-unsupported").message
+
+
+def test_labels_of_dicom_images_do_not_pass(tmp_path):
+    for number in range(4):
+        write(tmp_path / f"images/c{number}/1.dcm", "")
+    assert ("layout-unsupported", "error") in Scan(build(tmp_path, labels="labels/c{}.nii.gz")).alarms
+
+
+def test_sources_beside_a_dataset_are_no_fault(tmp_path):
+    write(tmp_path / "dicom/1.dcm", "")
+    scan = Scan(build(tmp_path, "images/c{}.png", "labels/c{}.png"))
+    assert (scan.alarms, scan.status("layout-unsupported"), scan.status("layout-empty")) == ([], "passed", "passed")
+
+
+def test_a_dataset_further_down(tmp_path):
+    root = nnunet(tmp_path)
+    assert Scan(tmp_path).only("layout-unused", "warning").fix.endswith(root.name)
+
+
+@pytest.mark.parametrize(
+    ("images", "labels"),
+    [
+        (["a/{case}-x.nii.gz", "a/{case}-y.nii.gz"], "b/{case}/z.nii.gz"),
+        (["./a/*-x.nii.gz", "a/*-y.nii.gz"], "b/*/z.nii.gz"),
+        ("**/{case}-?.nii.gz", "b/{case}/*.nii.gz"),
+    ],
+)
+def test_patterns(tmp_path, images, labels):
+    build(tmp_path, ["a/k{}-x.nii.gz", "a/k{}-y.nii.gz"], "b/k{}/z.nii.gz")
+    scan = Scan(tmp_path, images=images, labels=labels)
+    assert (scan.alarms, scan.paths()) == ([], (["a/k0-x.nii.gz", "a/k0-y.nii.gz"], ["b/k0/z.nii.gz"]))
+    assert [volume.name for volume in scan.dataset.cases[0].images] == ["x", "y"]
+    (tmp_path / "a/k2-y.nii.gz").unlink()
+    assert "a/k2-y.nii.gz" in Scan(tmp_path, images=images, labels=labels).only("pair-channel-missing").message
+
+
+def test_patterns_whose_wildcards_take_in_the_role(tmp_path):
+    build(tmp_path, "a/img{:03d}.png", "b/label_{}.png")
+    assert Scan(tmp_path, images="a/*.png", labels="b/*.png").paths(3) == (["a/img003.png"], ["b/label_3.png"])
+
+
+def test_a_pattern_that_matches_nothing_fails(tmp_path):
+    build(tmp_path, "a/{}.png", "b/{}.png")
+    assert "c/0.png" in Scan(tmp_path, images="a/{case}.png", labels="c/{case}.png").only("pair-label-missing").message
+    assert Scan(tmp_path, images="c/{case}.png").alarms == [("layout-empty", "error")]
+
+
+def test_a_pattern_picks_the_files_with_keys(tmp_path):
+    keyed(tmp_path, ["new/a.h5", "old/b.h5"], keys=("p", "q"))
+    [case] = Scan(tmp_path, images="new/*.h5", image_key="p", label_key="q").dataset.cases
+    assert case.label.where == "new/a.h5:q"
+
+
+def test_a_case_smaller_than_the_patch(tmp_path):
+    build(tmp_path, "images/c{}.nii.gz", "labels/c{}.nii.gz", ids=[1])
+    assert Scan(tmp_path, patch_size=(8, 8, 8)).status("shape-below-patch") == "passed"
+    assert "12x10x8" in Scan(tmp_path, patch_size=(8, 8, 9)).only("shape-below-patch", "warning").message
+
+
+@pytest.mark.parametrize(
+    ("text", "classes"),
+    [("3", [0, 1, 2]), ("1, 2,4", [0, 1, 2, 4]), ("liver=1, tumour=2", [0, 1, 2])],
+)
+def test_classes_as_flags(text, classes):
+    assert list(DatasetFlags(classes=text).over(DatasetSettings()).class_names) == classes
+
+
+def test_patterns_replace_a_configured_layout():
+    assert DatasetFlags(images=["a/*"]).over(DatasetSettings(layout="nnunet")).layout is None
+
+
+def test_flags_lie_over_the_config():
+    settings = DatasetFlags(shape="512x512x*", label_key="gt").over(DatasetSettings(label_key="seg", image_key="ct"))
+    assert settings == DatasetSettings(shape=(512, 512, "*"), label_key="gt", image_key="ct")
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ({"classes": "liver"}, "--classes cannot be 'liver'"),
+        ({"classes": "1"}, "must be 2 to"),
+        ({"shape": "big"}, "--shape cannot be"),
+        ({"patch_size": "0,4"}, "must be positive"),
+        ({"label_kind": "boxes"}, "--label-kind cannot be"),
+        ({"patient": "(a"}, "no regular expression"),
+        ({"dtype": "float"}, "Did you mean"),
+        ({"images": ["a/*"], "layout": "nnunet"}, "a layout of their own"),
+        ({"labels": ["a/*"]}, "needs one for images"),
+    ],
+)
+def test_wrong_flags(flags, words):
+    with pytest.raises(UsageError, match=words):
+        DatasetFlags(**flags).over(DatasetSettings())
+
+
+def test_the_command_line_and_the_config_say_the_same(tmp_path):
+    build(tmp_path, "a/{}.png", "b/{}.png")
+    flags = ["--images", "a/{case}.png", "--labels", "b/{case}.png", "--classes", "2"]
+    by_flags = json_report("scan", tmp_path, "--no-env", *flags)
+    write(tmp_path / "preflight.toml", '[dataset]\nimages = "a/{case}.png"\nlabels = "b/{case}.png"\nclasses = 2\n')
+    by_config = json_report("scan", tmp_path, "--no-env", cwd=tmp_path)
+    assert by_flags["findings"] == by_config["findings"]
+    assert "label-undeclared" in {finding["check"] for finding in by_flags["findings"]}
+    assert run_cli("scan", tmp_path, "--no-env", "--splits", "gone.txt").returncode == 2
