@@ -16,6 +16,7 @@ from preflight.model.convolution import parse_conv_shape
 from preflight.model.environment import Environment
 from preflight.model.errors import UsageError
 from preflight.model.machine import Limits, nnunet_compiles
+from preflight.model.text import encodable
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def _assemble(steps: Steps, options: ProbeOptions, holds_hdf5: bool) -> Environm
         **facts_of(steps),
         "python": options.python,
         "require_gpu": options.require_gpu,
-        "debugger": "pydevd" if "pydevd" in sys.modules else None,
+        "debugger": _debugger(),
         "libraries": list(libraries.values()),
         "convolutions": [],
         "mounts": [],
@@ -110,7 +111,22 @@ def _assemble(steps: Steps, options: ProbeOptions, holds_hdf5: bool) -> Environm
             facts["soak"] = {**step.facts, "trial": trial}
         else:
             facts["trials"][name] = trial
-    return msgspec.convert(facts, Environment, str_keys=True)
+    return msgspec.convert(_printable(facts), Environment, str_keys=True)
+
+
+def _debugger() -> str | None:
+    """Every Jupyter kernel imports pydevd, so only one that has been started counts."""
+    started = getattr(sys.modules.get("pydevd"), "get_global_debugger", None)
+    return "pydevd" if started and started() else None
+
+
+def _printable(value: Any) -> Any:
+    """A path or a variable need not be UTF-8, and no report could hold it then."""
+    if isinstance(value, dict):
+        return {_printable(key): _printable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_printable(item) for item in value]
+    return encodable(value) if isinstance(value, str) else value
 
 
 def _beside(work: Callable[[], Steps]) -> "Future[Steps]":

@@ -49,8 +49,8 @@ _WORKERS_FATAL = r"AF_UNIX path too long|unable to (allocate shared memory|write
 _RULES = {
     "driver": Rules(deadline=180),
     "nvml": Rules(deadline=180),
-    "torch": Rules(remedies=_SEARCH_PATHS, hopeless="hung", essential=True),
-    "h5py": Rules(remedies=_SEARCH_PATHS, hopeless="hung"),
+    "torch": Rules(remedies=_SEARCH_PATHS, hopeless=" hung ", essential=True),
+    "h5py": Rules(remedies=_SEARCH_PATHS, hopeless=" hung "),
     "cudnn": Rules(remedies=_SEARCH_PATHS),
     "devices": Rules(deadline=300),
     "writers": Rules(deadline=60),
@@ -71,8 +71,8 @@ _RULES = {
                 request={"sharing": "file_system"},
                 when="open files|ancdata",
             ),
-            _setting("OMP_NUM_THREADS", "1", when="hung|[Tt]hread"),
-            Remedy('multiprocessing_context="spawn"', request={"start_method": "spawn"}, when="hung"),
+            _setting("OMP_NUM_THREADS", "1", when=" hung |[Tt]hread"),
+            Remedy('multiprocessing_context="spawn"', request={"start_method": "spawn"}, when=" hung "),
         ),
     ),
     "fork": Rules(
@@ -88,7 +88,7 @@ _RULES = {
     "convolution": Rules(
         deadline=300,
         thorough=True,
-        hopeless="hung|no kernel image|unsupported toolchain|busy or unavailable|ECC|SM < 7.5|version incompatibility",
+        hopeless=" hung |no kernel image|unsupported toolchain|busy or unavailable|ECC|SM < 7.5|incompatibility",
         remedies=(
             _setting("CUDA_LAUNCH_BLOCKING", "1", when="^convolution cuda"),
             Remedy("torch.backends.cudnn.benchmark = False", request={"benchmark": False}, when="^convolution cuda"),

@@ -21,7 +21,8 @@ class Mount(Fact, kw_only=True):
     opens: int = 0
     failures: dict[int, int] = {}
     """The number of opens that could not lock, by errno."""
-    failed_file: str | None = None
+    conflicts: int = 0
+    """The number of opens that met a writer's lock."""
     trial: Trial = Trial("passed")
 
 

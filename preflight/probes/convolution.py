@@ -21,8 +21,6 @@ _LITTLE_MEMORY = 256 * 2**20
 def try_device(device: str, request: Request) -> None:
     torch.backends.cudnn.enabled = request.get("cudnn", True)
     torch.backends.mkldnn.enabled = request.get("mkldnn", True)
-    if device.startswith("cuda"):
-        torch.cuda.set_device(device)
     threads = torch.get_num_threads()
     try:
         for case in _cases(device, request):
@@ -101,6 +99,8 @@ def _test(case: Case, device: str) -> dict[str, Any]:
     if not on_cuda and case.bytes > free_memory(device):  # the kernel would kill a process rather than refuse
         return {"outcome": "out-of-memory"}
     try:
+        if on_cuda:
+            torch.cuda.set_device(device)  # on a full GPU, even this runs out of memory
         operands = make_operands(case, device)
         errors = reference.errors(convolve(case, operands), reference.expect(operands))
     except (RuntimeError, MemoryError) as error:

@@ -52,7 +52,7 @@ def deliver_tensors(request: Request) -> None:
 
 def repeat_threaded_work(request: Request) -> None:
     """A pool of threads does not survive a fork, and a worker that uses one may wait for it for ever."""
-    works = {}
+    works: dict[str, Callable[[], object]] = {}
     for library, work in (("torch", _torch_work), ("NumPy", _numpy_work), ("OpenCV", _opencv_work)):
         with suppress(Exception):  # not installed, or broken, which is no matter of forking
             if library == "OpenCV" and "opencv_threads" in request:

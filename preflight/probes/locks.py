@@ -25,7 +25,6 @@ _SECONDS = 20.0
 _ENOUGH_FAILURES = 50
 _SAMPLE = 64
 _FILTERS = (*range(1, 7), 305, 307, *range(32000, 32040))
-_CONFLICT = (errno.EAGAIN, errno.EACCES) if sys.platform == "win32" else (errno.EAGAIN,)
 
 
 def run(request: Request) -> None:
@@ -56,40 +55,38 @@ def _steps(request: Request) -> Iterator[Step]:
 def _describe_hdf5() -> None:
     import h5py
 
-    filters = {id: False for id in _FILTERS if h5py.h5z.filter_avail(id)}
-    emit(hdf5={"version": h5py.version.hdf5_version_tuple[:3], "filters": filters})
+    built_in = {id for id in _FILTERS if h5py.h5z.filter_avail(id)}
     with suppress(Exception):
         import hdf5plugin  # noqa: F401 - registers its filters
-
-        filters = {id: id not in filters for id in _FILTERS if h5py.h5z.filter_avail(id)}
-        emit(hdf5={"version": h5py.version.hdf5_version_tuple[:3], "filters": filters})
+    filters = {id: id not in built_in for id in _FILTERS if h5py.h5z.filter_avail(id)}
+    emit(hdf5={"version": h5py.version.hdf5_version_tuple[:3], "filters": filters})
 
 
 def _stress(point: str, kind: str, sample: list[str], use_h5py: bool) -> None:
     emit(mount={"path": point, "type": kind})
     jobs = [(sample, use_h5py)] * PROCESSES
     results = crew.together(_open_repeatedly, jobs, "fork" if sys.platform == "linux" else "spawn")
-    opens = sum(count for count, _ in results)
-    failed = [failure for _, failures in results for failure in failures]
-    counts = Counter(number for number, _ in failed)
-    first = failed[0][1] if failed else None
-    emit(mount={"path": point, "type": kind, "opens": opens, "failures": counts, "failed_file": first})
-    if failed:
-        raise Fault(f"{len(failed)} of {opens} opens could not lock, with errno {counts.most_common(1)[0][0]}")
+    outcomes: Counter[int | None] = sum(results, Counter())
+    opens = sum(outcomes.values())
+    # A conflict is a writer's doing and is reported as such, never as a mount that cannot lock.
+    conflicts = outcomes.pop(errno.EAGAIN, 0)
+    failures = {number: count for number, count in outcomes.most_common() if number is not None}
+    emit(mount={"path": point, "type": kind, "opens": opens, "failures": failures, "conflicts": conflicts})
+    if failures:
+        raise Fault(f"{sum(failures.values())} of {opens} opens could not lock, with errno {next(iter(failures))}")
 
 
-def _open_repeatedly(sample: list[str], use_h5py: bool) -> tuple[int, list[tuple[int, str]]]:
+def _open_repeatedly(sample: list[str], use_h5py: bool) -> Counter[int | None]:
+    """How often each errno came up; None counts the opens that locked."""
     attempt = _open_with_hdf5 if use_h5py else _lock_like_hdf5
-    failures: list[tuple[int, str]] = []
-    opens, stop = 0, time.monotonic() + _SECONDS
-    while opens < OPENS // PROCESSES and len(failures) < _ENOUGH_FAILURES and time.monotonic() < stop:
-        path = sample[opens % len(sample)]
-        number = attempt(path)
-        opens += 1
-        # A conflict is a writer's doing and is reported as such, never as a mount that cannot lock.
-        if number is not None and number not in _CONFLICT:
-            failures.append((number, path))
-    return opens, failures
+    outcomes: Counter[int | None] = Counter()
+    stop = time.monotonic() + _SECONDS
+    for opens in range(OPENS // PROCESSES):
+        failed = opens - outcomes[None] - outcomes[errno.EAGAIN]
+        if failed >= _ENOUGH_FAILURES or time.monotonic() > stop:
+            break
+        outcomes[attempt(sample[opens % len(sample)])] += 1
+    return outcomes
 
 
 def _open_with_hdf5(path: str) -> int | None:
@@ -102,6 +99,8 @@ def _open_with_hdf5(path: str) -> int | None:
         if "file locking disabled on this file system" in str(error):
             return errno.ENOSYS
         found = re.search(r"unable to lock file, errno = (\d+)", str(error))
+        if found and sys.platform == "win32" and "GetLastError() = 33" in str(error):  # ERROR_LOCK_VIOLATION
+            return errno.EAGAIN
         return int(found.group(1)) if found else None
     return None
 

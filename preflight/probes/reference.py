@@ -39,7 +39,7 @@ def errors(results: Sequence[Tensor], expected: Expected) -> dict[str, float | N
     for name, result in zip(NAMES, results):
         positions, values = expected[name]
         picked = result if positions is None else torch.stack([result[position] for position in positions])
-        found[name] = distance(_exact(picked), values) if bool(result.isfinite().all()) else None
+        found[name] = distance(_exact(picked), values) if bool(torch.isfinite(result).all()) else None
     return found
 
 

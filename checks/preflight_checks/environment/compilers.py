@@ -43,9 +43,8 @@ def _lack(env: Environment) -> tuple[str, str] | None:
     tools = env.toolchain
     for device in env.devices:
         if device.capability and device.capability < (7, 0):
-            return f"Triton needs compute capability 7.0, but {named(device)} has {dotted(device.capability)}", (
-                "Use a newer GPU"
-            )
+            has = f"{named(device)} has {dotted(device.capability)}"
+            return f"Triton needs compute capability 7.0, but {has}", "Use a newer GPU"
     if "triton" not in env.packages:
         return "Triton is not installed", "Install the Triton that this torch requires"
     if not tools.compiler:

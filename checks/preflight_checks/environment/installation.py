@@ -28,6 +28,8 @@ def torch_import(env: Environment) -> Iterator[Finding]:
 
     Fix: follow the finding, or reinstall torch in a fresh environment.
     """
+    if "stack" in env.trials:  # it ended outside any step, so what it left untested is unknown
+        raise RuntimeError(f"the probe {ending(env.trials['stack'])}")
     trial = env.trials.get("torch")
     if trial is None:
         raise Skip("torch is not installed")

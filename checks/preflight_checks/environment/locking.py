@@ -17,7 +17,7 @@ _ENOUGH_OPENS = 2500
 
 
 @environment_check("hdf5-locking")
-def locking(env: Environment, dataset: Dataset | None) -> Iterator[Finding]:
+def locking(env: Environment) -> Iterator[Finding]:
     """HDF5 can lock the dataset's files on every mount that holds them.
 
     HDF5 locks a file even to read it. Some network mounts refuse always, and some once in hundreds of times, so that
@@ -32,9 +32,8 @@ def locking(env: Environment, dataset: Dataset | None) -> Iterator[Finding]:
         raise Skip("the lock probe broke" if broke else "no HDF5 file to test", unchecked="locks" if broke else None)
     failing = [mount for mount in env.mounts if _fails(mount)]
     for mount in failing:
-        files = [_relative(mount.failed_file, dataset)] if mount.failed_file else []
         severity = None if mount.holds_hdf5 else Severity.WARNING
-        yield Finding(_failure(env, mount), *files, fix=_cure(env, mount), severity=severity)
+        yield Finding(_failure(env, mount), fix=_cure(env, mount), severity=severity)
     for mount in () if failing else env.mounts:
         if not mount.trial.passed:
             raise Skip(f"the lock probe {ending(mount.trial)}", unchecked="locks")
@@ -52,7 +51,7 @@ def remote_mount(env: Environment) -> Iterator[Finding]:
     """
     if not env.mounts:
         raise Skip("no HDF5 file to test")
-    if env.writers:
+    if _has_writer(env):
         raise Skip("a process is writing to the files")
     for mount in env.mounts:
         if _REMOTE.match(mount.type) and not _fails(mount) and not _locks_are_off(env):
@@ -74,7 +73,7 @@ def variable(env: Environment) -> Iterator[Finding]:
     """
     if VARIABLE not in env.variables:
         raise Skip(f"{VARIABLE} is not set")
-    if env.writers or any(map(_fails, env.mounts)):
+    if _has_writer(env) or any(map(_fails, env.mounts)):
         raise Skip("another finding is about the locks")
     if ignored := _ignored_value(env):
         fix = f"Write {_TURN_OFF} exactly to turn locks off, or else unset it."
@@ -94,19 +93,29 @@ def writer(env: Environment, dataset: Dataset | None) -> Iterator[Finding]:
         raise Skip("no HDF5 file to test")
     if not env.trials["writers"].passed:
         raise Skip(f"the search {ending(env.trials['writers'])}", unchecked="live writers")
+    for mount in () if env.writers else env.mounts:
+        if mount.conflicts:
+            yield Finding(
+                f"{mount.conflicts:,} of {mount.opens:,} opens on {mount.path} met the lock of a process that writes "
+                "now and then (errno 11)",
+                fix="Find the job that writes to the dataset, also on other hosts, and let it finish.",
+            )
     for found in env.writers:
         who = f"the process with pid {found.pid}" if found.pid else "a process on another host or in another container"
         who += f" ({found.command})" if found.command else ""
         what = "it" if len(found.files) == 1 else counted(len(found.files), "file")
-        effect = (
-            "so readers fail with errno 11" if found.locks else "without a lock, so the data may change in training"
-        )
+        blocks = found.locks and not _locks_are_off(env)
+        effect = "so readers fail with errno 11" if blocks else "so the data may change during training"
         yield Finding(
             f"{who} has {what} open for writing, {effect}",
             *(_relative(path, dataset) for path in found.files),
             fix="Let that process finish, or close the file in it. Leave HDF5's locks on: they guard the data.",
             severity=None if found.locks else Severity.WARNING,
         )
+
+
+def _has_writer(env: Environment) -> bool:
+    return bool(env.writers) or any(mount.conflicts for mount in env.mounts)
 
 
 def _fails(mount: Mount) -> bool:
@@ -127,7 +136,7 @@ def _failure(env: Environment, mount: Mount) -> str:
 
 
 def _cure(env: Environment, mount: Mount) -> str:
-    if env.writers:
+    if _has_writer(env):
         return "Let the process that is writing to the dataset finish, then run preflight again for the remedy."
     if not mount.trial.cures:
         return advice(mount.trial, "Copy the files to a local disk, or update h5py.")

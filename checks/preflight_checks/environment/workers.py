@@ -56,7 +56,8 @@ def shared_memory(env: Environment, dataset: Dataset | None, *, min_mib: int = 5
     small_data = free is not None and free >= _bytes_in_flight(dataset)
     if _failed_on(env, _SHM):
         message = f"{room}, and workers cannot deliver 64 MiB of batches through it: {env.trials['workers'].detail}"
-        yield Finding(message, fix=_MORE_SHM, severity=Severity.WARNING if small_data else None)
+        only_small = free is not None and free < 2**27  # else it is unusable, whatever the size of the batches
+        yield Finding(message, fix=_MORE_SHM, severity=Severity.WARNING if small_data and only_small else None)
     elif free is None:
         raise Skip("/dev/shm is absent, or has no limit")
     elif free < min_mib * 2**20 and not small_data and not state.has_plans(dataset):
