@@ -1,0 +1,207 @@
+"""The rules for hardware, mounts and limits that the tests cannot have, on recorded facts."""
+
+import pytest
+from msgspec.structs import replace
+
+from preflight import Case, Dataset, Device, Mount, Trial, Volume
+from preflight.model.convolution import ConvResult, Soak
+from preflight.model.gpu import Cudnn, Driver, GpuProcess, Library, Nvml, TorchBuild
+from preflight.model.locking import Hdf5Library, Writer
+from preflight.model.machine import Toolchain
+from preflight.model.trial import Attempt
+from tests.support.machines import GIB, LIMITS, PASSED, RIGHT, failed, gaps, gpu, machine, ran, verdicts, words
+
+LIBCUDA = "/usr/lib/libcuda.so.1"
+NNUNET = {"nnunetv2": "2.8.1", "triton": "3.6.0"}
+NFS = (Mount(path="/data", type="nfs4", opens=8000),)
+HDF5 = {"hdf5": Hdf5Library(version=(1, 14, 6)), "trials": {"h5py": PASSED, "writers": PASSED}}
+BUSY = (GpuProcess(7, 9 * GIB),)
+NO_ROOM = ConvResult(shape="8x32x256x256x256", outcome="out-of-memory", source="user")
+SHM_FULL = {"workers": Trial("failed", "unable to allocate shared memory(shm) for file </torch_1>: No space left")}
+DOCKER_SHM = replace(LIMITS, shm_size=2**26, shm_free=2**26)
+WHEELS = {"nvidia-nccl-cu11": "2.20.5", "nvidia-nccl-cu12": "2.27.3", "triton": "3.6.0"}
+CUBLAS = (Library("/opt/cuda/libcublas.so.12", "LD_LIBRARY_PATH", "/env/libcublas.so.12"),)
+
+
+def limited(**limits):
+    return replace(LIMITS, **limits)
+
+
+def gpus(*each):
+    return Nvml(gpus=each)
+
+
+def driver(**facts):
+    return Driver(library=LIBCUDA, **facts)
+
+
+def visible(value):
+    return {"CUDA_VISIBLE_DEVICES": value}
+
+
+def locking(value):
+    return {"HDF5_USE_FILE_LOCKING": value}
+
+
+SOUND = {
+    "a kernel ran": machine(convolutions=ran(RIGHT), packages=NNUNET, require_gpu=True, variables=visible("0")),
+    "a lower minor release of the driver": machine(driver=driver(cuda=(12, 0))),
+    "forward compatibility": machine(cuda="13.0", version="535.104.05", driver=driver(cuda=(13, 0))),
+    "a kernel outranks the driver table": machine(cuda="13.0", version="535.104.05", convolutions=ran(RIGHT)),
+    "a kernel outranks the architectures": machine(archs="50", convolutions=ran(RIGHT)),
+    "a login node with the driver's libraries": machine(cc=None, driver=driver(status=100), nvml=Nvml(status=9)),
+    "a later minor release of cuDNN": replace(machine(), cudnn=Cudnn(compiled=(9, 16, 2), loaded=(9, 17, 0))),
+    "another job's GPU": machine(nvml=gpus(gpu(), gpu(1, processes=BUSY, uncorrected_errors=4, compute_mode=3))),
+    "other slices of a MIG GPU": machine(nvml=gpus(gpu(mig=True, processes=BUSY))),
+    "a free exclusive GPU": machine(nvml=gpus(gpu(compute_mode=3))),
+    "ROCm": replace(
+        machine(cudnn=None, driver=driver(status=803), convolutions=ran(RIGHT), require_gpu=True),
+        torch=TorchBuild(version="2.9.0+rocm6.4", hip="6.4"),
+    ),
+    "Apple": machine(cuda=None, cudnn=None, platform="darwin", driver=Driver(), nvml=None, devices=(Device(id="mps"),)),
+    "torch 2.9.1 with cuDNN 9.15": machine("2.9.1", cudnn=(9, 15, 0)),
+    "a real compile outranks a lack": machine(packages=NNUNET, toolchain=Toolchain(), trials={"compile": PASSED}),
+    "a soak and an all-reduce": machine(soak=Soak(trial=PASSED, jobs=2), trials={"all-reduce": PASSED}),
+    "a network mount without locks": machine(mounts=NFS, variables=locking("FALSE"), **HDF5),
+    "workers that fit the CPUs": machine(limits=limited(cpus=2), packages=NNUNET, variables={"nnUNet_n_proc_DA": "2"}),
+    "a debugger on a mended Python": machine(debugger="pydevd"),
+}
+
+FAULTS = [
+    ("cuda-driver error", "stub", machine(cc=None, driver=driver(status=34))),
+    ("cuda-driver error", "error 100", machine(cc=None, driver=driver(status=100))),
+    ("cuda-driver error", "NVIDIA_DRIVER_CAPABILITIES", machine(cc=None, driver=Driver())),
+    ("cuda-driver error", "modprobe", machine(cc=None, driver=driver(status=100, cards=1), nvml=Nvml(status=9))),
+    ("cuda-driver error", "up to 10.1", machine(cuda="10.2", cc=None, driver=driver(cuda=(10, 1)), require_gpu=True)),
+    ("cuda-driver error", "CUDA unknown error", machine(cc=None, cuda_error="CUDA unknown error")),
+    ("cuda-visible-devices error", "here are 0", machine(cc=None, driver=driver(status=100), variables=visible("3"))),
+    ("cuda-visible-devices warning", "hides", machine(cc=None, driver=driver(status=100), variables=visible(""))),
+    ("cuda-visible-devices warning", "names 2 GPUs", machine(variables=visible("0,1"))),
+    ("torch-build error", "CPU-only", machine(cuda=None, cudnn=None, cc=None, require_gpu=True)),
+    ("gpu-required error", "--gpus", machine(cc=None, driver=Driver(), nvml=None, require_gpu=True)),
+    ("cuda-architecture error", "PTX", machine(archs="70 compute_70", driver=driver(cuda=(12, 2)))),
+    ("cuda-architecture error", "needs 7.5", machine(cc=(7, 0))),
+    (
+        "cudnn-version error",
+        "3009",
+        replace(machine(), cudnn=Cudnn(compiled=(9, 24), loaded=(9, 24), refusals={"cnn": 3009})),
+    ),
+    ("cuda-libraries warning", "LD_LIBRARY_PATH", machine(libraries=CUBLAS)),
+    ("cuda-libraries info", "libcublas", machine(libraries=CUBLAS, convolutions=ran(RIGHT))),
+    ("cuda-wheels warning", "nvidia-nccl-cu11 and nvidia-nccl-cu12", machine(packages=WHEELS)),
+    (
+        "torch-import error",
+        "pip uninstall nvidia-nccl-cu11 nvidia-nccl-cu12",
+        machine(None, cc=None, packages=WHEELS, trials={"torch": Trial("failed", "undefined symbol: ncclMemFree")}),
+    ),
+    ("torch-numpy error", "numpy<2", machine("2.2.2", trials={"numpy": Trial("failed", "Numpy is not available")})),
+    ("torch-release warning", "without cuDNN", machine("2.9.0")),
+    ("torch-release warning", "without cuDNN", machine("2.9.1", cudnn=(9, 10, 2))),
+    (
+        "torch-release warning",
+        "without cuDNN",
+        machine(convolutions=ran(replace(RIGHT, source="training", backend="Slow3d"))),
+    ),
+    ("torch-release info", "bf16", machine("2.8.0", cudnn=(9, 10, 2))),
+    ("torch-compile error", "no C compiler", machine(packages=NNUNET, toolchain=Toolchain())),
+    (
+        "torch-compile error",
+        "ldconfig",
+        machine(packages=NNUNET, toolchain=Toolchain(compiler="cc", links_libcuda=False)),
+    ),
+    (
+        "torch-compile error",
+        "-lcuda",
+        machine(packages=NNUNET, trials={"compile": Trial("failed", "cannot find -lcuda")}),
+    ),
+    ("torch-compile info", "python3-dev", machine(toolchain=Toolchain(compiler="cc", compiler_error="no Python.h"))),
+    ("gpu-health warning", "reset", machine(nvml=gpus(gpu(repair_pending=True)))),
+    (
+        "gpu-health error",
+        "1 uncorrected",
+        machine(nvml=gpus(gpu(uncorrected_errors=1)), convolutions=failed("ECC error")),
+    ),
+    (
+        "gpu-compute-mode error",
+        "pid 7",
+        machine(nvml=gpus(gpu(compute_mode=3, processes=BUSY)), convolutions=failed("is/are busy or unavailable")),
+    ),
+    ("gpu-memory error", "8x32x256x256x256", machine(convolutions=ran(RIGHT, NO_ROOM))),
+    ("gpu-memory error", "no convolution fits", machine(convolutions=ran(replace(NO_ROOM, source="small")))),
+    ("gpu-memory warning", "1.0 GiB", machine(devices=(Device(id="cuda:0", memory=16 * GIB, memory_free=GIB),))),
+    (
+        "gpu-all-reduce warning",
+        "NCCL_P2P_DISABLE=1; preflight tried",
+        machine(trials={"all-reduce": Trial("hung", attempts=(Attempt("NCCL_P2P_DISABLE=1", True),))}),
+    ),
+    ("torch-convolution error", "comes and goes", machine(convolutions=ran(trial=Trial("failed", intermittent=True)))),
+    ("torch-soak error", "--gpu-jobs 1", machine(soak=Soak(trial=Trial("failed", "launch failure"), jobs=3))),
+    ("torch-soak warning", "fit in memory", machine(soak=Soak(trial=PASSED, jobs=9, out_of_memory=True))),
+    ("workers-delivery error", "page file", machine(trials={"workers": Trial("failed", "[WinError 1455]")})),
+    ("workers-shm error", "--shm-size", machine(limits=DOCKER_SHM, trials=SHM_FULL)),
+    ("workers-shm warning", "128 MiB", machine(limits=limited(shm_free=2**27))),
+    ("workers-tmpdir warning", "1 MiB free", machine(limits=limited(tmpdir_free=2**20))),
+    ("workers-debugger warning", "3.12.7", machine(debugger="pydevd", python_version=(3, 12, 3))),
+    ("limit-cpus warning", "nnUNet_n_proc_DA=1", machine(limits=limited(cpus=1), packages=NNUNET)),
+    ("limit-cpus info", "1.5 of the host's 16", machine(limits=limited(cpus=1.5))),
+    ("limit-memory warning", "2.0 GiB", machine(limits=limited(memory=2 * GIB))),
+    ("limit-processes warning", "40 more", machine(limits=limited(tasks_left=40))),
+    ("hdf5-locking-mount warning", "HDF5_USE_FILE_LOCKING=FALSE", machine(mounts=NFS, **HDF5)),
+    ("hdf5-writer error", "another host", machine(mounts=NFS, writers=(Writer(files=("/data/a.h5",)),), **HDF5)),
+    (
+        "hdf5-locking-variable warning",
+        "HDF5 1.12.0 ignores",
+        machine(
+            mounts=(replace(NFS[0], type="ext4"),),
+            variables=locking("0"),
+            **{**HDF5, "hdf5": Hdf5Library(version=(1, 12, 0))},
+        ),
+    ),
+    ("hdf5-writer error", "3 of 8,000", machine(mounts=(replace(NFS[0], conflicts=3),), **HDF5)),
+    ("hdf5-import warning", "dtype size", machine(trials={"h5py": Trial("failed", "numpy.dtype size changed")})),
+]
+
+
+@pytest.mark.parametrize("environment", SOUND.values(), ids=SOUND)
+def test_what_only_looks_like_a_fault(environment):
+    assert verdicts(environment) == {}
+
+
+@pytest.mark.parametrize(("verdict", "text", "environment"), FAULTS, ids=[f"{v}: {t}" for v, t, _ in FAULTS])
+def test_one_cause_gives_one_finding(verdict, text, environment):
+    check, severity = verdict.split()
+    assert verdicts(environment) == {check: severity}
+    assert text in words(environment)
+
+
+@pytest.mark.parametrize(
+    ("archs", "cc", "cuda", "served"),
+    [
+        ("86", (8, 9), "12.8", True),
+        ("86", (8, 0), "12.8", False),
+        ("100", (10, 3), "12.8", True),
+        ("100", (12, 0), "12.8", False),
+        ("compute_80", (12, 0), "12.8", True),
+        ("compute_90", (8, 6), "12.8", False),
+        ("90a", (9, 0), "12.8", True),
+        ("100a compute_100a", (10, 3), "12.8", False),
+        ("100f", (10, 3), "13.0", True),
+        ("compute_100f", (12, 0), "13.0", False),
+        ("80", (8, 7), "13.0", False),
+        ("80", (8, 7), "13.2", True),
+        ("101", (11, 0), "13.0", True),
+    ],
+)
+def test_machine_code_and_ptx(archs, cc, cuda, served):
+    assert ("cuda-architecture" not in verdicts(machine(archs=archs, cc=cc, cuda=cuda))) == served
+
+
+def test_dockers_shm_is_only_a_warning_for_small_images():
+    case = Case(id="a", images=(Volume(shape=(256, 256), dtype="float32"),))
+    slices = Dataset(root="/data", name="slices", layout="hdf5", title="HDF5", cases=(case,))
+    assert verdicts(machine(limits=DOCKER_SHM, trials=SHM_FULL), slices) == {"workers-shm": "warning"}
+
+
+def test_a_mount_too_slow_for_enough_opens_is_not_passed():
+    slow = machine(mounts=(Mount(path="/data", opens=300),), convolutions=ran(RIGHT), **HDF5)
+    assert gaps(slow) == {("/data allowed only 300 opens in time", "rare lock failures")}

@@ -1,0 +1,106 @@
+"""The reference, and the convolution, soak and all-reduce probes as far as a CPU can take them."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.faults import alarming, run_probe, said, status
+from tests.support.running import json_report
+
+SHAPES = [
+    ((2, 3, 9, 8, 7), 4, (3, 3, 3), (1, 1, 1), (1, 1, 1)),
+    ((1, 2, 5, 9, 8), 3, (1, 3, 2), (1, 2, 3), (0, 1, 0)),
+    ((2, 2, 11, 1), 2, (5, 3), (2, 1), (4, 1)),
+]
+
+
+def customised(folder, code):
+    (folder / "sitecustomize.py").write_text(code)
+    return {"PYTHONPATH": str(folder)}
+
+
+@pytest.fixture
+def pretend_gpu(tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "support" / "pretend_gpu.py", tmp_path / "sitecustomize.py")
+    return {"PYTHONPATH": str(tmp_path)}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("method", ["in_full", "at_samples"])
+def test_the_reference_agrees_with_torch_and_sees_each_result(shape, method):
+    from preflight.probes import conv_case, reference
+
+    case = conv_case.Case(*shape, "fp32")
+    operands = conv_case.make_operands(case, "cpu")
+    results, expected = conv_case.convolve(case, operands), getattr(reference, method)(operands)
+    assert max(reference.errors(results, expected).values()) < 1e-3
+    assert min(reference.errors([result * 1.1 for result in results], expected).values()) > 0.09
+    results[1].view(-1)[3] = float("nan")
+    assert reference.errors(results, expected)["input gradient"] is None
+
+
+def test_the_training_size_shrinks_to_the_memory():
+    from preflight.probes.conv_case import TRAINING_SIZE
+
+    assert TRAINING_SIZE.within(16 * 2**30).input == (4, 128, 64, 48, 48)
+    assert TRAINING_SIZE.within(2**30).input == [1, 128, 64, 48, 48]
+    assert TRAINING_SIZE.within(0).input == [1, 128, 16, 12, 12]
+
+
+def test_a_wrong_weight_gradient_is_caught_and_the_remedy_proved(torch_python, tmp_path):
+    code = """
+import sys
+if "stack" in sys.argv:
+    import torch
+    right = torch.nn.functional.conv3d
+    def wrong(input, weight, *rest):
+        if torch.backends.mkldnn.enabled:
+            weight.register_hook(lambda gradient: gradient.flip(-1))
+        return right(input, weight, *rest)
+    torch.nn.functional.conv3d = wrong
+"""
+    report = json_report("env", "--python", torch_python, env=customised(tmp_path, code))
+    assert (report["verdict"], alarming(report)) == ("fail", {"torch-convolution"})
+    assert "the weight gradient is off by" in said(report, "torch-convolution")[1]
+    assert "mkldnn.enabled = False; preflight tried that" in said(report, "torch-convolution")[1]
+
+
+def test_a_gpu_gets_the_training_size_and_memory_is_no_fault(torch_python, pretend_gpu):
+    report = json_report("env", "--python", torch_python, "--conv-shape", "7x2x8x8x8,dtype=fp16", env=pretend_gpu)
+    (run,) = report["facts"]["environment"]["convolutions"]
+    outcomes = [(result["source"], result["outcome"]) for result in run["results"] if "source" in result]
+    assert outcomes == [("training", "right")] * 2 + [("user", "out-of-memory")] * 2
+    assert (said(report, "gpu-memory")[0], status(report, "torch-convolution")) == ("error", "skipped")
+
+
+def test_a_failure_in_benchmark_mode_says_what_helped(torch_python, pretend_gpu, monkeypatch):
+    for name, value in {**pretend_gpu, "PRETEND_FAULT": "benchmark"}.items():
+        monkeypatch.setenv(name, value)
+    trial = run_probe("stack", torch_python, shapes=[], compile=False)["convolution cuda:0"].trial
+    assert "CUDNN_STATUS_EXECUTION_FAILED" in trial.detail
+    assert trial.attempts[0].remedy == "CUDA_LAUNCH_BLOCKING=1"
+    assert trial.cures == ("torch.backends.cudnn.benchmark = False", "torch.backends.cudnn.enabled = False")
+
+
+def test_the_soak_catches_a_result_that_goes_wrong_later(torch_python, tmp_path, monkeypatch):
+    code = """
+import sys
+if "--multiprocessing-fork" in sys.argv:
+    import itertools, torch
+    right, calls = torch.nn.functional.conv3d, itertools.count(1)
+    torch.nn.functional.conv3d = lambda *operands: right(*operands) + (next(calls) == 5)
+"""
+    monkeypatch.setenv("PYTHONPATH", customised(tmp_path, code)["PYTHONPATH"])
+    trial = run_probe("soak", torch_python, devices={"cpu": None}, jobs=1, seconds=600, shapes=[])["soak"].trial
+    assert trial.outcome == "failed"
+    assert "in round 5" in trial.detail
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the all-reduce runs on Linux only")
+def test_the_all_reduce_sums_over_two_processes(torch_python, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    step = run_probe("all_reduce", torch_python, devices=["cpu", "cpu"])["all-reduce"]
+    assert step.trial.passed
+    assert step.facts["all_reduce_seconds"] > 0
