@@ -4,7 +4,7 @@ import io
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -67,7 +67,8 @@ class Storage:
         left_over.append(source.finish())
 
 
-def beside(header: Path, names: Iterable[str]) -> list[Path]:
+def beside(header: Path, names: Sequence[str]) -> list[Path]:
+    _check_count(names)
     paths = [header.parent / name for name in names]
     if any("\0" in str(path) or not path.name for path in paths):
         raise damaged("it names a data file that cannot exist")
@@ -78,9 +79,13 @@ def numbered(pattern: str, numbers: range) -> list[str]:
     """The names that a pattern such as slice%03d.raw stands for."""
     if not _NUMBERED.fullmatch(pattern):
         raise damaged(f"the pattern {pattern[:60]!r} for its data files needs exactly one %d")
-    if numbers[MAX_ARRAYS:]:
-        raise Unreadable("too-large", f"it names over {MAX_ARRAYS:,} data files; that is the limit")
+    _check_count(numbers)
     return [pattern % number for number in numbers]
+
+
+def _check_count(files: Sequence[object]) -> None:
+    if files[MAX_ARRAYS:]:  # len() overflows on the range of a lying header
+        raise Unreadable("too-large", f"it names over {MAX_ARRAYS:,} data files; that is the limit")
 
 
 def remaining(file: io.BufferedReader) -> int:

@@ -93,7 +93,7 @@ def array(
         )
         yield Stream(volume, _slabs(source, volume, dtype, left_over))
     if any(left_over):
-        yield Problem("trailing-data", f"{size_text(left_over[0])} follow the values that the header declares", key)
+        yield Problem("trailing-data", f"the declared values are followed by {size_text(left_over[0])} more", key)
 
 
 def _slabs(source: Source, volume: Volume, dtype: "np.dtype[Any]", left_over: list[int]) -> Iterator[NDArray[Any]]:

@@ -67,14 +67,14 @@ def _png_bytes(width: int, height: int, bits: int, interlaced: int) -> int:
 
 def verify_jpeg(data: bytes) -> None:
     """Segments are stepped over, since a thumbnail inside one has an end marker of its own."""
-    at = 2
+    at, height, width = 2, 0, 0
     while marker := _JPEG_MARKER.search(data, at):
         code, at = marker[0][1], marker.end()
         if code == _JPEG_END:
-            return
-        if code in _HUFFMAN_FRAMES and at + 7 <= len(data) and data.rfind(b"\xff\xd9", at) > 0:
-            height, width = struct.unpack_from(">HH", data, at + 3)
             _check_jpeg_size(height, width, len(data))
+            return
+        if code in _HUFFMAN_FRAMES and at + 7 <= len(data):
+            height, width = struct.unpack_from(">HH", data, at + 3)
         at += int.from_bytes(data[at : at + 2], "big")
     raise Unreadable("truncated", f"truncated after {size_text(len(data))}, before JPEG's end marker")
 

@@ -96,6 +96,7 @@ def test_what_simpleitk_misreads_in_silence_is_damage(tmp_path, changes, words):
         ({"file": "s%n.raw 1 2 1"}, "corrupt", "exactly one %d"),
         ({"file": "s%d.raw 1 2 0"}, "corrupt", "steps of 0"),
         ({"file": "a\0b"}, "corrupt", "cannot exist"),
+        ({"DimSize": "1 1 200001", "file": "LIST", "data": b"a\n" * 200_001}, "too-large", "data files"),
         ({"ElementType": "MET_STRING"}, "unsupported", "not numbers"),
     ],
 )
