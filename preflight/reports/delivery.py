@@ -1,5 +1,6 @@
 """Get a report to standard output or into a file, whatever state they are in."""
 
+import errno
 import os
 import sys
 from contextlib import suppress
@@ -77,7 +78,7 @@ def to_stdout(text: str) -> None:
     except OSError as error:
         # Python flushes once more as it exits, and would fail again with a status of its own.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-        if not isinstance(error, BrokenPipeError):
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # the second is how Windows says the first
             raise
 
 

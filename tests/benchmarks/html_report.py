@@ -4,7 +4,6 @@ import shutil
 import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -13,34 +12,36 @@ from playwright.sync_api import sync_playwright
 from tests.support.phantoms import nnunet_dataset, rewrite
 from tests.support.running import run_cli
 
-LOADED = "performance.getEntriesByType('navigation')[0].loadEventEnd"
-SORTED = """() => {
-    const start = performance.now();
-    document.querySelector('#case-table th').click();
-    document.body.offsetHeight;
-    return performance.now() - start;
-}"""
+SORT = "document.querySelector('#case-table th').click(); document.body.offsetHeight"
+
+
+def browse(report, browser):
+    """Processor time of the page's main thread, which other work on the machine disturbs less than the clock."""
+    loads, sorts = [], []
+    for _ in range(5):
+        page = browser.new_page()
+        session = page.context.new_cdp_session(page)
+        session.send("Performance.enable", {"timeDomain": "threadTicks"})
+        page.goto(report.as_uri())
+        page.evaluate("new Promise(requestAnimationFrame)")
+        loads.append(busy_milliseconds(session))
+        page.evaluate(SORT)
+        sorts.append(busy_milliseconds(session) - loads[-1])
+        drawn = page.locator("[data-card]").count()
+        page.close()
+    load, sort = statistics.median(loads), statistics.median(sorts)
+    return f"{report.stat().st_size / 1e6:.1f} MB, {drawn} flagged cases drawn, load {load:.0f} ms, sort {sort:.0f} ms"
+
+
+def busy_milliseconds(session):
+    metrics = session.send("Performance.getMetrics")["metrics"]
+    return 1000 * next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
 
 
 def measure(title, dataset, browser):
     report = dataset.with_name("report.html")
-    run_cli("scan", dataset, "--no-env", timeout=3600)  # fills the cache
-    started = time.monotonic()
-    run_cli("scan", dataset, "--no-env", "--output", report, timeout=3600)
-    written = time.monotonic() - started
-    loads, sorts = [], []
-    for _ in range(5):
-        page = browser.new_page()
-        page.goto(report.as_uri())
-        loads.append(page.wait_for_function(LOADED).json_value())
-        sorts.append(page.evaluate(SORTED))
-        pictured = page.locator("[data-card]").count()
-        page.close()
-    print(
-        f"{title}: {report.stat().st_size / 1e6:.1f} MB, {pictured} flagged cases drawn, cached scan {written:.0f} s, "
-        f"load {statistics.median(loads):.0f} ms, sort {statistics.median(sorts):.0f} ms",
-        flush=True,
-    )
+    run_cli("scan", dataset, "--no-env", "--no-cache", "--output", report, timeout=3600)
+    print(f"{title}: {browse(report, browser)}", flush=True)
 
 
 def main(cases=10_000):

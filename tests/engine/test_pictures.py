@@ -15,7 +15,7 @@ from preflight.model.dataset import Case, Dataset, Reader
 from preflight.model.picture import NOT_FINITE, class_colour
 from tests.support.outcomes import finding, outcome
 from tests.support.phantoms import affine, save_nifti
-from tests.support.running import read_file
+from tests.support.running import read_file, run_cli
 
 SHAPE = (40, 30, 10)
 SPACING = (1.0, 1.0, 8.0)
@@ -191,3 +191,33 @@ def test_a_common_fault_does_not_crowd_out_a_rare_one(tmp_path, monkeypatch):
     many = dataclasses.replace(one, report=report, dataset=msgspec.structs.replace(one.dataset, cases=cases))
     result = with_pictures(many).pictures
     assert (list(result.flagged), list(result.sheet)) == (["a", "f"], ["a", "c", "e"])
+
+
+def test_a_colour_picture_keeps_its_colours(tmp_path):
+    mask = marked(np.s_[2:8, 30:38], (20, 40))
+    Image.fromarray(np.dstack([mask * 255, mask * 0, 255 - mask * 255])).save(tmp_path / "i.png")
+    Image.fromarray(mask).save(tmp_path / "l.png")
+    (view,) = drawn(flagged(tmp_path, ["i.png"], ["l.png"])).views
+    shown = Image.open(io.BytesIO(view.image))
+    assert (shown.size, shown.getpixel((33, 4)), shown.getpixel((4, 15))) == ((40, 20), (255, 0, 0), (0, 0, 255))
+    assert tinted(view)[4 * view.height // 20, 33 * view.width // 40]
+
+
+def test_arrays_in_fortran_order_meet_their_label(tmp_path):
+    np.savez(tmp_path / "a.npz", image=np.asfortranarray(lit(marked())), label=marked())
+    picture = drawn(flagged(tmp_path, ["a.npz:image"], ["a.npz:label"]))
+    assert len(picture.views) == 3 and all(overlap(view) > 0.9 for view in picture.views) and not picture.to_scale
+
+
+def test_a_plugins_format_is_drawn(tmp_path):
+    (tmp_path / "plugin.py").write_text(
+        "import numpy, preflight\n"
+        "@preflight.file_format('acme', extensions=['.acme'])\n"
+        "def read(path):\n"
+        "    values = numpy.fromfile(path, 'uint8')\n"
+        "    yield preflight.Stream(preflight.Volume(shape=(40, 30, 10), dtype='uint8'), [values])\n"
+    )
+    (tmp_path / "data").mkdir()
+    marked().tofile(tmp_path / "data" / "a.acme")
+    run = run_cli("scan", tmp_path / "data", "--no-env", "--plugin", tmp_path / "plugin.py", "--format", "html")
+    assert "data:image/png" in run.stdout

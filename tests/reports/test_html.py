@@ -62,14 +62,14 @@ def column(page, number=1):
 
 
 def test_the_verdict_and_the_findings_come_first(show, damaged):
-    facts = {"environment": {"python": "3.11.7", "gpus": [{"name": "H100"}], "cuda_build": None}}
+    facts = {"environment": {"python": "3.11.7", "gpus": [{"name": "H100", "memory": 80 * 10**9}], "cuda": None}}
     page = show(dataclasses.replace(damaged, report=replace(damaged.report, facts=facts)))
     assert page.inner_text("h1").split() == ["FAIL", "Dataset042_Phantom"]
     sections = ["Findings", "Flagged cases", "Dataset", "Contact sheet", "Cases", "Environment", "Checks"]
     assert page.locator("h2").all_inner_texts() == sections
     card = page.locator("#findings article", has_text="label-undeclared").inner_text()
     assert "labelsTr/case_001.nii.gz" in card and "Fix" in card
-    assert page.locator("#environment dd", has_text="H100").first.is_visible()
+    assert page.locator("#environment dd").all_inner_texts() == ["3.11.7", "H100", "80.0 GB"]
 
 
 def test_a_flagged_case_shows_three_slices_to_one_scale(show, damaged):
