@@ -90,7 +90,7 @@ class LoaderRun(Fact, kw_only=True):
     faults: tuple[LoaderFault, ...] = ()
     flaws: tuple[Flaw, ...] = ()
     usage: tuple[Usage, ...] = ()
-    """Of the process that loaded most samples, at five even steps through its life."""
+    """Of the process that loaded most samples, at its leanest in each fifth of its life."""
     pickled: bool = False
     """Whether pickling was tried."""
     unpicklable: str | None = None

@@ -120,6 +120,8 @@ def setup(run: LoaderRun) -> Iterator[Finding]:
 def _setup_fix(fault: LoaderFault) -> str:
     if fault.cure and fault.cure.remedy.startswith("num_workers") and fault.known_fix:
         return f"{fault.known_fix} Until then: {fault.cure.advice}"
+    if fault.cure and fault.cure.remedy == "num_workers=0":
+        return f"Mend the line that fails in a worker; worker_init_fn runs only there. Until then: {fault.cure.advice}"
     if fault.cure:
         return fault.cure.advice
     return fault.known_fix or "Watch memory and the file system during a run with --epochs 3, and try fewer workers."

@@ -9,9 +9,9 @@ _LEAST_SAMPLES = 8
 
 
 def _steady_growth(run: LoaderRun, amounts: Sequence[int | None], what: str) -> tuple[int, int]:
-    """The growth after the first quarter, which warms up, and the samples that it took. 0 unless it never paused."""
+    """The growth after the first fifth, which warms up, and the samples that it took. 0 unless it never paused."""
     if not run.usage or run.usage[-1].samples < _LEAST_SAMPLES:
-        raise Skip(f"no process loaded {_LEAST_SAMPLES} samples, too few to see growth")
+        raise Skip("too few samples in one process to see growth")
     known = [amount for amount in amounts[1:] if amount is not None]
     if len(known) < len(amounts) - 1:
         raise Skip(f"this system does not show a process's {what}")

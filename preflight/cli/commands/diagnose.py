@@ -1,3 +1,4 @@
+import dataclasses
 from pathlib import Path
 from typing import Annotated
 
@@ -23,4 +24,6 @@ def diagnose(
     """Find the first cause in the log of a failed training."""
     from preflight.engine import diagnosis
 
-    raise typer.Exit(reporting.publish(diagnosis.diagnose(None if log == "-" else Path(log), policy.gate())))
+    # A dataset's policy has no bearing on a log, so only a config that is named counts.
+    gate = dataclasses.replace(policy, no_config=policy.no_config or policy.config is None).gate()
+    raise typer.Exit(reporting.publish(diagnosis.diagnose(None if log == "-" else Path(log), gate)))

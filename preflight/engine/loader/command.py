@@ -7,7 +7,7 @@ from preflight.engine.gate import Gate
 from preflight.engine.loader import batching, facts, tuning
 from preflight.engine.loader.driver import Driver
 from preflight.engine.loader.evidence import Evidence
-from preflight.engine.loader.options import STREAM_LIMIT, LoaderOptions
+from preflight.engine.loader.options import LoaderOptions
 from preflight.engine.loader.survey import Survey
 from preflight.engine.loader.triage import Triage
 from preflight.engine.progress import Progress
@@ -90,8 +90,7 @@ def _gaps(survey: Survey, options: LoaderOptions, run: LoaderRun) -> Iterator[st
     if loader.get("script_broke"):
         yield f"{loader['script_broke']}: the rest of the script not run"
     if "limit" in evidence.cuts:
-        most = options.limit or max(STREAM_LIMIT, run.length or 0)
-        yield f"stopped after {most:,} samples (see --limit): the rest of the stream not checked"
+        yield f"stopped after {run.visited:,} samples (see --limit): the rest of the stream not checked"
     if loader.get("streams"):
         if "failure" in evidence.cuts or any(failure.ending in ("crash", "hang") for failure in evidence.failures):
             yield "a stream cannot go on after a failure: later samples not checked"

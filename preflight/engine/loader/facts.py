@@ -82,11 +82,10 @@ def flaws(found: Iterable[Flawed]) -> Iterator[Flaw]:
 
 
 def usage(evidence: Evidence) -> tuple[Usage, ...]:
-    trace = max(evidence.usage.values(), key=lambda trace: trace[-1].samples, default=None)
-    if trace is None:
-        return ()
-    marks = (trace[-1].samples * quarter / 4 for quarter in range(5))
-    return tuple(next(point for point in trace if point.samples >= mark) for mark in marks)
+    """The lowest point of each fifth, since memory also swings with the size of the sample at hand."""
+    trace = max(evidence.usage.values(), key=lambda trace: trace[-1].samples, default=[])
+    fifths = itertools.groupby(trace, lambda point: 5 * (point.samples - 1) // trace[-1].samples)
+    return tuple(min(points, key=lambda point: point.memory or 0) for _, points in fifths)
 
 
 def ranges(names: Iterable[str]) -> str:

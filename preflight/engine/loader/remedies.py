@@ -25,7 +25,7 @@ ONE_THREAD = Remedy(
 )
 NO_OPENCV_THREADS = Remedy(
     "cv2.setNumThreads(0)",
-    "Call cv2.setNumThreads(0) before the loader starts; OpenCV's pool of threads does not survive a fork.",
+    "Call cv2.setNumThreads(0) right after importing cv2, and with no other count; its threads do not survive a fork.",
     request={"opencv_threads_off": True},
 )
 SPAWN = Remedy(
@@ -55,7 +55,8 @@ def for_failure(failure: Failure, loader: Record) -> list[Remedy]:
     workers, libraries = loader["workers"], loader["libraries"]
     forks = loader["start_method"] == "fork"
     fewer = [_fewer(count) for count in dict.fromkeys([workers // 2, 1]) if 0 < count < workers]
-    if failure.unpicklable or "daemonic processes" in failure.detail:
+    faulty_init = failure.place.stage == "init" and failure.ending == "exception"
+    if failure.unpicklable or faulty_init or "daemonic processes" in failure.detail:
         return [NO_WORKERS]
     if "Cannot re-initialize CUDA" in failure.detail:
         return [SPAWN, NO_WORKERS]

@@ -1,6 +1,7 @@
 """Follow one run of a loader probe: who is loading what, and who has died or hung."""
 
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -20,6 +21,8 @@ from preflight.model.loader import Ending
 
 _MARKER = "PREFLIGHT_LOADER_RUN"
 _TIMED_AS_A_SAMPLE = ("init", "load", "collate", "send")
+# Collating in a worker takes shared memory and descriptors, and a lack of them is not the samples' fault.
+_SHORTAGE = re.compile(r"shared memory|</torch_|No space left|Too many open files")
 _LAG = 0.25
 
 
@@ -29,6 +32,8 @@ class Watch:
         self._timeout = 0.0
         self._dumps = Path()
         self._places: dict[int, Place] = {}
+        self._announced: set[int] = set()
+        self._killed: set[int] = set()
         self._trainer: int | None = None
         self._inherited: set[str] = set()
         self._trainer_failed = False
@@ -66,11 +71,15 @@ class Watch:
         evidence, event, self._heard = self._evidence, record["event"], time.time()
         pid = record.get("worker", record["pid"])
         self._trainer = self._trainer or pid
-        if event == "at":
+        if pid in self._killed:  # its last records may still be on their way
+            self._killed -= {pid} if event == "ended" else set()
+        elif event == "at":
+            self._announced.add(pid)
             steps, names = tuple(record.get("steps", ())), tuple(record.get("names", ()))
             self._places[pid] = Place(record["stage"], record["time"], steps, names, record.get("drawn", True))
         elif event == "started":
-            self._places.setdefault(pid, Place("start", time.time()))
+            if pid not in self._announced:  # a quick worker is done before its parent has said that it started
+                self._places[pid] = Place("start", time.time())
         elif event == "ready":
             evidence.ready = record
             self._inherited = set(_open_files(pid))
@@ -100,7 +109,7 @@ class Watch:
         elif event == "ended":
             self._died(pid, record["status"])
         else:
-            ending: Ending = "exception" if event == "raised" else "mismatch"
+            ending: Ending = "exception" if event == "raised" or _SHORTAGE.search(record["error"]) else "mismatch"
             stack, unpicklable = stacks.users_part(record["stack"]), record.get("unpicklable")
             in_worker = pid != self._trainer or place.stage == "start"
             self._evidence.add_failure(Failure(ending, record["error"], place, stack, in_worker, unpicklable))
@@ -135,6 +144,7 @@ class Watch:
         place = self._places[pid]
         place.files[:0] = [path for path in _open_files(pid) if path not in self._inherited and _is_data(path)]
         self._fail(pid, ending, detail, dump)
+        self._killed.add(pid)
         self._trainer_failed |= pid == self._trainer
         with suppress(psutil.Error):
             process = psutil.Process(pid)

@@ -28,11 +28,11 @@ def _enter_spawned(request: dict[str, Any]) -> Prelude:
     witness.arm(request)
     witness.at("start")
     try:
+        apply_remedy(request)
         Script(request, in_child=True)
     except BaseException as error:
         witness.tell("raised", **witness.evidence(error))
         raise
-    apply_remedy(request)
     return Prelude(request)
 
 
@@ -81,7 +81,7 @@ class _Worker:
         self.begun: set[int] = set()
         self.done = False
         self.pipe, far = context.Pipe()
-        prelude = Prelude({**request, "skip": [], "only": None})
+        prelude = Prelude({**request, "skip": []})
         arguments = (prelude, source, number, batches, epoch, far)
         self.process = context.Process(target=_work, args=arguments, daemon=True)
         self.process.start()

@@ -92,11 +92,13 @@ class Script:
 
         rest = iter(body)
         for position, statement in enumerate(rest):
-            if whole or position <= made:
-                run(statement)
+            trains = not whole and statements.starts_training(statement, self.name)
+            if whole or position < made or (position == made and not (trains and _is_block(statement))):
+                if whole or not statements.is_training_loop(statement):
+                    run(statement)
                 continue
             try:
-                if statements.starts_training(statement, self.name):
+                if trains and position > made:
                     raise _TrainingBegan
                 with _loaders_halted():
                     run(statement)
@@ -104,7 +106,7 @@ class Script:
                 self.training_line = None if guarded else statement.lineno
                 break
             except (Exception, SystemExit) as error:
-                if made < 0 or callable(getattr(module, self.name, None)):
+                if position == made or made < 0 or callable(getattr(module, self.name, None)):
                     raise
                 self.broke = f"line {statement.lineno} raised {witness.describe(error)}"
                 break
@@ -112,6 +114,11 @@ class Script:
             if isinstance(statement, statements.DEFINITIONS):
                 with suppress(Exception):
                     run(statement)
+
+
+def _is_block(statement: ast.stmt) -> bool:
+    """A loop over folds, say, which makes the object and trains on it."""
+    return isinstance(statement, (ast.For, ast.While, ast.With, ast.If, ast.Try))
 
 
 def _future_flags(tree: ast.Module) -> int:

@@ -48,7 +48,9 @@ class Share:
     def stream(self, epoch: int, worker: int = 0, workers: int = 1) -> None:
         """A stream has no indices, so a sample is known by its place in what its worker yields."""
         seed(epoch * workers + worker)
-        most = self._request["limit"] or max(self._request["stream_limit"], self._source.length() or 0)
+        most = self._request["limit"] or max(
+            self._request["stream_limit"], workers * (self._source.length() or 0) + workers
+        )
         opened: list[Any] = []
 
         def take(_: object) -> Any:
@@ -105,7 +107,7 @@ class Share:
 
     def _deliver(self, loaded: list[tuple[Visit, Any]]) -> None:
         source = self._source
-        short = source.drop_last and len(loaded) < source.batch_size
+        short = source.drop_last and len(loaded) < source.batch_size and not self._request["only"]
         if not loaded or short or not all(visit.drawn for visit, _ in loaded):
             return
         place = {"steps": [visit.step for visit, _ in loaded], "names": [visit.name for visit, _ in loaded]}

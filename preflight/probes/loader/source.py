@@ -122,6 +122,7 @@ def prepare(request: dict[str, Any]) -> tuple[Script, Any, Source] | None:
     witness.at("import")
     try:
         seed(0)
+        apply_remedy(request)
         script = Script(request)
         found = _resolve(script)
         source = Source(found, request["assumed_workers"])
@@ -133,14 +134,17 @@ def prepare(request: dict[str, Any]) -> tuple[Script, Any, Source] | None:
     else:
         source.workers = source.workers if request["workers"] is None else request["workers"]
         source.start_method = request["start_method"] or source.start_method
-        apply_remedy(request)
         return script, found, source
     return None
 
 
 def apply_remedy(request: dict[str, Any]) -> None:
-    if request["opencv_threads_off"] and "cv2" in sys.modules:
-        sys.modules["cv2"].setNumThreads(0)
+    """Before the script runs: once OpenCV has used its pool, the threads stay."""
+    if request["opencv_threads_off"]:
+        import cv2
+
+        cv2.setNumThreads(0)
+        cv2.setNumThreads = lambda _: None
 
 
 def _resolve(script: Script) -> Any:

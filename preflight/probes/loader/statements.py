@@ -32,9 +32,9 @@ def last_binding(statements: list[ast.stmt], name: str) -> int:
     """The position of the statement after which `name` is complete, or -1."""
     last = -1
     for position, statement in enumerate(statements):
+        if last >= 0 and starts_training(statement, name):
+            break
         if not is_main_guard(statement) and _binds(statement, name):
-            if last >= 0 and _words(statement) & {"backward"}:
-                break
             last = position
     return last
 
@@ -52,6 +52,11 @@ def starts_training(statement: ast.stmt, name: str) -> bool:
             if any(map(_TRAINING_WORD.fullmatch, words)) or (name in words and not _builds(node, name)):
                 return True
     return False
+
+
+def is_training_loop(statement: ast.stmt) -> bool:
+    """Beyond doubt, so that it can be passed over on the way to an object that is made after it."""
+    return isinstance(statement, (ast.For, ast.While)) and "backward" in _words(statement)
 
 
 def _own_nodes(node: ast.AST) -> list[ast.AST]:

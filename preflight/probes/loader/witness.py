@@ -61,6 +61,7 @@ def at(stage: str, **place: object) -> None:
     _State.loading = False
     _State.opened.clear()
     tell("at", stage=stage, time=time.time(), **place)
+    faulthandler.enable(_State.dump)  # again, since the user's code may have pointed it at stderr
     _State.loading = stage == "load"
     if _State.loading:
         _watch_native_readers()

@@ -156,3 +156,9 @@ def test_a_child_that_the_dataset_lets_crash_is_not_blamed_on_it(tmp_path):
         os.waitpid(child, 0)
     """
     assert drive(plain(tmp_path, body, length=2)).findings == ()
+
+
+@on_linux
+def test_a_crash_is_still_a_crash_where_the_script_enables_faulthandler(tmp_path):
+    path = plain(tmp_path, "if i == 1: ctypes.string_at(0)", "import faulthandler; faulthandler.enable()", length=2)
+    assert "SIGSEGV" in only(drive(path, workers=0, timeout=20), "loader-crash").message

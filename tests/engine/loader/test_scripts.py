@@ -14,6 +14,8 @@ SCRIPTS = {
     "guard": "if __name__ == '__main__':\n    dataset = [[1], [2]]\n    for sample in dataset: open(MARK, 'w')",
     "built": "dataset = []\nfor i in (1, 2): dataset.append([i])\nwhile True: open(MARK, 'w')",
     "later": "def dataset(): return SAMPLES\nSAMPLES = [[1], [2]]\nif __name__ == '__main__': open(MARK, 'w')",
+    "rebound": "dataset = [[1], [2]]\nfor epoch in range(9): dataset = open(MARK, 'w')",
+    "after": "for step in range(9): open(MARK, 'w').backward()\ndataset = [[1], [2]]",
     "future": "from __future__ import annotations\ndataset: Unknown = [[1], [2]]",
 }
 
