@@ -40,7 +40,7 @@ def channels_in_file(dataset: Dataset) -> Iterator[Finding]:
     usual, share = commonest(decoded_channels(image, dataset) for case in cases for image in case.images)
     declared = len(dataset.channels)
     files_a_case, _ = commonest(len(case.images) for case in cases)
-    nnunet = is_nnunet(dataset)
+    nnunet, array_counts = is_nnunet(dataset), _channels_beside_labels(cases)
 
     def judge(case: Case) -> Iterator[Finding]:
         if 0 < declared < len(case.images):
@@ -54,7 +54,7 @@ def channels_in_file(dataset: Dataset) -> Iterator[Finding]:
             if nnunet and count > 1 and image.colour is None and image.geometry is not None:
                 yield _unsplit(image, case)
             elif is_bare(image) and not is_preprocessed(dataset):
-                yield from _unlike_other_arrays(image, case, ranks)
+                yield from _unlike_other_arrays(image, case, array_counts)
             elif declared:
                 # A missing channel file is not this file's fault.
                 wanted = declared if files_a_case == 1 and (usual > 1 or not nnunet) and len(case.images) == 1 else 1
@@ -66,7 +66,6 @@ def channels_in_file(dataset: Dataset) -> Iterator[Finding]:
                 severity = None if image.geometry and case.labels else Severity.WARNING
                 yield _miscounted(image, count, usual, f"{counted(share, 'other image')} with {usual}", severity)
 
-    ranks = _channels_beside_labels(cases)
     return each_case(dataset, cases, judge)
 
 
@@ -132,7 +131,8 @@ def one_channel_labels(dataset: Dataset) -> Iterator[Finding]:
     def judge(case: Case) -> Iterator[Finding]:
         for label in case.labels:
             count = decoded_channels(label, dataset)
-            is_guess = is_bare(label) and any(label.shape == image.shape for image in case.images)
+            # Only an image of another shape shows that an axis of a bare label holds channels.
+            is_guess = is_bare(label) and all(label.shape == image.shape for image in case.images[:1])
             if count != usual and not is_guess and (count > 1 or not is_bare(label)):
                 yield _layered(label, count, usual)
 

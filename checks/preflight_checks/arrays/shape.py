@@ -1,5 +1,6 @@
 """The shapes of images and labels."""
 
+import operator
 from collections.abc import Iterator, Sequence
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check
@@ -32,12 +33,7 @@ def _mismatch(found: Difference) -> Finding:
         order = tuple(unused.pop([own[axis] for axis in unused].index(length)) for length in wanted)
         message += "; its axes are transposed"
         fix = f"Save it as array.transpose{order}, and look at an overlay."
-    elif (
-        volume.spacing
-        and reference.spacing
-        and _close(_extent(volume), _extent(reference), 0.02)
-        and not _close(volume.spacing, reference.spacing, 1e-3)
-    ):
+    elif _same_extent(volume, reference):
         message += "; it covers the same extent at another resolution"
     elif len(own) == len(wanted) and all(a <= b for a, b in zip(own, wanted, strict=True)):
         message += "; it may have been cropped"
@@ -46,8 +42,12 @@ def _mismatch(found: Difference) -> Finding:
     return Finding(message, volume, reference, fix=fix)
 
 
-def _extent(volume: Volume) -> list[float]:
-    return [size * length for size, length in zip(volume.spacing or (), volume.spatial_shape, strict=False)]
+def _same_extent(volume: Volume, reference: Volume) -> bool:
+    """With another spacing, that is."""
+    if not volume.spacing or not reference.spacing or _close(volume.spacing, reference.spacing, 1e-3):
+        return False
+    own, wanted = (list(map(operator.mul, v.spacing or (), v.spatial_shape)) for v in (volume, reference))
+    return _close(own, wanted, 0.02)
 
 
 def _close(one: Sequence[float], other: Sequence[float], share: float) -> bool:

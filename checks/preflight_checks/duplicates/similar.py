@@ -58,8 +58,9 @@ def _standardised(rows: "Samples") -> "Samples":
     """Of length 1 and mean 0, so that the product of two is their correlation."""
     import numpy as np
 
+    rows = rows.copy()
     with np.errstate(all="ignore"):
-        rows = rows / abs(rows).max(1, keepdims=True)
+        rows /= abs(rows).max(1, keepdims=True)
         rows -= rows.mean(1, keepdims=True)
         rows /= np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
     rows[~np.isfinite(rows[:, 0])] = 0

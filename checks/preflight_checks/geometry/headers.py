@@ -2,99 +2,12 @@
 
 from collections.abc import Iterator
 
-from preflight import Dataset, Finding, Geometry, Severity, Skip, Volume, dataset_check
+from preflight import Dataset, Finding, Geometry, Severity, Volume, dataset_check
 from preflight_checks.geometry.grids import HALF_A_VOXEL, invalid_spacing, off_grid
+from preflight_checks.geometry.refusals import SHEARED, shear, with_headers
 from preflight_checks.support.merging import each_volume
 from preflight_checks.support.phrases import by, counted, number
-from preflight_checks.support.roles import every_volume, is_nnunet, library, volumes_of
-
-_SHEARED = 1e-4
-"""The cosine between two axes from which ITK may refuse a header."""
-
-
-def _with_headers(dataset: Dataset, nifti: bool = False) -> list[Volume]:
-    volumes = [v for v in every_volume(dataset) if (v.nifti if nifti else v.geometry or v.readings)]
-    if not volumes:
-        raise Skip("no NIfTI file was read" if nifti else "no file has a header with geometry")
-    return volumes
-
-
-def _shear(volume: Volume) -> float:
-    grid = volume.nifti.sform if volume.nifti else volume.geometry
-    return grid.shear if grid else 0.0
-
-
-def _is_refused_for_shear(volume: Volume) -> bool:
-    return "orthonormal" in (volume.reading("SimpleITK").refusal or "") and _shear(volume) > _SHEARED
-
-
-@dataset_check("reader-refused")
-def reader_accepts(dataset: Dataset) -> Iterator[Finding]:
-    """The trainer's reader accepts every file.
-
-    A file can be intact and still use something that the library does not support. nnU-Net chooses its reader on the
-    first image, so the refusal may come at any later case. Where the reader is not known, it is a warning if no library
-    that was asked accepts the file, and a note if one does.
-
-    Fix: Save the file again with a library that reads it, or choose another reader.
-    """
-    reader = library(dataset)
-    only_3d = dataset.reader is not None and dataset.reader.name.startswith("NibabelIO")
-
-    def judge(volume: Volume) -> Finding | None:
-        if only_3d and volume.nifti and len(volume.nifti.dims) != 3 and volume.channel_count == 1:
-            message = f"{len(volume.nifti.dims)} axes ({by(volume.nifti.dims)}); nnU-Net's NibabelIO accepts only 3"
-            return Finding(message, volume, fix="Save it with 3 axes, or let SimpleITKIO read the dataset.")
-        refusals = [found for found in volume.readings if found.refusal and reader in (None, found.library)]
-        if not refusals or dataset.files[volume.path].problems or invalid_spacing(volume):
-            return None
-        refuser = refusals[0].library
-        if refuser == "SimpleITK" and _is_refused_for_shear(volume):
-            return None
-        severity = None if reader else Severity.WARNING if len(refusals) == len(volume.readings) else Severity.INFO
-        fix = f"Save it again in a form that {refuser} reads, with the library that wrote it, or use another reader."
-        return Finding(f"{refuser} refuses it: {refusals[0].refusal}", volume, fix=fix, severity=severity)
-
-    if not any(volume.geometry or volume.readings for volume in every_volume(dataset)):
-        raise Skip("no file is in a format that libraries read differently")
-    return each_volume(dataset, judge)
-
-
-@dataset_check("geometry-sheared")
-def right_angles(dataset: Dataset) -> Iterator[Finding]:
-    """The axes of every grid stand at right angles, or the trainer's reader does not mind.
-
-    A tilted gantry, or rounding, leaves a sform that is not orthonormal. ITK refuses it unless there is a qform to fall
-    back on, while nibabel takes it as it is. It is an error only where the trainer reads with SimpleITK and is refused.
-
-    Fix: Let nibabel read the dataset, or repair the headers of image and label together.
-    """
-    sheared = [volume for volume in _with_headers(dataset) if _shear(volume) > _SHEARED]
-    fatal = library(dataset) == "SimpleITK"
-    repair = "write an orthonormal qform to image and label alike: image.set_qform(image.affine, 1) in nibabel."
-
-    def judge(volume: Volume) -> Finding | None:
-        if not _is_refused_for_shear(volume):
-            return None
-        choice = 'Set "overwrite_image_reader_writer": "NibabelIOWithReorient" in dataset.json'
-        return Finding(
-            f"the sform is not orthonormal (cosine {_shear(volume):.2g} between two axes; expected 0), "
-            "so SimpleITK refuses the file",
-            volume,
-            fix=f"{choice if dataset.trainer == 'nnunet' else 'Read it with nibabel'}, or {repair}",
-        )
-
-    if fatal and sheared:
-        yield from each_volume(dataset, judge)
-    if harmless := [volume for volume in sheared if not (fatal and _is_refused_for_shear(volume))]:
-        refused = sum(map(_is_refused_for_shear, harmless))
-        yield Finding(
-            f"{counted(len(harmless), 'file')} with axes that are not orthogonal (cosine up to "
-            f"{max(map(_shear, harmless)):.2g}; expected 0); SimpleITK would refuse {refused:,}",
-            *harmless,
-            fix=f"Nothing, for this reader. For tools built on ITK, {repair}",
-            severity=Severity.INFO,
-        )
+from preflight_checks.support.roles import is_nnunet, volumes_of
 
 
 def _scale_differs(volume: Volume) -> bool:
@@ -113,13 +26,11 @@ def _forms_apart(volume: Volume) -> float:
     if header is None or header.qform is None or header.sform is None or invalid_spacing(volume):
         return 0.0
     qform, sform = header.qform, header.sform
-    if qform.orientation == sform.orientation and (sform.shear > _SHEARED or _scale_differs(volume)):
-        return (
-            0.0
-            if _scale_differs(volume)
-            else qform.corner_shift(Geometry(qform.spacing, sform.origin, qform.axes), (1,))
-        )
-    return qform.corner_shift(sform, volume.spatial_shape)
+    if qform.orientation != sform.orientation:
+        return qform.corner_shift(sform, volume.spatial_shape)
+    if _scale_differs(volume):
+        return 0.0
+    return qform.corner_shift(sform, (1,) if sform.shear > SHEARED else volume.spatial_shape)
 
 
 @dataset_check("geometry-qform-sform", severity=Severity.WARNING)
@@ -131,7 +42,7 @@ def forms_agree(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Find out which is right, and write it to both.
     """
-    if not any(volume.readings for volume in _with_headers(dataset, nifti=True)):
+    if not any(volume.readings for volume in with_headers(dataset, nifti=True)):
         return iter(())
 
     def judge(volume: Volume) -> Finding | None:
@@ -163,7 +74,7 @@ def pixdim_matches_sform(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Scale the sform's columns to pixdim, in image and label alike.
     """
-    volumes = [volume for volume in _with_headers(dataset, nifti=True) if volume.readings and _scale_differs(volume)]
+    volumes = [volume for volume in with_headers(dataset, nifti=True) if volume.readings and _scale_differs(volume)]
     if volumes and (header := volumes[0].nifti) and header.sform:
         yield Finding(
             f"pixdim is {by(header.pixdim)}, but the sform's scale is {by(header.sform.spacing[: len(header.pixdim)])}"
@@ -184,7 +95,7 @@ def libraries_agree(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Write the true orientation to the qform and the sform.
     """
-    volumes = _with_headers(dataset, nifti=True)
+    volumes = with_headers(dataset, nifti=True)
     disputed = [(volume, *pair) for volume in volumes if volume.readings and (pair := _unexplained_readings(volume))]
     if disputed:
         volume, nibabel, itk = disputed[0]
@@ -206,7 +117,7 @@ def _unexplained_readings(volume: Volume) -> tuple[Geometry, Geometry] | None:
         return None
     if (
         invalid_spacing(volume)
-        or _shear(volume) > _SHEARED
+        or shear(volume) > SHEARED
         or _scale_differs(volume)
         or _forms_apart(volume) > HALF_A_VOXEL
     ):
@@ -223,7 +134,7 @@ def positive_spacing(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Restore the spacing from the source images, in image and label alike.
     """
-    _with_headers(dataset)
+    with_headers(dataset)
 
     def judge(volume: Volume) -> Finding | None:
         if (stored := invalid_spacing(volume)) is None:

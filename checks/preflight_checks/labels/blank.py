@@ -12,6 +12,8 @@ from preflight_checks.support.phrases import called
 from preflight_checks.support.robust import FEWEST_SCANS
 from preflight_checks.support.roles import skip_preprocessed, with_labels
 
+Box = tuple[tuple[int, int], ...]
+
 _FIX = "Look at an overlay. Export the whole image if it is cut off; otherwise realign the label."
 
 
@@ -43,32 +45,29 @@ def on_content(dataset: Dataset) -> Iterator[Finding]:
 
 
 def _outside_content(case: Case, dataset: Dataset) -> Finding | None:
-    boxes = [box for image in case.images if (box := image.stats.nonzero_box)]
-    content = (
-        boxes[0]
-        if len(boxes) == 1
-        else [(min(a), max(b)) for a, b in (zip(*s, strict=True) for s in zip(*boxes, strict=True))]
-    )
+    content = _enclosing([box for image in case.images if (box := image.stats.nonzero_box)])
     for label in case.labels:
-        for axis, ((start, end), (first, last)) in enumerate(zip(content, label.stats.nonzero_box or (), strict=False)):
-            if first >= start - 1 and last <= end + 1:
-                continue
-            own = [
-                e.box[axis]
-                for e in label.stats.classes or ()
-                if e.box and e.value > 0 and e.value != dataset.ignore_label
-            ]
-            low, high = min(own, default=(start, end))[0], max((b for _, b in own), default=end)
+        if all(
+            a - 1 <= b and c <= d + 1 for (a, d), (b, c) in zip(content, label.stats.nonzero_box or (), strict=False)
+        ):
+            continue
+        entries = (entry for entry in label.stats.classes or () if entry.value > 0 and entry.box)
+        spans = _enclosing([entry.box for entry in entries if entry.value != dataset.ignore_label])
+        for axis, ((start, end), (low, high)) in enumerate(zip(content, spans, strict=False)):
             outside = high - low - max(0, min(high, end) - max(low, start))
             if outside > max(1, 0.1 * (high - low)):
-                return Finding(
+                message = (
                     f"its foreground spans {low} to {high - 1} along axis {axis}, but {called(case.images[0])} is "
-                    f"blank (0) outside {start} to {end - 1}",
-                    label,
-                    case.images[0],
-                    fix=_FIX,
+                    f"blank (0) outside {start} to {end - 1}"
                 )
+                return Finding(message, label, case.images[0], fix=_FIX)
     return None
+
+
+def _enclosing(boxes: list[Box]) -> Box:
+    if len(boxes) == 1:
+        return boxes[0]
+    return tuple((min(spans)[0], max(end for _, end in spans)) for spans in zip(*boxes, strict=True))
 
 
 def _on_lowest_value(fit: Fit) -> Iterator[tuple[Case, Finding]]:

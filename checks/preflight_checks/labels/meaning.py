@@ -1,7 +1,5 @@
 """A label value means the same structure in every case."""
 
-import re
-from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -11,10 +9,11 @@ from preflight_checks.labels.blank import on_blank
 from preflight_checks.labels.fit import Fit, fits
 from preflight_checks.labels.kinds import class_maps
 from preflight_checks.labels.mirroring import judged_misfits, mirrored_cases
+from preflight_checks.labels.segments import renumbered
 from preflight_checks.support.memo import once_per_dataset
 from preflight_checks.support.merging import merged
-from preflight_checks.support.phrases import called, counted, number
-from preflight_checks.support.roles import class_name, scan_of, skip_preprocessed, with_labels
+from preflight_checks.support.phrases import called, number
+from preflight_checks.support.roles import class_name, scan_of, skip_preprocessed
 from preflight_checks.support.swaps import FEWEST_TO_SWAP, Swap, find_swaps
 
 if TYPE_CHECKING:
@@ -100,7 +99,7 @@ def _least_spread(fit: Fit) -> list[float]:
 @once_per_dataset
 def swapped_classes(dataset: Dataset) -> list[tuple[Case, Finding]] | None:
     judged = [(fit, swaps) for fit in fits(dataset) if (swaps := _swaps_in(fit)) is not None]
-    explained = mirrored_cases(dataset) | {case.id for case, _ in _renumbered(dataset)}
+    explained = mirrored_cases(dataset) | {case.id for case, _ in renumbered(dataset)}
     found = [
         (case, _swap_finding(dataset, case, swap, fit.cohort.classes))
         for fit, swaps in judged
@@ -157,46 +156,3 @@ def fits_its_image(dataset: Dataset) -> Iterator[Finding]:
         return Finding(message, *case.labels, case.images[0], fix=fix, severity=Severity.INFO)
 
     return merged((case, word(case, m.stored)) for m in poor for case in m.cases if case.id not in explained)
-
-
-def _segments(label: Volume) -> dict[str, str]:
-    """The value of each named segment in a file of 3D Slicer. A name such as Segment_1 says nothing."""
-    fields = label.metadata
-    names = {key.removesuffix("_Name"): name for key, name in fields.items() if re.fullmatch(r"Segment\d+_Name", key)}
-    return {
-        " ".join(name.casefold().replace("_", " ").split()): fields[f"{segment}_LabelValue"]
-        for segment, name in names.items()
-        if f"{segment}_LabelValue" in fields and not re.fullmatch(r"Segment[_ ]?\d+", name)
-    }
-
-
-@once_per_dataset
-def _renumbered(dataset: Dataset) -> list[tuple[Case, Finding]]:
-    tables = [(case, case.label, _segments(case.label)) for case in dataset.cases if case.label and case.label.metadata]
-    votes = Counter(pair for _, _, table in tables for pair in table.items())
-    usual = {name: (value, f"{counted(n, 'label')} use") for (name, value), n in reversed(votes.most_common())}
-    for declared, name in (dataset.classes or {}).items():
-        usual[name.casefold().replace("_", " ")] = str(declared), f"{dataset.classes_source or 'the dataset'} declares"
-    found = []
-    for case, label, table in tables:
-        if wrong := [(name, value, *usual[name]) for name, value in table.items() if value != usual[name][0]]:
-            name, value, right, source = wrong[0]
-            mapping = ", ".join(f"{value} to {right}" for _, value, right, _ in wrong)
-            message = f"its segment '{name}' has the value {value}; {source} {right}"
-            found.append(
-                (case, Finding(message, label, fix=f"Map {mapping}, or export it with one fixed colour table."))
-            )
-    return found
-
-
-@dataset_check("label-segment-names")
-def one_table_of_values(dataset: Dataset) -> Iterator[Finding]:
-    """A named segment of a 3D Slicer file has the same value in every case, and the declared one.
-
-    Slicer numbers segments in the order in which they were made, so the liver may be 1 in one file and 2 in the next.
-
-    Fix: Export every label with one fixed colour table, or map the values by the segments' names.
-    """
-    if not any(label.metadata and _segments(label) for case in with_labels(dataset) for label in case.labels):
-        raise Skip("no label names its segments")
-    return merged(_renumbered(dataset), certain=dataset.certain)

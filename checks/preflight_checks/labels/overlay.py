@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 MOST_CLASSES = 256
 _BATCH = 128
-_ENOUGH_SAMPLES = {2: 64, 3: 512}
+_ENOUGH_SAMPLES = {2: 48, 3: 512}
 _HISTOGRAM_STRIDE = {2: 13, 3: 3}
 
 
@@ -166,6 +166,11 @@ def _midranks(codes: "NDArray[np.uint8]", stride: int) -> "Floats":
     return ranks
 
 
+def _odd(stride: int) -> int:
+    """Rounded down to an odd number, which does not keep to the same columns of the grid."""
+    return max(1, (stride - 1) | 1)
+
+
 def _foreground(dataset: Dataset, cohort: Cohort, rows: list[int]) -> "tuple[Indices, Indices, Indices]":
     """For each foreground sample: its case within the batch, its position in the grid and its class."""
     import numpy as np
@@ -180,7 +185,7 @@ def _foreground(dataset: Dataset, cohort: Cohort, rows: list[int]) -> "tuple[Ind
         levels = np.frombuffer(label.stats.grid.levels, "<f4")
         if dataset.ignore_label is not None:
             inside = inside[levels.take(codes.take(inside)) != dataset.ignore_label]
-        inside = inside[:: len(inside) // _ENOUGH_SAMPLES[cohort.rank] | 1]
+        inside = inside[:: _odd(len(inside) // _ENOUGH_SAMPLES[cohort.rank])]
         positions.append(inside)
         found.append(levels.take(codes.take(inside)))
     lengths, value = [len(inside) for inside in positions], np.concatenate(found)

@@ -52,22 +52,34 @@ def whole_numbers(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Resample the original with nearest-neighbour interpolation. Round a scaled label and save it as integers.
     """
-    return _report(dataset, "fractional", lambda label, _: _not_whole(label, dataset))
+
+    def word(label: Volume, case: Case) -> Finding:
+        if label.stats.nan or label.stats.infinite:
+            return _not_finite(label, dataset)
+        finding = _not_whole(label)
+        if not case.images and not dataset.classes:
+            finding.severity = Severity.WARNING  # that it is a label at all is a guess
+        return finding
+
+    return _report(dataset, "fractional", word)
 
 
-def _not_whole(label: Volume, dataset: Dataset) -> Finding:
+def _not_finite(label: Volume, dataset: Dataset) -> Finding:
+    stats = label.stats
+    zeroed = stats.whole and label.nifti is not None and library(dataset) == "SimpleITK"
+    return Finding(
+        f"NaN or Inf in {counted(stats.nan + stats.infinite, 'voxel')}; expected finite class numbers"
+        + ("; SimpleITK reads them as 0" if zeroed else ""),
+        label,
+        fix="Set those voxels to the background or to the ignore label.",
+        severity=Severity.WARNING if zeroed else None,
+    )
+
+
+def _not_whole(label: Volume) -> Finding:
     stats, header = label.stats, label.nifti
-    if stats.nan or stats.infinite:
-        zeroed = stats.whole and header is not None and library(dataset) == "SimpleITK"
-        return Finding(
-            f"NaN or Inf in {counted(stats.nan + stats.infinite, 'voxel')}; expected finite class numbers"
-            + ("; SimpleITK reads them as 0" if zeroed else ""),
-            label,
-            fix="Set those voxels to the background or to the ignore label.",
-            severity=Severity.WARNING if zeroed else None,
-        )
     fractions = [entry for entry in stats.classes or () if entry.value != round(entry.value)]
-    seen = f"fractions between {span(stats.minimum, stats.maximum).replace(' to ', ' and ')}"
+    seen = f"fractions from {span(stats.minimum, stats.maximum)}"
     if fractions:
         examples = listed([number(entry.value, 8) for entry in fractions], 3)
         seen = f"{examples} in {counted(sum(entry.count for entry in fractions), 'voxel')}"

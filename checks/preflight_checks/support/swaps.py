@@ -31,13 +31,15 @@ class Swap(NamedTuple):
     feature: int
     corroborated: bool
     """Other features point the same way."""
+    evidence: float
+    """The log likelihood ratio of swapped against stored."""
 
 
 def find_swaps(features: "Floats", least_spread: Sequence[float]) -> list[Swap] | None:
     """`features` is by case, thing and feature, with NaN for the unknown. None if no two things can be told apart."""
     import numpy as np
 
-    found: list[tuple[float, Swap]] = []
+    found: list[Swap] = []
     judged = False
     for first in range(features.shape[1] - 1):
         pilot = features[:: len(features) // _PILOT_CASES | 1]
@@ -53,7 +55,7 @@ def find_swaps(features: "Floats", least_spread: Sequence[float]) -> list[Swap] 
     return list(_strongest(found)) if judged else None
 
 
-def _against_later(features: "Floats", first: int, usual: "Floats", spread: "Floats") -> list[tuple[float, Swap]]:
+def _against_later(features: "Floats", first: int, usual: "Floats", spread: "Floats") -> list[Swap]:
     import numpy as np
 
     gaps = features[:, first, None] - features[:, first + 1 :]
@@ -65,13 +67,12 @@ def _against_later(features: "Floats", first: int, usual: "Floats", spread: "Flo
     flagged = (gain.sum(1) > _EVIDENCE) & (gain.min(1) > -_CONTRADICTION) & fits
     flagged &= np.bincount(others, flagged, features.shape[1])[others] <= max(1, _MINORITY * len(features))
     best, backed = gain.argmax(1), gain.sum(1) - gain.max(1) > 1.5
-    return [
-        (
-            gain[n].sum(),
-            Swap(int(rows[n]), first, first + 1 + int(others[n]), stored[n, f], swapped[n, f], f, backed[n]),
-        )
-        for n, f in zip(np.flatnonzero(flagged), best[flagged], strict=True)
-    ]
+    found = []
+    for n in np.flatnonzero(flagged).tolist():
+        feature, second = int(best[n]), first + 1 + int(others[n])
+        deviations = stored[n, feature], swapped[n, feature]
+        found.append(Swap(int(rows[n]), first, second, *deviations, feature, backed[n], gain[n].sum()))
+    return found
 
 
 def _surprise(deviations: "Floats") -> "Floats":
@@ -81,10 +82,10 @@ def _surprise(deviations: "Floats") -> "Floats":
     return 2.5 * np.log1p(deviations**2 / 4)
 
 
-def _strongest(found: list[tuple[float, Swap]]) -> Iterator[Swap]:
+def _strongest(found: list[Swap]) -> Iterator[Swap]:
     """A thing that is out of place also seems swapped with its neighbours, only less so."""
     taken: set[tuple[int, int]] = set()
-    for _, swap in sorted(found, key=lambda entry: (entry[1].row, -entry[0])):
+    for swap in sorted(found, key=lambda swap: (swap.row, -swap.evidence)):
         places = {(swap.row, swap.first), (swap.row, swap.second)}
         if not places & taken:
             taken |= places

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from tests.support.content import ct, hdf5, mr, nnunet, only, paired, planes, quiet, scan_as, sliced, status
-from tests.support.phantoms import LABELS, affine
+from tests.support.phantoms import LABELS, affine, save_nifti
 from tests.support.running import scan_data
 
 
@@ -54,7 +54,7 @@ def test_ignore_label_in_ct_statistics(tmp_path, ignored, flagged):
     ("change", "word"),
     [
         (lambda a: (a + np.roll(a, 1, 0)) / 2, "0.5, 1.5 in"),
-        (lambda a: a * np.random.default_rng(0).random(a.shape), "fractions between"),
+        (lambda a: a * np.random.default_rng(0).random(a.shape), "fractions from"),
         (lambda a: np.where(a == 2, np.nan, a), "NaN or Inf"),
     ],
 )
@@ -62,6 +62,11 @@ def test_not_whole(tmp_path, change, word):
     scans = mr()
     scans[1].label = change(scans[1].label)
     only(scan_data(hdf5(tmp_path, scans)), "label-not-integer", "error", "case_1", word)
+
+
+def test_fractions_in_a_lone_file_that_is_only_named_like_a_label(tmp_path):
+    path = save_nifti(tmp_path / "organ_seg.nii.gz", ct(1)[0].label * np.float32(1.5))
+    assert "error" not in {finding.severity for finding in scan_data(path).report.findings}
 
 
 def test_scaled_on_saving(tmp_path):
