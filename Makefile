@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test lint bench docs
+.PHONY: demo test lint bench docs compiled
 
-demo: .venv/demo.stamp
+demo: .venv/demo.stamp compiled
 	$(BIN)/preflight demo
 
-test: .venv/dev.stamp
+test: .venv/dev.stamp compiled
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/dev.stamp
@@ -16,11 +16,15 @@ lint: .venv/dev.stamp
 	$(BIN)/mypy --platform win32
 	$(BIN)/lint-imports
 
-bench: .venv/dev.stamp
+bench: .venv/dev.stamp compiled
 	$(BIN)/python -m tests.benchmarks.speed $(ROWS)
 
 docs: .venv/dev.stamp
 	$(BIN)/preflight checks --format markdown > docs/checks.md
+
+# As an installed wheel is. Under PYTHONDONTWRITEBYTECODE every process would otherwise compile the source again.
+compiled: | .venv/pyvenv.cfg
+	@$(BIN)/python -m compileall -q preflight checks
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

@@ -42,7 +42,7 @@ def scan(
         judged=survey.voxel_judgements(dataset),
         unchecked=() if probing else ("--no-env: environment not checked",),
     )
-    return Outcome(report, dataset)
+    return Outcome(report, dataset, workers=reading.workers, worker_plugins=tuple(gate.registry.worker_sources))
 
 
 def read_dataset(target: Path, gate: Gate, reading: ReadOptions, settings: DatasetSettings | None = None) -> Dataset:
