@@ -53,7 +53,7 @@ def test_the_policy_applies_as_on_the_command_line(tmp_path, damaged, monkeypatc
     monkeypatch.chdir(tmp_path)
     write(tmp_path / "preflight.toml", "[severity]\nfile-truncated = 'warning'")
     assert preflight.scan(damaged, env=False)
-    assert not preflight.scan(damaged, env=False, strict=True)
+    assert not preflight.scan(damaged, env=False, strict=True, select="file-truncated")
     assert not preflight.scan(damaged, env=False, config=False)
     assert preflight.scan(damaged, env=False, config=False, ignore="file-truncated")
 
