@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from preflight.engine.gate import Gate
-from preflight.engine.judge import encodable
 from preflight.engine.progress import Progress
 from preflight.logs.blocks import read_blocks
 from preflight.logs.reader import read_log
 from preflight.model.errors import UsageError
 from preflight.model.report import Outcome, Summary
+from preflight.model.text import encodable
 
 
 def diagnose(path: Path | None, gate: Gate) -> Outcome:

@@ -82,7 +82,7 @@ def collate(run: LoaderRun, *, rare: float = 0.25) -> Iterator[Finding]:
     faults = faults_about(run, "collate")
     if not run.batched and not faults:
         raise Skip("samples are not batched")
-    odd = sum(group.count for group in (*faults, *(flaw for flaw in run.flaws if flaw.kind == "layout")))
+    odd = sum(fault.count for fault in faults) + sum(flaw.count for flaw in run.flaws if flaw.kind == "layout")
     severity = None if run.is_loader or odd <= rare * run.visited else Severity.WARNING
     fix = "Pad, crop or cast the samples alike, or give the loader a collate_fn that does."
     yield from _report(run, ("layout",), fix, ", so they do not collate", severity)

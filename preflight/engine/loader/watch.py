@@ -69,7 +69,7 @@ class Watch:
 
     def _hear(self, record: Record) -> None:
         evidence, event, self._heard = self._evidence, record["event"], time.time()
-        pid = record.get("worker", record["pid"])
+        pid: int = record.get("worker") or record["pid"]
         self._trainer = self._trainer or pid
         if pid in self._killed:  # its last records may still be on their way
             self._killed -= {pid} if event == "ended" else set()

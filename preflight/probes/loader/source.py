@@ -19,6 +19,11 @@ from .script import Refusal, Script
 class Source:
     """Everything that a worker needs. Under spawn it is pickled, as a DataLoader pickles the same things."""
 
+    workers: int
+    batched: bool
+    batch_size: int
+    collate: Any
+
     def __init__(self, found: Any, assumed_workers: int) -> None:
         self.is_loader = _is(found, "torch.utils.data", "DataLoader")
         self.dataset = found.dataset if self.is_loader else found
@@ -38,10 +43,10 @@ class Source:
             self.dataset = _PatchesBySubject(self.dataset)
 
     def _take_from(self, loader: Any) -> None:
-        self.workers: int = loader.num_workers
-        self.batched: bool = loader.batch_sampler is not None
-        self.batch_size: int = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None) or 1
-        self.collate: Any = loader.collate_fn
+        self.workers = loader.num_workers
+        self.batched = loader.batch_sampler is not None
+        self.batch_size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None) or 1
+        self.collate = loader.collate_fn
         context = loader.multiprocessing_context
         if context is not None and type(context).__module__.startswith("monai"):  # its workers are threads
             self.workers = 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import time
 import warnings
-from typing import Any, Iterable, Iterator
+from typing import Any, Iterable
 
 from . import witness
 from .crew import Prelude
@@ -38,7 +38,7 @@ def run(request: dict[str, Any]) -> None:
     witness.at("done")
 
 
-def _batches(request: dict[str, Any], found: Any, source: Source) -> Iterator[Any]:
+def _batches(request: dict[str, Any], found: Any, source: Source) -> Any:
     from torch.utils.data import DataLoader, IterableDataset
 
     warnings.simplefilter("ignore")

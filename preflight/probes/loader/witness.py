@@ -40,10 +40,9 @@ def tell(event: str, **facts: object) -> None:
     try:
         emit(event=event, pid=os.getpid(), **facts)
     except OSError:
-        if not _State.spare:
-            raise
-        _State.spare.pop().close()  # the dataset has used up every descriptor
-        tell(event, **facts)
+        _State.spare.close()  # the dataset has used up every descriptor
+        emit(event=event, pid=os.getpid(), **facts)
+        _State.spare = open(os.devnull)  # noqa: SIM115
 
 
 @contextmanager
@@ -75,7 +74,7 @@ def arm(request: dict[str, Any]) -> None:
         return
     _State.pid, _State.timeout = os.getpid(), request["timeout"]
     _State.dump = open(os.path.join(request["dumps"], str(os.getpid())), "w")  # noqa: SIM115
-    _State.spare = [open(os.devnull) for _ in range(4)]  # noqa: SIM115
+    _State.spare = open(os.devnull)  # noqa: SIM115
     faulthandler.disable()
     if sys.platform != "win32":
         _hold_on_crash()

@@ -50,14 +50,15 @@ def test_a_real_opencv_hang_after_fork_and_its_cure(tmp_path, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     setup = """
         import cv2, numpy
-        blur = lambda: cv2.GaussianBlur(numpy.ones((1500, 1500), "f4"), (9, 9), 2) is cv2.resize(
-            numpy.ones((900, 900), "u1"), (2000, 2000))
+        blur = lambda: cv2.resize(cv2.blur(numpy.ones((900, 900), "u1"), (9, 9)), (2000, 2000))
         blur(); time.sleep(0.3)
     """
     report = drive(plain(tmp_path, "cv2.setNumThreads(1); blur()", setup, length=4), timeout=3)
     finding = only(report, "loader-setup")
     assert "tried in vain: OMP_NUM_THREADS=1\ntried, and it works: cv2.setNumThreads(0)" in finding.message
     assert alarms(report) == {"loader-setup"}
+    cured = setup.replace("import cv2, numpy", "import cv2, numpy; cv2.setNumThreads(0)")
+    assert drive(plain(tmp_path, "blur()", cured, length=4)).findings == ()
 
 
 @forks
