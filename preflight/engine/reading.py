@@ -116,6 +116,9 @@ class FileReader:
                     progress.advance((shown[index] - earlier) * weights[index])
                     continue
                 progress.advance((1 - earlier) * weights[index])
+                if isinstance(outcome, Failure) and self._plugins and self._plugins.voxel_checks:
+                    suspects = ", ".join(self._plugins.voxel_checks)
+                    outcome = Failure(outcome.kind, f"{outcome.detail}; the voxel checks {suspects} ran there too")
                 visit = _decode(outcome, decoder, formats[name], weights[index])
                 self._keep(name, visit)
                 if self._cache and (before := self._stamps[name]) and _is_settled(before, settled):

@@ -53,7 +53,9 @@ def read_dataset(
             yield Problem("unwritten", gap, key)
         slabs = _slabs(dataset, shape, chunks, dtype, filters)
         if dtype.kind not in "biufc":
-            for _ in slabs:  # no voxels, but damage here would stop a loader just the same
+            # No voxels, but damage here would stop a loader just the same. Variable-length values are left alone,
+            # since HDF5 allocates whatever a damaged length asks for.
+            for _ in () if dtype.hasobject else slabs:
                 pass
             yield Note(key, f"{'text' if dtype.kind in 'SOU' else 'records'} of shape {shape}")
             return
