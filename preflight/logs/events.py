@@ -13,6 +13,8 @@ PHRASES = ("Traceback (most", 'File "', "Error", "Exception", "Logging error")
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)(?:, in ([\w<>.]+))?')
 _NAMED = re.compile(rf"(?:\w+\.)*(?:{EXCEPTION_NAME}): (?![-+\d.e%]+(?: |,|$)|nan\b)")
+# A logger may put a prefix of its own in front of every line of a traceback.
+_PREFIXED = re.compile(rf"(?!.*\b(?:raise|except|File) )[\[\d<(][^\"']{{0,120}}?[\] ](?={_NAMED.pattern})")
 _ANY_CLASS = re.compile(r"(?:\w+\.)*_?[A-Z]\w*[a-z]\w*(?:: |:?$)|(?:\w+\.)+\w+(?:: |$)")
 _WARNING = re.compile(r"Warning: |\bWARN(ING)?\b|\[W[ \d]")
 _UNRAISED = ("Exception ignored", "--- Logging error ---")
@@ -44,11 +46,14 @@ class Events:
         self._lasting: dict[object, int] = {}
 
     def wants_next(self, line: int) -> bool:
-        """Whether the line may end a traceback or continue a message, and so matters whatever it holds."""
+        """Whether the next line may end a traceback, and so matters whatever it holds."""
         self._open = {rank: trace for rank, trace in self._open.items() if line - trace.line < _LONGEST_TRACEBACK}
         return bool(self._open)
 
     def result(self) -> tuple[LogEvent, ...]:
+        for trace in self._open.values():
+            if trace.where and not self._events:
+                self._add_unknown(trace.line, "a traceback that is cut off before its exception", trace)
         events = []
         for key, event in self._events.items():
             if needed := self._lasting.get(key):
@@ -58,6 +63,8 @@ class Events:
 
     def read(self, line: int, rank: str, piece: str) -> None:
         text, trace = piece.strip(), self._open.get(rank)
+        if trace and (prefixed := _PREFIXED.match(text)):
+            text = text[prefixed.end() :]
         if text.startswith("Traceback (most") or "Traceback (most recent call last) \u2500" in text:
             self._open[rank] = _Traceback(line)
         elif frame := _FRAME.match(text):

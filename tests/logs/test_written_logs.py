@@ -25,6 +25,7 @@ ValueError: semaphore or lock released too many times
 2025-03-01 10:00:00.1: Pseudo dice [nan, 0.81]
 MeanSquaredError: 0.0312
 val_loss nan
+{'labels': {'background': 0}, 'regions_class_order': [1, 2]}
 Mean Absolute Error: 0.2, 0 errors, Killed cells: 14
 Process finished with exit code 0
 """
@@ -75,6 +76,12 @@ def test_an_error_that_the_run_got_over_only_warns(tmp_path):
     report = diagnosed(tmp_path, SKIPPED + "Training done.\n")
     assert (report.verdict, [finding.check for finding in report.findings]) == ("pass", ["log-other-error"])
     assert diagnosed(tmp_path, SKIPPED + "Starting training\nTraining done.\n").verdict == "fail"
+
+
+def test_a_traceback_that_is_cut_off_or_that_a_logger_has_prefixed(tmp_path):
+    assert "cut off" in messages(diagnosed(tmp_path, SKIPPED.rpartition("volumes")[0]), "log-cause")[0]
+    logged = re.sub(r"(?m)^(?=.)", "[10:00:01 ERROR train] ", SKIPPED.replace("volumes.Unusable", "ValueError"))
+    assert "line 4: ValueError: case 7" in messages(diagnosed(tmp_path, logged), "log-cause")[0]
 
 
 def test_a_nan_loss_fails_only_when_it_lasts(tmp_path):

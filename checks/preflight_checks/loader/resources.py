@@ -21,7 +21,7 @@ def _steady_growth(run: LoaderRun, amounts: Sequence[int | None], what: str) -> 
 
 
 @environment_check("loader-memory-growth", subject=LoaderRun, severity=Severity.WARNING)
-def memory_growth(run: LoaderRun, *, min_mb: float = 32.0) -> Iterator[Finding]:
+def memory_growth(run: LoaderRun, *, min_mb: float = 20.0) -> Iterator[Finding]:
     """The memory of a loading process levels off.
 
     Each worker holds its own copy of whatever the dataset keeps. The job is killed once they reach its limit,

@@ -33,7 +33,7 @@ class _State:
     loading = False
     opened: set[str] = set()
     hooked = False
-    spare: list[Any] = []
+    spare: Any = None
 
 
 def tell(event: str, **facts: object) -> None:
