@@ -10,7 +10,7 @@ from preflight.model.nnunet.commands import Rehearsal
 from preflight.nnunet.arguments import TrainCall
 
 _LONGEST_ERROR = 400
-_EXCEPTION_LINE = re.compile(r"^[\w.]*(?:Error|Exception)\b.*", re.MULTILINE)
+_EXCEPTION_LINE = re.compile(r"^[\w.]*(?:Error|Exception)(?::.*)?$", re.MULTILINE)
 _DEAD_WORKERS = "no longer alive"
 
 

@@ -17,6 +17,7 @@ from preflight.layouts.nnunet_preprocessed.fingerprint import FINGERPRINT
 from preflight.layouts.nnunet_preprocessed.plans import configuration, read_plans
 from preflight.layouts.nnunet_preprocessed.roots import PREPROCESSED, RESULTS
 from preflight.layouts.nnunet_preprocessed.staleness import GROUND_TRUTH, SPLITS
+from preflight.model.check import Check
 from preflight.model.environment import Environment
 from preflight.model.nnunet import NnunetTraining, Preprocessed
 from preflight.model.nnunet.commands import Loading
@@ -30,13 +31,18 @@ from preflight.nnunet.installation import Installation
 from preflight.nnunet.rehearsal import rehearse
 
 _COMMAND = "nnunet train"
+_CUDA_CHECKS = ("cuda-", "cudnn-", "gpu-", "torch-build", "torch-compile")
 
 
 @dataclass
 class _NarrowGate(Gate):
-    """Leaves out the other plans and configurations, which is no gap in a verdict on this one."""
+    """Leaves out the other configurations, and CUDA for another device. Neither is a gap in this verdict."""
 
     needed: frozenset[str] = frozenset()
+    uses_cuda: bool = True
+
+    def selected(self) -> list[Check]:
+        return [check for check in super().selected() if self.uses_cuda or not check.id.startswith(_CUDA_CHECKS)]
 
     def excludes(self, path: str) -> bool:
         return path.partition("/")[0] not in self.needed or super().excludes(path)
@@ -89,7 +95,8 @@ def _narrowed(gate: Gate, folder: Path, call: TrainCall) -> Gate:
         needed.update(path.name for path in folder.glob("*.json"))  # so that the report can name the plans there are
     with suppress(ValueError):  # the layout reports what is wrong
         needed.add(configuration(read_plans(folder / plans), call.configuration, plans).folder)
-    return _NarrowGate(**{field.name: getattr(gate, field.name) for field in fields(gate)}, needed=frozenset(needed))
+    inherited = {field.name: getattr(gate, field.name) for field in fields(gate)}
+    return _NarrowGate(**inherited, needed=frozenset(needed), uses_cuda=call.device == "cuda")
 
 
 def _training(

@@ -2,8 +2,7 @@
 
 python -m tests.benchmarks.nnunet_forecast [RAW_DATASET ...]
 
-It takes the datasets that are named, and generated ones. Memory is the peak resident size of the one worker, less
-that of a run on cases of a few kilobytes.
+It takes the datasets that are named, and generated ones. Memory is what the worker's resident size grows by.
 """
 
 import io
@@ -18,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -44,17 +44,16 @@ class Scenario:
     ignore: bool = False
 
 
-IDLE = Scenario("idle", (24, 24, 24), (1, 1, 1))
 SCENARIOS = [
-    Scenario("CT, not resampled", (384, 384, 240), (1, 1, 1)),
-    Scenario("CT, 3.4 times larger", (160, 160, 120), (1.5, 1.5, 1.5)),
-    Scenario("CT, 27 times larger", (128, 128, 96), (3, 3, 3)),
-    Scenario("CT, 4.6 times smaller", (320, 320, 240), (0.6, 0.6, 0.6)),
-    Scenario("CT, thick slices made thin", (320, 320, 48), (0.9, 0.9, 5)),
-    Scenario("CT, thick slices, 2d", (384, 384, 80), (1.3, 1.3, 5), configuration="2d"),
-    Scenario("CT with an ignore label", (200, 200, 160), (1.1, 1.1, 1.1), ignore=True),
+    Scenario("CT, not resampled", (320, 320, 200), (1, 1, 1)),
+    Scenario("CT, 3.4 times larger", (128, 128, 100), (1.5, 1.5, 1.5)),
+    Scenario("CT, 27 times larger", (80, 80, 60), (3, 3, 3)),
+    Scenario("CT, 4.6 times smaller", (256, 256, 160), (0.6, 0.6, 0.6)),
+    Scenario("CT, thick slices made thin", (256, 256, 30), (0.9, 0.9, 5)),
+    Scenario("CT, thick slices, 2d", (256, 256, 64), (1.3, 1.3, 5), configuration="2d"),
+    Scenario("CT with an ignore label", (160, 160, 128), (1.1, 1.1, 1.1), ignore=True),
     Scenario("MR, 4 channels, cropped", (240, 240, 155), (1, 1, 1), channels=4, kind="MR"),
-    Scenario("MR, 2 channels, thick slices", (256, 256, 40), (0.7, 0.7, 6), (0.6, 0.6, 3), channels=2, kind="MR"),
+    Scenario("MR, 2 channels, thick slices", (224, 224, 30), (0.7, 0.7, 6), (0.6, 0.6, 3), channels=2, kind="MR"),
 ]
 
 
@@ -74,24 +73,27 @@ def generate(scenario, root):
     (root / "dataset.json").write_text(json.dumps(entries))
 
 
+def memory_of(pid, field):
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
 def preprocess(configuration):
-    """Plan and preprocess dataset 1 with nnU-Net's own code. Gives its worker's peak size, and its last private one."""
+    """Plan and preprocess dataset 1 with nnU-Net's own code, and give what its worker's size grew by at the peak."""
     from nnunetv2.experiment_planning import plan_and_preprocess_api as api
 
     extractor = api.DatasetFingerprintExtractor(1, 1)
     extractor.num_foreground_voxels_for_intensitystats, extractor.show_progress_bar = 1e6, False
     extractor.run()
     api.plan_experiment_dataset(1)
-    peak = private = 0
+    peak = inherited = memory_of("self", "RssAnon")
     with ThreadPoolExecutor(1) as pool:
         run = pool.submit(api.preprocess_dataset, 1, "nnUNetPlans", [configuration], [1], show_progress_bar=False)
-        while not wait([run], 0.02).done:
+        while not wait([run], 0.05).done:
             for worker in multiprocessing.active_children():
-                with suppress(OSError, TypeError):
-                    status = Path(f"/proc/{worker.pid}/status").read_text()
-                    peak, private = (1024 * int(re.search(rf"{f}:\s*(\d+)", status)[1]) for f in ("VmHWM", "RssAnon"))
+                with suppress(OSError, TypeError):  # it has just ended
+                    peak = max(peak, memory_of(worker.pid, "VmHWM"))
         run.result()
-    return peak, private
+    return peak - inherited
 
 
 def measure(fill, configuration):
@@ -115,15 +117,17 @@ def compared(forecast, measured):
 
 
 def main(folders):
-    runs = [(Path(f).name, partial(shutil.copytree, f), "3d_fullres") for f in folders]
-    runs += [(s.name, partial(generate, s), s.configuration) for s in SCENARIOS]
-    _, (idle, private), _, _ = measure(partial(generate, IDLE), IDLE.configuration)
-    print(f"An idle worker's resident size: {idle / 1e6:.0f} MB, of which {private / 1e6:.0f} MB are private\n")
+    runs = [(s.name, partial(generate, s), s.configuration) for s in SCENARIOS]
+    runs += [(Path(f).name, partial(shutil.copytree, f), "3d_fullres") for f in folders]
+    import_module("nnunetv2.experiment_planning.plan_and_preprocess_api")
+    print(f"Private memory of a process that has imported nnU-Net: {memory_of('self', 'RssAnon') / 1e6:.0f} MB\n")
+    forking = multiprocessing.get_context("fork")  # spares each run two imports of torch
+    multiprocessing.get_context = lambda _=None: forking
     print("| Dataset | Shapes | Memory forecast, MB | Measured | Error | Disk forecast, MB | Measured | Error |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     for name, fill, configuration in runs:
-        forecast, (peak, _), disk, exact = measure(fill, configuration)
-        memory = compared(forecast.cases[0].memory, peak - idle) if peak - idle > 50e6 else "too small | | "
+        forecast, peak, disk, exact = measure(fill, configuration)
+        memory = compared(forecast.cases[0].memory, peak) if peak > 150e6 else "too small | | "
         print(f"| {name} | {'exact' if exact else 'WRONG'} | {memory} | {compared(forecast.disk, disk)} |", flush=True)
 
 

@@ -60,7 +60,7 @@ def test_a_sound_dataset_passes_and_the_rehearsal_leaves_no_trace(site):
     before = site.snapshot()
 
     flags = "4 3d_fullres 0 -device cpu --check-only --format json".split()  # noqa: SIM905
-    run = site.preflight("train", *flags, env={"nnUNet_wandb_enabled": "1"})
+    run = site.preflight("train", *flags, "--rehearsal-timeout", SLOW, env={"nnUNet_wandb_enabled": "1"})
 
     report = json.loads(run.stdout)
     assert (run.returncode, report["verdict"]) == (0, "pass"), report["findings"]

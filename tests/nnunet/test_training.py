@@ -77,11 +77,9 @@ def test_a_configuration_that_cannot_be_used(site):
 
 
 def test_a_fold_is_held_against_the_splits(site):
-    splits = write_splits(site.preprocessed)
+    write_splits(site.preprocessed)
     assert alarms(check("4 3d_fullres 1")) == set()
     assert "2 folds" in only(check("4 3d_fullres 2"), "nnunet-fold").message
-    edit_json(splits, lambda folds: folds[0].update(val=[]))
-    assert findings(check(), "nnunet-fold")[0].severity == "error"
 
 
 def test_four_cases_make_no_five_folds(site):

@@ -47,6 +47,10 @@ def missing(dataset: Dataset) -> Iterator[Finding]:
             if not case.absent:
                 message = "missing; training crashes when it draws this case, or leaves the case out"
                 yield from (Finding(message, path, fix=fix, case=case.id) for path in case.missing)
+            archive = dataset.files.get(case.properties.removesuffix(".pkl") + ".npz")
+            if archive and archive.readable and archive.path not in store.strays:
+                for key in (key for key in ("data", "seg") if archive.volume(key) is None):
+                    yield Finding(f"the key '{key}' is missing", archive, fix=fix, case=case.id)
         if not store.cases or (facts.raw is None and len(store.cases) < (facts.fingerprinted or 0)):
             planned = f"; the fingerprint has {facts.fingerprinted:,}" if facts.fingerprinted else ""
             yield Finding(f"holds {counted(len(store.cases), 'case')}{planned}", store.folder, fix=fix)

@@ -42,7 +42,7 @@ def configuration(training: NnunetTraining, dataset: Dataset) -> Iterator[Findin
 
 @environment_check("nnunet-fold", subject=NnunetTraining)
 def fold(training: NnunetTraining, dataset: Dataset) -> Iterator[Finding]:
-    """The splits have the fold, with cases to train and to validate on.
+    """The splits have the fold that is to be trained.
 
     For a fold beyond the list, nnU-Net draws a random 80:20 split that ignores yours. It cannot make its own five
     folds from fewer than five cases.
@@ -66,10 +66,6 @@ def fold(training: NnunetTraining, dataset: Dataset) -> Iterator[Finding]:
             fix=f"Name a fold from 0 to {folds - 1}, or add this one to splits_final.json.",
             severity=Severity.WARNING,
         )
-    for split in dataset.splits:
-        if split.fold == str(number) and not split.cases and not any(gap.kind == "entry" for gap in dataset.gaps):
-            message = f'fold {number} has no case under "{split.role}", so no batch can be drawn'
-            yield Finding(message, split.source, fix="Put at least one case there.")
 
 
 @environment_check("nnunet-cascade", subject=NnunetTraining)

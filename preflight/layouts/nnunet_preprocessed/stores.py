@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable
 
 from preflight.layouts.common import names
 from preflight.layouts.common.draft import Draft, Part
-from preflight.model.manifest import Gap
 from preflight.model.nnunet.preprocessed import Configuration, Store, StoredCase
 from preflight.model.nnunet.resampling import Shape
 from preflight.model.plugin import Folder
@@ -66,7 +65,7 @@ class StoreFiles:
             data, label = map(Part, needed)
         else:
             needed = [f"{start}.npz"]
-            (data, label), outdated = self._unpacked(draft, start, case_id)
+            (data, label), outdated = self._unpacked(draft, start)
         properties = f"{start}.pkl"
         absent = [path for path in (*needed, properties) if path not in self._paths]
         draft.add(case_id, [data], [label], complete=not absent, scan=id)
@@ -83,9 +82,8 @@ class StoreFiles:
             outdated=tuple(outdated),
         )
 
-    def _unpacked(self, draft: Draft, start: str, case_id: str) -> tuple[list[Part], list[str]]:
+    def _unpacked(self, draft: Draft, start: str) -> tuple[list[Part], list[str]]:
         """Training reads an .npy file where there is one, and never looks whether the .npz is newer."""
-        archive = draft.folder.files.get(f"{start}.npz")
         parts, outdated = [], []
         for key, path in (("data", f"{start}.npy"), ("seg", f"{start}_seg.npy")):
             packed = Part(f"{start}.npz", key=key)
@@ -93,9 +91,6 @@ class StoreFiles:
             original, copy = draft.volume(packed), draft.volume(Part(path))
             if original and copy and (original.shape, original.stats.digest) != (copy.shape, copy.stats.digest):
                 outdated.append(path)
-            if archive and archive.readable and not original:
-                found = tuple(volume.key or "" for volume in archive.volumes)
-                draft.lack(Gap(kind="key", case=case_id, expected=key, beside=archive.path, found=found))
         return parts, outdated
 
 

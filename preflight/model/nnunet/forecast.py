@@ -17,6 +17,9 @@ from preflight.model.nnunet.resampling import ANISOTROPY, Extent, Shape, Spacing
 if TYPE_CHECKING:
     from preflight.model.dataset import Case, Dataset
 
+_WORKING_SPACE = 45_000_000
+"""What the readers and the compressor take, whatever the case."""
+
 _SPLINE_PADDING = 24
 """SciPy pads each axis by this much before it fits a cubic spline."""
 
@@ -30,7 +33,7 @@ class CaseForecast(Fact):
     growth: float
     """The voxels after resampling over those before."""
     memory: int
-    """The most that a worker's arrays take at once, in bytes."""
+    """The most that a worker takes for it at once, in bytes."""
 
 
 class Forecast(Fact, kw_only=True):
@@ -41,7 +44,7 @@ class Forecast(Fact, kw_only=True):
     """As (z, y, x); two values for 2d, which leaves the slice axis alone."""
     cases: tuple[CaseForecast, ...]
     """The one that takes the most memory first."""
-    process_memory: int = 400_000_000
+    process_memory: int = 420_000_000
     """What each of nnU-Net's processes takes for itself once it has imported torch."""
     disk: int | None = None
 
@@ -74,7 +77,7 @@ def forecast_preprocessing(
         shape = resampling.new_shape(extent.cropped, extent.spacing, own)
         growth = math.prod(shape) / math.prod(extent.cropped)
         counts = [count * growth for count in _sampled_voxels(case, extent, dataset.ignore_label)]
-        memory = round(_peak_memory(case, extent, own, shape, sum(counts)))
+        memory = _WORKING_SPACE + round(_peak_memory(case, extent, own, shape, sum(counts)))
         cases.append(CaseForecast(case.id, case.images[0].path, shape, growth, memory))
         if disk:
             stored += storage.stored_bytes(case, extent, shape, counts, windows)
@@ -109,7 +112,7 @@ def _peak_memory(case: Case, extent: Extent, target: Spacing, shape: Shape, samp
     arrays = 4 * (channels + 1)  # float32, the label included
     as_read = arrays * whole
     cropping = 2 * as_read + 6 * whole
-    locating = 66 * sampled
+    locating = 88 * sampled  # four int64 coordinates, twice, and their order
     if shape == extent.cropped:
         return max(cropping, 2 * as_read + locating)
     image_work, label_work = _resampling_work(extent, target, shape, channels)
