@@ -175,8 +175,8 @@ class _Cases:
 
 
 def _loosely(path: str) -> str:
-    """A path without what people get wrong in it: letter case, the ending, spaces and backslashes."""
-    path = path.strip().replace("\\", "/").removeprefix("./").lower()
+    """A path without what people get wrong in it: letter case, accents, the ending, spaces and backslashes."""
+    path = names.composed(path).strip().replace("\\", "/").removeprefix("./").lower()
     return path.removesuffix(names.ending(path))
 
 

@@ -91,7 +91,9 @@ def _choose_slots(folder: Folder, units: Sequence[_Unit]) -> _Slots:
     labels = [folder.settings.label_key] if folder.settings.label_key else named[:1] or masks[:1]
     images = list(several(folder.settings.image_key))
     images = images or [slot for slot in common if key_role(slot) == "image" and slot not in labels]
-    images = images or [slot for slot, _ in counts.most_common() if key_role(slot) == "image"][:1]
+    # Two spellings may share the files between them, but a rare key says nothing of the others.
+    spelt = [slot for slot, count in counts.most_common() if key_role(slot) == "image" and 3 * count >= filled]
+    images = images or spelt[:1]
     certain = bool(images and (folder.settings.label_key or named or not masks))
     images = images or [slot for slot in nameless if slot not in masks and slot not in labels]
     if not folder.settings.image_key:
@@ -130,13 +132,18 @@ def _add_cases(draft: Draft, units: Sequence[_Unit], slots: _Slots, classified: 
     for unit in units:
         labelled[_part_of(unit)].append(any(key_role(slot) == "label" or slot in slots.labels for slot in unit.keys))
     share = {part: sum(flags) / len(flags) for part, flags in labelled.items()}
+    # A folder that spells a key its own way throughout may have a loader of its own.
+    spellings = {(names.parent(unit.path), slot) for unit in units for slot in unit.keys}
+    crowded = {folder for folder, count in Counter(names.parent(unit.path) for unit in units).items() if count > 1}
     for unit in units:
-        part = _part_of(unit)
+        part, home = _part_of(unit), names.parent(unit.path)
         needs_label = bool(share[part]) or part not in ("test", "unlabelled")
         missing = [slot for slot in (*slots.images, *(slots.labels if needs_label else ())) if slot not in unit.keys]
         if all(problem.key for problem in draft.folder.files[unit.path].problems) or unit.keys:
             for slot in missing:
-                draft.lack(_gap(unit, slot, slots, usual=slot in slots.images or share[part] >= 0.5))
+                usual = slot in slots.images or share[part] >= 0.5
+                apart = home in crowded and (home, slot) not in spellings and len(crowded) > 1
+                draft.lack(_gap(unit, slot, slots, usual=usual and not apart))
         images, labels, helpers = (
             [
                 Part(unit.path, slot if len(wanted) > 1 else None, unit.keys[slot])

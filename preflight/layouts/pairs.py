@@ -28,8 +28,9 @@ def pairs(folder: Folder) -> Dataset | None:
     labels, named = labels_among(paths, folder.files)
     images = sorted(set(paths).difference(labels))
     families: dict[str, list[str]] = defaultdict(list)
+    stems = set(map(names.stem, images))
     for label in labels:
-        families[family_of(label)].append(label)
+        families[family_of(label, stems)].append(label)
     matcher = Matcher(images)
     matches = {family: matcher.match(members) for family, members in families.items()}
     ranked = sorted(families, key=lambda family: _rank(family, matches))
@@ -87,7 +88,8 @@ def _group(draft: Draft, matches: Sequence[tuple[str, Match]]) -> tuple[list[Gro
             # A rare affix in the targets' own folder is a slip in the name, not another kind of mask.
             is_slip = not group.labels and names.parent(label) in label_folders and 4 * len(shared) < len(groups)
             if is_target or is_slip:
-                _fill(draft, group.labels, structure_of(label) if structures else "", label)
+                slot = names.stem(label) if match.by_folder else structure_of(label) if structures else ""
+                _fill(draft, group.labels, slot, label)
             else:
                 group.helpers.setdefault(family, label)
     return list(groups.values()), targets

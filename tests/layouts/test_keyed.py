@@ -67,6 +67,17 @@ def test_a_key_named_otherwise(tmp_path, keys, fix):
     assert (finding.files, fix in finding.fix) == (("odd.h5",), True)
 
 
+def test_a_folder_with_a_spelling_of_its_own(tmp_path):
+    keyed(keyed(tmp_path, [f"a/{name}" for name in FILES]), ["b/d.h5", "b/e.h5"], keys=("raw", "label"))
+    assert Scan(tmp_path).alarms == [("key-missing", "warning")]
+
+
+def test_one_file_does_not_set_the_keys_of_unrelated_ones(tmp_path):
+    for name in FILES:
+        save(tmp_path / name, **{name: image(name)})
+    assert Scan(keyed(tmp_path, ["xy.h5"], keys=("x", "y"))).dataset.layout == "folder"
+
+
 def test_a_file_without_any_key(tmp_path):
     h5py.File(keyed(tmp_path, FILES) / "odd.h5", "w").close()
     scan = Scan(tmp_path)

@@ -17,6 +17,10 @@ def test_a_lone_label_shows_its_values(tmp_path):
     assert (scan.dataset.inferred, scan.alarms) == (("the file is a label map with the values 0, 1, 2",), [])
 
 
+def test_a_list_of_cases_is_no_dataset(tmp_path):
+    assert "--splits" in Scan(write(tmp_path / "train.list", "a\nb\n")).only("layout-empty").fix
+
+
 def test_a_lone_image(tmp_path):
     scan = Scan(save(tmp_path / "a.nii.gz", image()))
     assert (scan.paths(), scan.alarms, UNCHECKED in scan.report.unchecked) == ((["a.nii.gz"], []), [], True)

@@ -121,6 +121,17 @@ def test_a_mask_for_each_structure(tmp_path):
     assert (scan.alarms, [mask.name for mask in scan.dataset.cases[0].labels]) == ([], ["liver", "tumour"])
 
 
+def test_a_folder_of_structures_for_each_image(tmp_path):
+    scan = Scan(build(tmp_path, "images/c{}.nii.gz", ["labels/c{}/liver.nii.gz", "labels/c{}/spleen.nii.gz"]))
+    assert (scan.alarms, [mask.name for mask in scan.dataset.cases[0].labels]) == ([], ["liver", "spleen"])
+
+
+def test_ids_that_hold_the_words_of_a_role(tmp_path):
+    ids = ["cju0qkwl35piu0gt3l0dewei2", "a0im4", "a00vol4", "mask_of_zorro", "anna"]
+    scan = Scan(build(tmp_path, "images/{}.png", "masks/{}.png", ids=ids))
+    assert (scan.alarms, {case.id for case in scan.dataset.cases if case.label}) == ([], set(ids))
+
+
 def test_predictions_do_not_stand_in_for_an_image(tmp_path):
     build(tmp_path, "ct/c{}.nii.gz", ["labels/c{}.nii.gz", "predictions/c{}.nii.gz"])
     (tmp_path / "ct/c1.nii.gz").unlink()

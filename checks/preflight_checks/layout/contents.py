@@ -32,7 +32,11 @@ def something_to_scan(dataset: Dataset) -> Iterator[Finding]:
         return
     others = len(dataset.unread) + len(dataset.files) + len(dataset.documents)
     found = f"no cases and no image data among {counted(others, 'file')}" if others else "the folder is empty"
-    yield Finding(f"nothing to scan: {found}", fix="Check that the path is right and that the data is mounted there.")
+    fix = "Check that the path is right and that the data is mounted there."
+    if dataset.layout == "file":
+        found = "the file holds no image data, and is no manifest that lists images"
+        fix = "Scan the dataset's folder. A list of cases goes to --splits."
+    yield Finding(f"nothing to scan: {found}", fix=fix)
 
 
 def _is_data(path: str) -> bool:

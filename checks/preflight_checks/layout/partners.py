@@ -1,5 +1,6 @@
 """Every case has its image, its channels and its label."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 
 from preflight import Dataset, Finding, Gap, Severity, Skip, dataset_check
@@ -71,6 +72,8 @@ def _missing(gap: Gap, role: str, fix: str) -> Finding:
         fix = f"Supply that file, or correct or remove its entry in {gap.beside}."
         if gap.nearest:
             message, fix = f"{message}; {gap.nearest} does", f"Write {gap.nearest} in {gap.beside}."
+            if unicodedata.normalize("NFC", gap.nearest) == unicodedata.normalize("NFC", gap.expected):
+                message += ", with its accents in another Unicode form"
     else:
         message = f"has no {role}: {gap.expected} is missing" if gap.expected else f"its {role} is missing"
     return Finding(message, gap.beside, fix=fix, severity=severity_of(gap), case=gap.case)

@@ -51,7 +51,7 @@ def table_items(document: Document) -> list[Item]:
     rows = table_rows(document)
     first = next((n for n, row in enumerate(rows) if any(names.ending(cell) for cell in row) and n), len(rows))
     header = [title.lower() for title in rows[first - 1]] if rows else []
-    records = (dict(zip(header, row, strict=False)) for row in rows[first:])
+    records = (dict(zip(header, row, strict=False)) for row in rows[first:] if 2 * len(row) >= len(header))
     found = (_item(next((record[c] for c in SPLIT_COLUMNS if record.get(c)), "training"), record) for record in records)
     return [item for item in found if item]
 

@@ -38,7 +38,7 @@ class CaseIndex:
         for case in cases:
             self._ids[case.id] = [case.id]
             for name in {names.base(case.id), *(tail for path in case.files for tail in _tails(path))}:
-                self._paths[name].append(case.id)
+                self._paths[names.composed(name)].append(case.id)
             for group in {case.scan, case.patient, names.base(names.parent(case.files[0])) if case.files else None}:
                 if group:
                     self._groups[group].append(case.id)
@@ -46,7 +46,7 @@ class CaseIndex:
     def find(self, entry: str) -> Sequence[str]:
         if found := self._ids.get(entry):
             return found
-        path = entry.replace("\\", "/").rstrip("/")
+        path = names.composed(entry).replace("\\", "/").rstrip("/")
         for tail in (path, *_tails(path)):
             found = self._ids.get(tail) or self._paths.get(tail) or self._groups.get(tail)
             # With its folders cut off, a name that several cases share says nothing.
@@ -134,21 +134,23 @@ def _lines(document: Document) -> list[str]:
 
 def _table_lists(document: Document, index: CaseIndex) -> list[Entries]:
     rows = table_rows(document)
-    hits = Counter(n for row in rows[:_ROWS_TO_SAMPLE] for n, cell in enumerate(row) if cell and index.find(cell))
+    sample = rows[:_ROWS_TO_SAMPLE]
+    hits = Counter(n for row in sample for n, cell in enumerate(row) if cell and index.find(cell))
     column = hits.most_common(1)[0][0] if hits else 0
-    rows = [row for row in rows if len(row) > column and row[column]]
-    first = next((n for n, row in enumerate(rows) if index.find(row[column]) or _is_id(row[column], row)), len(rows))
-    header, body = [cell.lower() for cell in rows[first - 1]] if first else [], rows[first:]
-    by = next((n for n, title in enumerate(header) if title in SPLIT_COLUMNS), None)
-    if by is None:
-        listed = _named_by_file(document.path, [row[column] for row in body])
+    titles = ((r, n) for r, row in enumerate(sample) for n, cell in enumerate(row) if cell.lower() in SPLIT_COLUMNS)
+    header, by = next(titles, (None, 0))
+    if header is None:
+        entries = [row[column] for row in rows if len(row) > column and row[column]]
+        first = next((n for n, entry in enumerate(entries) if index.find(entry) or _is_id(entry)), len(entries))
+        listed = _named_by_file(document.path, entries[first:])
         return [listed] if listed.role != "other" else []
     groups = defaultdict(list)
-    for row in body:
-        groups["".join(row[by : by + 1]).lower()].append(row[column])
-    return [Entries(name or "no split", names.split_role([name]) or "other", ids) for name, ids in groups.items()]
+    for row in rows[header + 1 :]:
+        if len(row) > max(by, column) and row[by] and row[column]:
+            groups[row[by].lower()].append(row[column])
+    return [Entries(name, names.split_role([name]) or "other", ids) for name, ids in groups.items()]
 
 
-def _is_id(cell: str, row: Sequence[str]) -> bool:
-    """Headers have no numbers, and titles are sentences or fill one cell."""
-    return bool(names.numbers(cell)) and " " not in cell and all(row)
+def _is_id(cell: str) -> bool:
+    """Headers have no numbers, and titles are sentences."""
+    return bool(names.numbers(cell)) and " " not in cell

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from preflight.layouts.common import looks, names
@@ -23,6 +23,8 @@ class Match:
     images: dict[str, list[str]]
     by_suffix: bool = False
     """The images carry a channel's name that the label lacks."""
+    by_folder: bool = False
+    """The labels lie in a folder that is named after their image, and are named after their structure."""
     guessed: bool = False
 
 
@@ -50,7 +52,9 @@ def labels_among(paths: Sequence[str], files: Mapping[str, DataFile]) -> tuple[l
         if role == "label":
             is_label = named or not ((mixed or home != folder) and looks.mostly_intensities(sample(group)))
         else:
-            is_label = named and (mixed or not (role == "image" and looks.mostly_intensities(sample(group))))
+            # Compressed masks look like intensities too, so a fair share of a folder counts by its names.
+            is_series = mixed and 4 * len(group) >= len(groups[folder, False]) and len(group) > 2
+            is_label = named and (is_series or role != "image" or not looks.mostly_intensities(sample(group)))
         labels += group if is_label else []
     if labels:
         return labels, True
@@ -58,11 +62,11 @@ def labels_among(paths: Sequence[str], files: Mapping[str, DataFile]) -> tuple[l
     return guessed if len(guessed) < len(paths) else [], False
 
 
-def family_of(label: str) -> str:
+def family_of(label: str, image_stems: Collection[str]) -> str:
     """What the labels of one kind share: the name of their folder, without its split, and their affix."""
     home, role = role_folder(names.parent(label))
     kind = [word for word in names.words(names.base(home)) if word not in names.SPLIT_WORDS] if role == "label" else []
-    before, affix = _around_label_word(names.stem(label))
+    before, affix = _around_label_word("" if names.stem(label) in image_stems else names.stem(label))
     affix = names.outline(affix) if names.numbers(before) else next(iter(names.words(affix)), "")
     return " ".join([*(word for word in kind if not word.isdigit()), affix]).strip()
 
@@ -124,16 +128,24 @@ class Matcher:
                     if 2 * len(match.images) >= len(labels):
                         return match
                     best = max(best, match, key=lambda found: len(found.images))
+        by_folder = self._pair_folders(labels)
+        if 2 * len(by_folder) >= len(labels):
+            return Match(by_folder, by_folder=True)
         numbered = self._pair(labels, names.folder_split, names.numbers, names.numbers)
         single = {label: images for label, images in numbered.items() if len(images) == 1}
         return Match(single, guessed=True) if 2 * len(single) >= len(labels) else best
+
+    def _pair_folders(self, labels: Sequence[str]) -> dict[str, list[str]]:
+        index = _index(self._images, _PLACES[-1], _WHOLE)
+        found = {label: index.get((None, _WHOLE(names.base(names.parent(label)))), []) for label in labels}
+        return {label: images for label, images in found.items() if len(images) == 1}
 
     def _pair(self, labels: Sequence[str], place: Reduce, form: Reduce, image_form: Reduce) -> dict[str, list[str]]:
         if (place, image_form) not in self._indexes:
             self._indexes[place, image_form] = _index(self._images, place, image_form)
         index = self._indexes[place, image_form]
         return {
-            label: _likeliest(index[key])
+            label: _likeliest(index[key], label)
             for key, group in _index(labels, place, form).items()
             if 0 < len(index.get(key, ())) <= _MOST_CHANNELS
             for label in group
@@ -150,5 +162,6 @@ def _index(paths: Sequence[str], place: Reduce, form: Reduce) -> dict[Hashable, 
     return index
 
 
-def _likeliest(images: list[str]) -> list[str]:
+def _likeliest(images: list[str], label: str) -> list[str]:
+    images = [path for path in images if names.stem(path) == names.stem(label)] or images
     return [path for path in images if role_folder(names.parent(path))[1] == "image"] or images

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Literal
 
@@ -25,16 +26,21 @@ SPLIT_WORDS: dict[str, SplitRole] = {
     **dict.fromkeys(("trainval", "valtest"), "other"),
 }
 
+_CACHED = 1 << 17
+"""One layout after another takes the same names apart."""
 _WORD = re.compile(r"[0-9]+|[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|[^\W_0-9A-Za-z]+")
+# Random ids hold words such as "gt" by chance.
+_HASH = re.compile(r"(?<![^\W_])(?=(?:[a-zA-Z]*[0-9]+[a-zA-Z]){2})([a-z0-9]{20,}|[A-Z0-9]{20,})")
 _ENDING = re.compile(r"(\.npy(?=\.h5$)|\.seg(?=\.nrrd$))?\.[a-z][a-z0-9]{0,7}(\.gz)?$", re.IGNORECASE)
 _DIGITS = re.compile(r"[0-9]+")
 _PIECE = re.compile(r"[0-9]+|[^\W_0-9]+|.")
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=_CACHED)
 def words(text: str) -> tuple[str, ...]:
     """The words and numbers of a name, in lower case: "imagesTr/CT_01" has images, tr, ct and 01."""
-    return tuple(word.lower() for word in _WORD.findall(text))
+    found = (_WORD.findall(part) if number % 2 == 0 else [part] for number, part in enumerate(_HASH.split(text)))
+    return tuple(word.lower() for part in found for word in part)
 
 
 def parent(path: str) -> str:
@@ -49,14 +55,21 @@ def join(folder: str, name: str) -> str:
     return f"{folder}/{name}" if folder else name
 
 
+@functools.lru_cache(maxsize=_CACHED)
 def ending(path: str) -> str:
     """The extension as written, with both parts of ".nii.gz"."""
     found = _ENDING.search(base(path), 1)
     return found[0] if found else ""
 
 
+@functools.lru_cache(maxsize=_CACHED)
 def stem(path: str) -> str:
     return base(path).removesuffix(ending(path))
+
+
+def composed(text: str) -> str:
+    """With accents as Linux and Windows store them; macOS keeps them apart from their letters."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
 def is_hidden(path: str) -> bool:

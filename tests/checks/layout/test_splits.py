@@ -138,6 +138,11 @@ def test_lists_as_people_save_them(slices, data, note):
     assert note in scan.only("manifest-encoding", "info").message if note else scan.report.findings == ()
 
 
+def test_accents_as_macos_stores_them(tmp_path):
+    keyed(tmp_path, ["Zoe\u0308.h5", "Ann.h5"])
+    assert Scan(write(tmp_path / "train.txt", "Zo\u00eb\nAnn\n").parent).alarms == []
+
+
 def test_a_list_names_a_missing_file(slices):
     write(slices / "all_slices.list", "\n".join(SLICES))
     (slices / f"data/slices/{SLICES[1]}.h5").unlink()
@@ -172,7 +177,10 @@ def test_numbered_lists_are_folds(tmp_path):
     ("name", "content"),
     [
         ("split.json", {"train": ["c0", "c1", "c2"], "valid": ["c2.png", "c3.png"]}),
-        ("splits.csv", "Exported cases\n\nage,file,Split\n1,c0,train\n2,c1,train\n3,c2,Train\n3,c2,val\n4,c3,val\n"),
+        (
+            "splits.csv",
+            "Exported cases\n\nage,file,Split\n1,c0,train\n2,c1,train\n3,c2,Train\n3,c2,val\n4,c3,val\n10,Total,\n",
+        ),
     ],
 )
 def test_split_files_that_are_found_or_given(tmp_path, name, content):
