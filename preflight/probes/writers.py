@@ -38,11 +38,10 @@ def _listed_locks(files: Identities) -> Iterator[tuple[str, int]]:
     pattern = r"(?m)^\d+: FLOCK\s+\w+\s+WRITE\s+(\d+) ([0-9a-f]+):([0-9a-f]+):(\d+)"
     for pid, major, minor, inode in re.findall(pattern, procfs.read("/proc/locks")):
         path = by_inode.get(int(inode))
-        if path and sys.platform != "win32":
-            # btrfs and overlayfs give stat another device than the one that is listed, so the lock itself decides.
-            same_device = (os.makedev(int(major, 16), int(minor, 16)), int(inode)) in files
-            if same_device or _refuses_readers(path):
-                yield path, int(pid)
+        same_device = sys.platform != "win32" and (os.makedev(int(major, 16), int(minor, 16)), int(inode)) in files
+        # btrfs and overlayfs give stat another device than the one that is listed, so there the lock itself decides.
+        if path and (same_device or _refuses_readers(path)):
+            yield path, int(pid)
 
 
 def _refusing(files: Identities) -> Iterator[str]:

@@ -63,7 +63,7 @@ def test_an_import_that_crashes_gets_the_variable_that_causes_it(tmp_path):
         (["--python", "no-such-python"], "no such interpreter"),
         (["--conv-shape", "4x128"], "4 or 5 whole numbers"),
         (["--gpu-jobs", "2"], "needs --soak"),
-        (["--soak", "nan"], "finite"),
+        (["--soak", "inf"], "finite"),
         pytest.param(
             ["--python", "true"],
             "does not run as Python",
