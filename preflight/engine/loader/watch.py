@@ -33,6 +33,7 @@ class Watch:
         self._dumps = Path()
         self._places: dict[int, Place] = {}
         self._announced: set[int] = set()
+        self._crashed: set[int] = set()
         self._killed: set[int] = set()
         self._trainer: int | None = None
         self._inherited: set[str] = set()
@@ -122,9 +123,12 @@ class Watch:
         for pid, place in list(self._places.items()):
             if place.stage == "done" and pid != self._trainer:
                 del self._places[pid]
-            elif stacks.fatal_signal(self._dump(pid)):
+            elif pid in self._crashed:
+                self._crashed.remove(pid)
                 dump = self._whole_dump(pid)
                 self._end(pid, "crash", stacks.fatal_signal(dump) or "", dump)
+            elif stacks.fatal_signal(self._dump(pid)):
+                self._crashed.add(pid)  # the records that name its sample may not be read until the next poll
             elif self._is_overdue(place, now):
                 if sys.platform != "win32":
                     with suppress(OSError):

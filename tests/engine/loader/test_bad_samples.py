@@ -162,3 +162,9 @@ def test_a_child_that_the_dataset_lets_crash_is_not_blamed_on_it(tmp_path):
 def test_a_crash_is_still_a_crash_where_the_script_enables_faulthandler(tmp_path):
     path = plain(tmp_path, "if i == 1: ctypes.string_at(0)", "import faulthandler; faulthandler.enable()", length=2)
     assert "SIGSEGV" in only(drive(path, workers=0, timeout=20), "loader-crash").message
+
+
+@forks
+def test_crashes_in_quick_succession_are_each_put_down_to_their_sample(tmp_path):
+    report = drive(plain(tmp_path, "if i < 24: ctypes.string_at(0)", length=26), workers=4)
+    assert "24 in all, at the indices 0-23" in only(report, "loader-crash").message
