@@ -61,6 +61,14 @@ def labelled(dataset: Dataset) -> list[Case]:
     return [case for case in dataset.cases if case.labels]
 
 
+@once_per_dataset
+def half_written(dataset: Dataset) -> set[str]:
+    """The cases with HDF5 storage that was never written. That it reads as blank is no second fault."""
+    files = (file for file in dataset.files.values() if file.problems)
+    paths = {file.path for file in files if any(problem.kind == "unwritten" for problem in file.problems)}
+    return {case.id for case in dataset.cases if not paths.isdisjoint(case.files)} if paths else set()
+
+
 def with_labels(dataset: Dataset) -> list[Case]:
     if not labelled(dataset):
         raise Skip("no case has a label mask")

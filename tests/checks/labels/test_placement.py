@@ -1,3 +1,4 @@
+import h5py
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -123,6 +124,15 @@ def test_label_on_blank_voxels(tmp_path, blank, value, word):
     scans = ct(8)
     scans[1].image[blank] = value
     only(scan_data(nnunet(tmp_path, scans)), "label-on-blank", "warning", "case_1", word)
+
+
+def test_an_image_that_was_never_fully_written_has_only_that_fault(tmp_path):
+    scans = mr()
+    root = hdf5(tmp_path, scans)
+    with h5py.File(root / "case_1.h5", "r+") as file:
+        del file["image"]
+        file.create_dataset("image", scans[1].image.shape, "f4", chunks=(11, 36, 22))[:22] = scans[1].image[:22]
+    assert alarms(scan_data(root)) == {"hdf5-unwritten"}
 
 
 def test_missing_slices(tmp_path):
