@@ -87,7 +87,7 @@ def _parse(text: str) -> Table:
 
     try:
         table: Table = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:  # also an integer too long for Python
         if "\xa0" in text:  # no-break spaces come with text copied from a browser
             return _parse(text.replace("\xa0", " "))
         raise UsageError(f"this is not valid TOML: {error}.{_likely_slip(text, str(error))}") from None

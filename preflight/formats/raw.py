@@ -93,7 +93,7 @@ def truncation(header: Volume, bytes_found: int, itemsize: int) -> Unreadable:
 
 def surplus(left_over: list[int]) -> Iterator[Problem]:
     if any(left_over):
-        yield Problem("trailing-data", f"{size_text(sum(left_over))} follow the voxels that the header declares")
+        yield Problem("trailing-data", f"it holds {size_text(sum(left_over))} more than the header declares")
 
 
 def _indices(shape: Shape) -> Iterator[Shape]:

@@ -77,7 +77,7 @@ class Document:
         text = self.text(_MOST_YAML_BYTES)
         try:
             return None if text is None else self._within_limits(yaml.safe_load(text))
-        except (yaml.YAMLError, ValueError, RecursionError) as error:
+        except (yaml.YAMLError, ValueError, RecursionError, LookupError, AttributeError) as error:  # or a misused tag
             mark = getattr(error, "problem_mark", None)
             place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
             self.flaw("syntax", f"is not valid YAML{place}: {getattr(error, 'problem', error)}", "Correct the YAML.")
