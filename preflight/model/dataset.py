@@ -8,8 +8,6 @@ from preflight.model.manifest import Declaration, Flaw, Gap, Stray
 from preflight.model.nnunet.preprocessed import Preprocessed
 from preflight.model.volume import Volume
 
-__all__ = ["Case", "Dataset", "Reader", "Split"]
-
 LabelKind = Literal["classes", "instances", "soft", "classification"]
 
 

@@ -4,8 +4,6 @@ from typing import Any, Literal
 
 from preflight.model.fact import Fact
 
-__all__ = ["Declaration", "Flaw", "Gap", "Stray"]
-
 FlawKind = Literal[
     "absent",
     "unreadable",  # no regular file, no permission, too large or too deeply nested

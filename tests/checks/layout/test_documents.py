@@ -4,8 +4,7 @@ import json
 import os
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 
 from preflight.layouts.common.documents import MOST_BYTES, Document
 from tests.support.arranging import IDS, NNUNET, Scan, nnunet, write
@@ -71,9 +70,11 @@ def test_a_manifest_past_the_limit(tmp_path):
         "a: &a [*a]",
         "a: !!python/object/apply:os.getcwd []",
         "a: !!int x",
+        "a: !!bool x",
+        "a: !!timestamp x",
         "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 99)}]\n" for n in range(9)),
     ],
-    ids=["syntax", "cycle", "code", "tag", "aliases"],
+    ids=["syntax", "cycle", "code", "int", "bool", "timestamp", "aliases"],
 )
 def test_yaml_that_must_not_be_followed(tmp_path, text):
     document = Document(tmp_path, write(tmp_path / "dataset.yaml", text).name)
