@@ -3,41 +3,89 @@
 The names that this module exports are the public API. Every submodule is private.
 """
 
-from importlib import import_module
+from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
+# Each name is imported on first use, so that `--help`, workers and `import preflight` load only what they need.
+_HOMES = {
+    "api": "ScanFailed ScanResult scan",
+    "engine.trial": "run_check",
+    "model.check": "case_check dataset_check environment_check file_check",
+    "model.cluster": "Cluster",
+    "model.convolution": "Convolution",
+    "model.dataset": "Case Dataset Reader Split",
+    "model.environment": "Environment",
+    "model.errors": "UsageError",
+    "model.file": "DataFile Problem",
+    "model.finding": "Finding Severity Skip",
+    "model.geometry": "Geometry",
+    "model.gpu": "Device Gpu",
+    "model.loader": "LoaderFault LoaderRun",
+    "model.locking": "Mount",
+    "model.log": "LogEvent TrainingLog",
+    "model.manifest": "Declaration Flaw Gap Stray",
+    "model.nnunet.commands": "NnunetPlanning NnunetSetup NnunetTraining",
+    "model.nnunet.forecast": "Forecast forecast_preprocessing",
+    "model.nnunet.preprocessed": "Preprocessed",
+    "model.plugin": "Companion Folder Stream Unreadable file_format layout",
+    "model.stats": "ClassStats Stats",
+    "model.trial": "Trial",
+    "model.units": "size_text",
+    "model.volume": "Volume",
+}
+
 if TYPE_CHECKING:
-    from preflight.api import *  # noqa: F403
-    from preflight.model.check import *  # noqa: F403
-    from preflight.model.cluster import *  # noqa: F403
-    from preflight.model.dataset import *  # noqa: F403
-    from preflight.model.environment import *  # noqa: F403
-    from preflight.model.errors import *  # noqa: F403
-    from preflight.model.file import *  # noqa: F403
-    from preflight.model.finding import *  # noqa: F403
-    from preflight.model.geometry import *  # noqa: F403
-    from preflight.model.loader import *  # noqa: F403
-    from preflight.model.log import *  # noqa: F403
-    from preflight.model.manifest import *  # noqa: F403
-    from preflight.model.nnunet import *  # noqa: F403
-    from preflight.model.plugin import *  # noqa: F403
-    from preflight.model.stats import *  # noqa: F403
-    from preflight.model.volume import *  # noqa: F403
-else:
-    _MODELS = (
-        "check finding errors cluster volume stats geometry file dataset manifest plugin environment loader log nnunet"
+    from preflight.api import ScanFailed as ScanFailed, ScanResult as ScanResult, scan as scan
+    from preflight.engine.trial import run_check as run_check
+    from preflight.model.check import (
+        case_check as case_check,
+        dataset_check as dataset_check,
+        environment_check as environment_check,
+        file_check as file_check,
     )
+    from preflight.model.cluster import Cluster as Cluster
+    from preflight.model.convolution import Convolution as Convolution
+    from preflight.model.dataset import Case as Case, Dataset as Dataset, Reader as Reader, Split as Split
+    from preflight.model.environment import Environment as Environment
+    from preflight.model.errors import UsageError as UsageError
+    from preflight.model.file import DataFile as DataFile, Problem as Problem
+    from preflight.model.finding import Finding as Finding, Severity as Severity, Skip as Skip
+    from preflight.model.geometry import Geometry as Geometry
+    from preflight.model.gpu import Device as Device, Gpu as Gpu
+    from preflight.model.loader import LoaderFault as LoaderFault, LoaderRun as LoaderRun
+    from preflight.model.locking import Mount as Mount
+    from preflight.model.log import LogEvent as LogEvent, TrainingLog as TrainingLog
+    from preflight.model.manifest import Declaration as Declaration, Flaw as Flaw, Gap as Gap, Stray as Stray
+    from preflight.model.nnunet.commands import (
+        NnunetPlanning as NnunetPlanning,
+        NnunetSetup as NnunetSetup,
+        NnunetTraining as NnunetTraining,
+    )
+    from preflight.model.nnunet.forecast import Forecast as Forecast, forecast_preprocessing as forecast_preprocessing
+    from preflight.model.nnunet.preprocessed import Preprocessed as Preprocessed
+    from preflight.model.plugin import (
+        Companion as Companion,
+        Folder as Folder,
+        Stream as Stream,
+        Unreadable as Unreadable,
+        file_format as file_format,
+        layout as layout,
+    )
+    from preflight.model.stats import ClassStats as ClassStats, Stats as Stats
+    from preflight.model.trial import Trial as Trial
+    from preflight.model.units import size_text as size_text
+    from preflight.model.volume import Volume as Volume
+else:
+    _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+    __all__ = sorted(_HOME_OF)
 
     def __getattr__(name: str) -> object:
-        for home in (*(f"preflight.model.{model}" for model in _MODELS.split()), "preflight.api"):
-            if name[0] == "_" or name in ("model", "engine", "cli", "reports", "formats", "layouts", "measure", "api"):
-                break
-            try:
-                module = import_module(home)
-            except ModuleNotFoundError as error:
-                if error.name != home:
-                    raise
-                continue
-            if name in getattr(module, "__all__", ()):
-                return getattr(module, name)
-        raise AttributeError(f"module 'preflight' has no attribute {name!r}")
+        if name == "__version__":
+            return _import_module("preflight.model.version").__version__
+        if name not in _HOME_OF:
+            raise AttributeError(f"module 'preflight' has no attribute {name!r}")
+        globals()[name] = getattr(_import_module(f"preflight.{_HOME_OF[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __all__

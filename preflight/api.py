@@ -15,15 +15,12 @@ from preflight.engine.environment import ProbeOptions
 from preflight.engine.policy import Choices, open_gate
 from preflight.engine.reading import ReadOptions
 from preflight.engine.registry import Part
-from preflight.engine.trial import run_check
 from preflight.model.check import Check
 from preflight.model.dataset import Dataset
 from preflight.model.errors import UsageError
 from preflight.model.plugin import Format
 from preflight.model.report import Outcome, ReportedFinding, Verdict
 from preflight.nnunet.paths import resolve_dataset
-
-__all__ = ["ScanFailed", "ScanResult", "run_check", "scan"]
 
 AnyPath = str | os.PathLike[str]
 _T = TypeVar("_T")

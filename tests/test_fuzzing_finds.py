@@ -5,6 +5,7 @@ import pytest
 
 from preflight import UsageError
 from preflight.engine.config import read_config
+from tests.support.phantoms import phantom, save_nifti
 from tests.support.running import findings, read_file, scan_data
 
 
@@ -21,7 +22,7 @@ def test_the_length_of_a_variable_length_string_is_not_believed(tmp_path):
 
 @pytest.mark.parametrize("value", ["!!bool x", "!!timestamp x", '!!int ""'])
 def test_a_misused_yaml_tag(tmp_path, value):
-    (tmp_path / "raw_splitted" / "imagesTr").mkdir(parents=True)
+    save_nifti(tmp_path / "raw_splitted" / "imagesTr" / "a_0000.nii.gz", phantom(0)[0])
     (tmp_path / "dataset.yaml").write_text(f"task: {value}\n")
     assert "not valid YAML" in findings(scan_data(tmp_path), "manifest-unreadable")[0].message
 

@@ -1,7 +1,6 @@
 """The commands, put together."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -39,6 +38,5 @@ def build(only: str | None = None) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in [only] if only in COMMANDS else COMMANDS:
-        if find_spec(f"preflight.cli.commands.{name}"):
-            import_module(f"preflight.cli.commands.{name}").register(app)
+        import_module(f"preflight.cli.commands.{name}").register(app)
     return app

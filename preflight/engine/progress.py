@@ -52,8 +52,10 @@ class Progress:
         self._bar.update(done - self._bar.n)
 
     def _print_line(self) -> None:
-        share = f" of {self._amount(self.total)} ({self._done / self.total:.0%})" if self.total else ""
-        print(f"{self._label}: {self._amount(self._done)}{share}", file=sys.stderr, flush=True)
+        share = f" of {self._amount(self.total)}" if self.total else ""
+        unit = "" if self._unit == "B" else f" {self._unit}"
+        percent = f" ({self._done / self.total:.0%})" if self.total else ""
+        print(f"{self._label}: {self._amount(self._done)}{share}{unit}{percent}", file=sys.stderr, flush=True)
 
     def _amount(self, count: float) -> str:
-        return size_text(count) if self._unit == "B" else f"{count:,.0f} {self._unit}"
+        return size_text(count) if self._unit == "B" else f"{count:,.0f}"

@@ -13,8 +13,6 @@ from typing import Any, Literal
 
 from preflight.model.finding import Finding, Severity
 
-__all__ = ["case_check", "dataset_check", "environment_check", "file_check"]
-
 Scope = Literal["file", "case", "dataset", "environment"]
 CheckFunction = Callable[..., Iterable[Finding]]
 Decorator = Callable[[CheckFunction], "Check"]

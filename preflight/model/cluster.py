@@ -3,8 +3,6 @@
 from preflight.model.environment import Environment
 from preflight.model.fact import Fact
 
-__all__ = ["Cluster"]
-
 
 class Node(Fact, kw_only=True):
     name: str

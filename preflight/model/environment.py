@@ -2,12 +2,10 @@
 
 from preflight.model.convolution import Convolution, Soak
 from preflight.model.fact import Fact
-from preflight.model.gpu import Cudnn, Device, Driver, Gpu, Library, Nvml, TorchBuild
+from preflight.model.gpu import Cudnn, Device, Driver, Library, Nvml, TorchBuild
 from preflight.model.locking import Hdf5Library, Mount, Writer
 from preflight.model.machine import Limits, Toolchain, nnunet_compiles
 from preflight.model.trial import Trial
-
-__all__ = ["Convolution", "Device", "Environment", "Gpu", "Mount", "Trial"]
 
 
 class Environment(Fact, kw_only=True):

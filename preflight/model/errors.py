@@ -1,8 +1,6 @@
 import difflib
 from collections.abc import Iterable
 
-__all__ = ["UsageError"]
-
 
 class UsageError(ValueError):
     """A wrong call: a bad flag or config, an unknown check, a path that does not exist."""

@@ -5,8 +5,6 @@ from typing import Literal
 from preflight.model.fact import Fact
 from preflight.model.volume import Volume
 
-__all__ = ["DataFile", "Problem"]
-
 ProblemKind = Literal[
     "empty",  # 0 bytes
     "truncated",

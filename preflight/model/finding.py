@@ -6,8 +6,6 @@ from preflight.model.dataset import Case
 from preflight.model.file import DataFile
 from preflight.model.volume import Volume
 
-__all__ = ["Finding", "Severity", "Skip"]
-
 
 class Severity(str, enum.Enum):
     ERROR = "error"

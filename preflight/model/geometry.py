@@ -6,8 +6,6 @@ from collections.abc import Sequence
 
 from preflight.model.fact import Fact
 
-__all__ = ["Geometry"]
-
 Vector = tuple[float, float, float]
 
 

@@ -4,8 +4,6 @@ from typing import Literal
 
 from preflight.model.fact import Fact
 
-__all__ = ["LoaderFault", "LoaderRun"]
-
 Ending = Literal["exception", "crash", "hang", "mismatch"]
 """`mismatch`: the samples of a batch collate one by one, but not together."""
 

@@ -4,8 +4,6 @@ from typing import Literal
 
 from preflight.model.fact import Fact
 
-__all__ = ["LogEvent", "TrainingLog"]
-
 Role = Literal["cause", "consequence", "hint", "harmless", "start", "finish"]
 """A cause can end a run by itself. A consequence reports that something else did. A hint may explain either."""
 

@@ -13,8 +13,6 @@ from preflight.model.volume import Volume
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-__all__ = ["Companion", "Folder", "Stream", "Unreadable", "file_format", "layout"]
-
 
 @dataclass(frozen=True)
 class Stream:

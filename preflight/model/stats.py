@@ -9,8 +9,6 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-__all__ = ["ClassStats", "Grid", "Stats"]
-
 Box = tuple[tuple[int, int], ...]
 """For each spatial axis, the first index and one past the last."""
 

@@ -6,8 +6,6 @@ from preflight.model.fact import Fact
 from preflight.model.geometry import Geometry
 from preflight.model.stats import Stats
 
-__all__ = ["NiftiHeader", "Reading", "Volume"]
-
 
 class NiftiHeader(Fact, array_like=True):
     """Fields as they are stored, before a library repairs them."""

@@ -5,8 +5,7 @@ import struct
 import numpy as np
 import pytest
 import SimpleITK
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from tests.support.damage import flips, problem, read_with_peak, truncations
 from tests.support.itk_files import RAW, assert_read_as_by_simpleitk, metaimage, nrrd
@@ -89,7 +88,7 @@ def test_surplus_bytes_are_counted(tmp_path, ending):
     path = write(tmp_path / f"a{ending}")
     path.write_bytes(path.read_bytes() + bytes(40))
 
-    assert problem(path) == ("trailing-data", "40 bytes follow the voxels that the header declares")
+    assert problem(path) == ("trailing-data", "it holds 40 bytes more than the header declares")
     assert read_file(path).volume().shape == (5, 4, 3)
 
 
