@@ -1,0 +1,32 @@
+"""The public surface. A release may add to it, and never take from it."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import preflight
+
+RELEASED = """
+Case ClassStats Cluster Companion Convolution DataFile Dataset Declaration Device Environment Finding Flaw Folder
+Forecast Gap Geometry Gpu LoaderFault LoaderRun LogEvent Mount NnunetPlanning NnunetSetup NnunetTraining
+Preprocessed Problem Reader ScanFailed ScanResult Severity Skip Split Stats Stray Stream TrainingLog Trial
+Unreadable UsageError Volume case_check dataset_check environment_check file_check file_format
+forecast_preprocessing layout run_check scan size_text
+"""
+
+
+def test_the_names_are_the_released_ones_and_all_resolve():
+    assert preflight.__all__ == RELEASED.split()
+    assert [getattr(preflight, name).__name__ for name in preflight.__all__] == preflight.__all__
+
+
+def test_type_checkers_see_the_same_names():
+    nodes = ast.walk(ast.parse(Path(preflight.__file__).read_text()))
+    imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and node.module.startswith("preflight.")]
+    assert sorted(alias.asname for node in imports for alias in node.names) == preflight.__all__
+
+
+def test_importing_loads_nothing_more():
+    code = "import preflight, sys; print([name for name in sys.modules if name.startswith(('preflight.', 'numpy'))])"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
