@@ -120,8 +120,8 @@ def test_minus_one_is_normal(site):
         (TRUTH, cut, "truncated"),
         (PLANS, cut, "not valid JSON"),
         (PLANS, lambda path: edit_json(path, lambda plans: plans.update(dataset_name="Dataset001_A")), "Dataset001_A"),
-        ("dataset_fingerprint.json", os.remove, "does not exist"),
-        ("dataset.json", os.remove, "does not exist"),
+        ("dataset_fingerprint.json", os.remove, "missing"),
+        ("dataset.json", os.remove, "missing"),
         ("splits_final.json", lambda path: path.write_text('{"train": []}'), "list of folds"),
     ],
 )
