@@ -1,15 +1,14 @@
 """Run the probes and gather their facts."""
 
 import sys
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from preflight.engine.background import in_background
 from preflight.engine.prober import Prober, Steps, facts_of
 from preflight.engine.supervisor import Record, Supervisor
 from preflight.model.convolution import parse_conv_shape
@@ -41,7 +40,7 @@ def probe_environment(
     shapes = [msgspec.to_builtins(parse_conv_shape(text)) for text in options.conv_shapes]
     prober = Prober(supervisor, options.python)
     files = [str(path) for path in hdf5_files or ([stand_in] if stand_in else [])]
-    locking = _beside(lambda: prober.run("locks", files=files, hdf5=bool(hdf5_files)))
+    locking = in_background(lambda: prober.run("locks", files=files, hdf5=bool(hdf5_files)))
     steps = _probe_machine(prober)
     machine = facts_of(steps)
     if machine.get("has_nvml"):  # before torch, whose own memory and process it would count
@@ -49,7 +48,7 @@ def probe_environment(
     compiles = "nnunetv2" in machine["packages"] and nnunet_compiles(machine["variables"], machine["platform"])
     steps |= prober.run("stack", shapes=shapes, compile=compiles)
     steps |= _probe_under_load(prober, options, shapes, steps)
-    steps |= locking.result()
+    steps |= locking()
     return _assemble(steps, options, bool(hdf5_files))
 
 
@@ -127,17 +126,3 @@ def _printable(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_printable(item) for item in value]
     return encodable(value) if isinstance(value, str) else value
-
-
-def _beside(work: Callable[[], Steps]) -> "Future[Steps]":
-    """In a daemon thread, which unlike an executor's cannot hold up the exit after Ctrl-C."""
-    future: Future[Steps] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future

@@ -1,7 +1,6 @@
 """A scan from end to end: list, read, arrange, probe and judge."""
 
 import os
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from preflight.engine.arranging import Survey
+from preflight.engine.background import in_background
 from preflight.engine.gate import Gate
 from preflight.engine.reading import ReadOptions
 from preflight.model.dataset import Dataset
@@ -88,26 +88,3 @@ def _probing(options: "ProbeOptions | None", survey: Survey) -> Iterator[Callabl
             )
     else:
         yield dict
-
-
-def in_background(work: Callable[[], Mapping[str, object]]) -> Callable[[], Mapping[str, object]]:
-    """A daemon thread, unlike an executor's, cannot hold up the exit after Ctrl-C."""
-    results: list[Mapping[str, object] | Exception] = []
-
-    def run() -> None:
-        try:
-            results.append(work())
-        except Exception as error:
-            results.append(error)
-
-    thread = threading.Thread(target=run, daemon=True)
-    thread.start()
-
-    def wait() -> Mapping[str, object]:
-        while thread.is_alive():
-            thread.join(0.2)  # on Windows a join without a timeout is deaf to Ctrl-C
-        if isinstance(results[0], Exception):
-            raise results[0]
-        return results[0]
-
-    return wait

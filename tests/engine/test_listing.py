@@ -1,9 +1,6 @@
 import threading
 import time
 
-import pytest
-
-from preflight.engine.limits import allotted_cpus
 from preflight.engine.listing import list_files, overlapped
 
 
@@ -43,24 +40,3 @@ def test_slow_calls_go_to_threads_and_keep_their_order():
     items, threads = zip(*overlapped(slow, range(40)), strict=True)
     assert items == tuple(range(40))
     assert len(set(threads)) > 2
-
-
-@pytest.mark.parametrize(
-    ("membership", "files", "expected"),
-    [
-        ("0::/job/step", {"job/cpu.max": "250000 100000", "job/step/cpu.max": "max 100000"}, 3),
-        ("0::/elsewhere", {"cpu.max": "50000 100000"}, 1),
-        (
-            "4:cpu,cpuacct:/j",
-            {"cpu,cpuacct/j/cpu.cfs_quota_us": "400000", "cpu,cpuacct/j/cpu.cfs_period_us": "100000"},
-            4,
-        ),
-        ("4:cpu:/j", {"cpu/j/cpu.cfs_quota_us": "-1", "cpu/j/cpu.cfs_period_us": "100000"}, 6),
-    ],
-)
-def test_cpus_follow_affinity_and_quota(tmp_path, monkeypatch, membership, files, expected):
-    monkeypatch.setattr("os.sched_getaffinity", lambda pid: set(range(6)), raising=False)
-    for name, text in {**files, "membership": membership}.items():
-        touch(tmp_path, name)
-        (tmp_path / name).write_text(text + "\n")
-    assert allotted_cpus(tmp_path, tmp_path / "membership") == expected

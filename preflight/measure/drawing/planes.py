@@ -11,7 +11,7 @@ from preflight.model.geometry import Geometry
 
 _OPPOSITE = dict(zip("RLAPSI", "LRPAIS", strict=True))
 # As radiologists look at them: the directions of the right and the bottom edge.
-_ANATOMICAL = {"axial": "LP", "coronal": "LI", "sagittal": "PI"}
+_ANATOMICAL = {"axial": ("L", "P"), "coronal": ("L", "I"), "sagittal": ("P", "I")}
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from preflight.model.nnunet.commands import NnunetPlanning, NnunetSetup, NnunetTraining
 from preflight.model.nnunet.forecast import Forecast, forecast_preprocessing
 from preflight.model.nnunet.preprocessed import Preprocessed
-from preflight.model.units import size_text
 
 __all__ = [
     "Forecast",
@@ -12,5 +11,4 @@ __all__ = [
     "NnunetTraining",
     "Preprocessed",
     "forecast_preprocessing",
-    "size_text",
 ]
