@@ -8,9 +8,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from preflight.engine.arranging import Survey
+from preflight.engine.background import in_background
 from preflight.engine.environment import ProbeOptions, probe_environment
 from preflight.engine.gate import Gate
-from preflight.engine.scanning import in_background, summarise
+from preflight.engine.scanning import summarise
 from preflight.engine.supervisor import Supervisor
 from preflight.layouts import nnunet_preprocessed
 from preflight.layouts.nnunet_preprocessed.fingerprint import FINGERPRINT
