@@ -7,7 +7,7 @@ demo: .venv/demo.stamp compiled
 	$(BIN)/preflight demo
 
 test: .venv/dev.stamp compiled
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check

@@ -24,3 +24,11 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public datasets are not beside this checkout")
     return folder
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Under xdist, the tests of a module share one worker and so its fixtures, unless they name a wider group."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))

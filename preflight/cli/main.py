@@ -1,5 +1,6 @@
 """The entry point, and the one place where an exception becomes a line and an exit code."""
 
+import gc
 import io
 import os
 import signal
@@ -18,6 +19,7 @@ class _Stopped(BaseException):
 
 
 def main() -> NoReturn:
+    gc.set_threshold(100_000, 50, 100)  # nearly all that a run allocates lives to its end
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) is not signal.SIG_IGN:  # nohup's choice stands

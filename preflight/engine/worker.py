@@ -1,5 +1,6 @@
 """The worker's side of the pipe: batches of tasks in, one message a result out."""
 
+import gc
 import os
 import pkgutil
 import struct
@@ -48,6 +49,7 @@ def tick(fraction: float = 0.0) -> None:
 
 def serve() -> None:
     global _channel
+    gc.set_threshold(20_000)  # spares the imports of NumPy and h5py dozens of collections
     # Libraries and plugins print and read, so the pipes move out of their way.
     requests, _channel = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     nowhere = os.open(os.devnull, os.O_RDWR)

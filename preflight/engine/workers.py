@@ -25,6 +25,8 @@ STALL_SECONDS = 120.0
 _START_SECONDS = 300.0
 _BATCH_TASKS = 48
 _BATCH_WEIGHT = 8 << 20
+# Waking for every small result would take the core from a worker each time, so a few are left to gather in the pipe.
+_GATHERED, _GATHER_SECONDS = 8, 0.004
 _BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from preflight.engine.worker import serve; serve()"
 _ENVIRONMENT = {
     "HDF5_USE_FILE_LOCKING": "FALSE",
@@ -182,6 +184,8 @@ class _Lane:
                 self._deadline = time.monotonic() + self._stall_seconds
                 outcome = _outcome(*worker.receive(cast(BinaryIO, child.stdout)))
                 work.events.put((batch[0] if isinstance(outcome, Tick) else batch.popleft(), outcome))
+                if len(batch) >= _GATHERED and len(batch) % _GATHERED == 0:
+                    time.sleep(_GATHER_SECONDS)
         except (EOFError, OSError):
             culprit = batch.popleft()
             work.waiting.extendleft(reversed(batch))

@@ -23,7 +23,7 @@ SIGNATURE = b"\x89HDF\r\n\x1a\n"
 Item = Stream | Problem | Companion | Note
 
 _ACCESS = h5p.create(h5p.FILE_ACCESS)
-_ACCESS.set_fclose_degree(h5f.CLOSE_WEAK)
+_ACCESS.set_cache(0, 1, 0, 0.0)  # no chunk is asked for twice, and a cache would be set up for every dataset
 
 
 def read(path: Path) -> Iterator[Item]:

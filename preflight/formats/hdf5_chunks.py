@@ -1,7 +1,9 @@
 """The fast path for gzip-chunked HDF5: raw chunks through libdeflate."""
 
+import functools
 import itertools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import deflate
@@ -12,6 +14,10 @@ from numpy.typing import NDArray
 from preflight.formats.raw import Shape
 
 _PIPELINES = ((h5z.FILTER_DEFLATE,), (h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE))
+_REMEMBERED_VOXELS = 1 << 20
+
+_Piece = tuple[Shape, tuple[slice, ...] | None, tuple[slice, ...]]
+"""A chunk's start, the part of it that is wanted unless that is all, and that part's place in the band."""
 
 
 class RawChunks:
@@ -19,36 +25,55 @@ class RawChunks:
         self._read = dataset.read_direct_chunk
         self._chunks = chunks
         self._dtype = dtype
-        self._bytes = math.prod(chunks) * dtype.itemsize
         self._shuffled = shuffled and dtype.itemsize > 1
 
     @classmethod
-    def of(cls, dataset: Any, chunks: Shape, dtype: "np.dtype[Any]", filters: tuple[int, ...]) -> "RawChunks | None":
+    def of(
+        cls, dataset: Any, stored_type: Any, chunks: Shape, dtype: "np.dtype[Any]", filters: tuple[int, ...]
+    ) -> "RawChunks | None":
         """None for any encoding but the common ones, in which the stored bytes are NumPy's own."""
-        if filters not in _PIPELINES or dtype.kind not in "iuf" or dataset.get_type() != h5t.py_create(dtype):
+        if filters not in _PIPELINES or dtype.kind not in "iuf" or not stored_type.equal(_plain_type(dtype.str)):
             return None
         return cls(dataset, chunks, dtype, shuffled=len(filters) == 2)
 
     def fill(self, band: NDArray[Any], corner: Shape) -> bool:
         """False where a chunk is absent, stored another way or damaged: the library then has the last word."""
-        spans = map(_spans, corner, band.shape, self._chunks)
+        chunks, dtype = self._chunks, self._dtype
+        size = math.prod(chunks) * dtype.itemsize
+        few = band.size <= min(_REMEMBERED_VOXELS, 256 * math.prod(chunks))
         try:
-            for parts in itertools.product(*spans):
-                start, source, target = zip(*parts, strict=True)
-                band[target] = self._decode(start)[source]
+            for start, source, target in (_remembered_pieces if few else _pieces)(corner, band.shape, chunks):
+                skipped_filters, stored = self._read(start)
+                decoded = deflate.zlib_decompress(stored, size)
+                if skipped_filters or len(decoded) != size:
+                    return False
+                chunk = np.ndarray(chunks, dtype, _unshuffled(decoded, dtype.itemsize) if self._shuffled else decoded)
+                band[target] = chunk if source is None else chunk[source]
         except (OSError, RuntimeError, ValueError, MemoryError, deflate.DeflateError):
             return False
         return True
 
-    def _decode(self, start: Shape) -> NDArray[Any]:
-        skipped_filters, stored = self._read(start)
-        decoded = deflate.zlib_decompress(stored, self._bytes)
-        if skipped_filters or len(decoded) != self._bytes:
-            raise ValueError("not a plain chunk")
-        if not self._shuffled:
-            return np.ndarray(self._chunks, self._dtype, decoded)
-        planes = np.frombuffer(decoded, np.uint8).reshape(self._dtype.itemsize, -1)
-        return np.stack(tuple(planes), axis=1).view(self._dtype).reshape(self._chunks)
+
+@functools.cache
+def _plain_type(dtype: str) -> Any:
+    return h5t.py_create(np.dtype(dtype))
+
+
+def _unshuffled(decoded: bytes, itemsize: int) -> NDArray[np.uint8]:
+    return np.stack(tuple(np.frombuffer(decoded, np.uint8).reshape(itemsize, -1)), axis=1)
+
+
+def _pieces(corner: Shape, extent: Shape, chunks: Shape) -> Iterator[_Piece]:
+    whole = tuple(slice(0, length) for length in chunks)
+    for parts in itertools.product(*map(_spans, corner, extent, chunks)):
+        start, source, target = zip(*parts, strict=True)
+        yield start, None if source == whole else source, target
+
+
+@functools.lru_cache(128)
+def _remembered_pieces(corner: Shape, extent: Shape, chunks: Shape) -> list[_Piece]:
+    """The slices of a dataset come in few shapes."""
+    return list(_pieces(corner, extent, chunks))
 
 
 def _spans(first: int, length: int, chunk: int) -> list[tuple[int, slice, slice]]:

@@ -1,7 +1,9 @@
 """One HDF5 dataset: its header, what its storage lacks, and its slabs."""
 
 import errno
+import functools
 import math
+import operator
 import os
 import re
 from collections.abc import Iterator
@@ -25,6 +27,8 @@ from preflight.model.volume import Volume
 HDF5_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError, OverflowError)
 """h5py maps the library's failures onto all of these."""
 
+_name_of = functools.lru_cache(64)(operator.attrgetter("name"))  # NumPy works it out anew each time
+
 _BAND_BYTES = 128 << 20
 _BUILT_IN_FILTERS = frozenset({h5z.FILTER_DEFLATE, h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32})
 
@@ -33,7 +37,8 @@ def read_dataset(
     dataset: Any, key: str, shape: Shape, channel_axis: int | None, path: Path
 ) -> Iterator[Stream | Problem | Companion | Note]:
     try:
-        dtype = dataset.dtype
+        stored_type = dataset.get_type()
+        dtype = stored_type.dtype
     except TypeError:
         yield Note(key, "a type that NumPy lacks")
         return
@@ -51,7 +56,7 @@ def read_dataset(
             yield from _external_storage(creation, path)
         elif gap := _never_written(dataset, shape, chunks, dtype.itemsize):
             yield Problem("unwritten", gap, key)
-        slabs = _slabs(dataset, shape, chunks, dtype, filters)
+        slabs = _slabs(dataset, shape, chunks, dtype, RawChunks.of(dataset, stored_type, chunks, dtype, filters))
         if dtype.kind not in "biufc":
             # No voxels, but damage here would stop a loader just the same. Variable-length values are left alone,
             # since HDF5 allocates whatever a damaged length asks for.
@@ -65,7 +70,7 @@ def read_dataset(
     header = Volume(
         key=key,
         shape=shape,
-        dtype=dtype.name,
+        dtype=_name_of(dtype),
         big_endian=dtype.str[0] == ">",
         channel_axis=channel_axis,
         filters=filters,
@@ -150,9 +155,8 @@ def _never_written(dataset: Any, shape: Shape, chunks: Shape, itemsize: int) -> 
 
 
 def _slabs(
-    dataset: Any, shape: Shape, chunks: Shape, dtype: "np.dtype[Any]", filters: tuple[int, ...]
+    dataset: Any, shape: Shape, chunks: Shape, dtype: "np.dtype[Any]", raw: RawChunks | None
 ) -> Iterator[NDArray[Any]]:
-    raw = RawChunks.of(dataset, chunks, dtype, filters)
     most = _band_voxels(shape, chunks, dtype.itemsize)
     buffer = np.empty(min(most, math.prod(shape)), dtype) if raw else None
     for corner, extent in boxes(shape, most, chunks):

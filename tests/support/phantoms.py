@@ -34,7 +34,7 @@ def save_nifti(path, array, matrix=None):
 def rewrite(path, voxels=lambda array: array, geometry=lambda matrix: matrix):
     """Change a NIfTI file's voxels or affine."""
     image = nibabel.load(path, mmap=False)
-    save_nifti(path, voxels(np.array(image.dataobj)), geometry(image.affine.copy()))
+    save_nifti(path, voxels(np.asarray(image.dataobj).copy()), geometry(image.affine.copy()))
 
 
 def nnunet_dataset(parent, cases=6, name="Dataset042_Phantom"):
