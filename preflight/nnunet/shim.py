@@ -15,7 +15,7 @@ class PreflightFingerprintExtractor(DatasetFingerprintExtractor):  # type: ignor
         try:
             from preflight.nnunet.hook import Hook
         except ImportError as error:
-            raise SystemExit(f"{type(self).__name__} needs preflight ({error}): pip install medpreflight") from None
+            raise SystemExit(f"{type(self).__name__} needs medpreflight installed here ({error})") from None
         # Before nnU-Net's constructor, which crashes on a bad dataset.json.
         self._preflight = Hook(str(maybe_convert_to_dataset_name(dataset_name_or_id)))
         super().__init__(dataset_name_or_id, *arguments, **options)

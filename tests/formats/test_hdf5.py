@@ -2,8 +2,7 @@ import h5py
 import hdf5plugin
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from preflight.formats import hdf5_dataset
 from tests.support.oracles import kinds, random_array, seeded, streamed

@@ -6,8 +6,7 @@ import nibabel
 import numpy as np
 import pytest
 import SimpleITK
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from preflight.formats.itk import itk_reading
 from preflight.formats.nifti_readings import nibabel_reading

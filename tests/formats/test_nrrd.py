@@ -4,8 +4,7 @@ import gzip
 import numpy as np
 import pytest
 import SimpleITK
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from preflight.formats import decoded
 from tests.support.damage import flips, problem, truncations

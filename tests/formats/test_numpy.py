@@ -5,8 +5,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from tests.support.damage import flips, problem, read_with_peak, truncations, verdicts
 from tests.support.oracles import kinds, random_array, seeded, streamed

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 import SimpleITK
 import tifffile
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from PIL import Image
 
 from preflight.formats import tiff_pages
