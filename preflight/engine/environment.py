@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from preflight.engine.background import in_background
+from preflight.engine.probe_watch import StepRun
 from preflight.engine.prober import Prober, Steps, facts_of
 from preflight.engine.supervisor import Record, Supervisor
 from preflight.model.convolution import parse_conv_shape
@@ -70,13 +71,24 @@ def _probe_under_load(prober: Prober, options: ProbeOptions, shapes: list[Record
     facts = facts_of(steps)
     free = {device["id"]: device.get("memory_free") for device in facts.get("devices", ())} or {"cpu": None}
     tested = {id: steps.get(f"convolution {id}") for id in free}
-    sound = {id: free[id] for id, step in tested.items() if step and step.trial.passed}
+    sound = {id: free[id] for id, step in tested.items() if step and _computed(step)}
     more: Steps = {}
     if options.soak and sound:
         more |= prober.run("soak", devices=sound, jobs=options.gpu_jobs, seconds=options.soak, shapes=shapes)
-    if len(sound) > 1 and facts["platform"] == "linux":  # there is no NCCL elsewhere
-        more |= prober.run("all_reduce", devices=list(sound))
+    whole = [device["id"] for device in facts.get("devices", ()) if device["id"] in sound and not _is_slice(device)]
+    if len(whole) > 1 and facts["platform"] == "linux":  # there is no NCCL elsewhere
+        more |= prober.run("all_reduce", devices=whole)
     return more
+
+
+def _computed(step: StepRun) -> bool:
+    """A GPU that is full passes its step too, with nothing but results that ran out of memory."""
+    return step.trial.passed and any(result["outcome"] == "right" for result in step.every("result"))
+
+
+def _is_slice(device: Record) -> bool:
+    """NCCL does not join MIG slices."""
+    return " MIG " in device["name"]
 
 
 def _assemble(steps: Steps, options: ProbeOptions, holds_hdf5: bool) -> Environment:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 from typing import Any, Iterator
 
@@ -12,7 +13,10 @@ from .channel import emit
 from .conv_case import DTYPES, TOLERANCES, TRAINING_SIZE, Case, convolve, cubic, make_operands, precisions
 from .steps import Fault, Request
 
-_OUT_OF_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|ALLOCATION_FAILED|can't allocate memory|not enough memory")
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|ALLOC_FAILED|ALLOCATION_FAILED|can't allocate memory|not enough memory"
+    r"|NVML_SUCCESS == .*CUDACachingAllocator"  # on a MIG slice, torch fails while it words its own message
+)
 _STARVED = re.compile(r"unable to find|NOT_INITIALIZED|INTERNAL_ERROR", re.IGNORECASE)
 _UNSUPPORTED = re.compile(r"not (currently )?(supported|implemented)|does not support|unsupported", re.IGNORECASE)
 _LITTLE_MEMORY = 256 * 2**20
@@ -33,6 +37,7 @@ def try_device(device: str, request: Request) -> None:
         torch.set_num_threads(threads)
         cuda_libraries.report_mapped()  # cuDNN loads its engines at the first convolution
     if device.startswith("cuda"):
+        gc.collect()  # a worker that is forked later would abort if it were the one to free a CUDA tensor
         torch.cuda.empty_cache()
 
 
@@ -78,7 +83,7 @@ def _cases(device: str, request: Request) -> Iterator[Case]:
             emit(result={"shape": str(case), "source": case.source, "outcome": "unsupported"})
             continue
         yield case
-        if device.startswith("cuda"):  # cuDNN then chooses among other kernels
+        if device.startswith("cuda") and torch.version.cuda:  # cuDNN then chooses among other kernels
             yield case._replace(deterministic=True)
 
 
@@ -106,12 +111,18 @@ def _test(case: Case, device: str) -> dict[str, Any]:
     except (RuntimeError, MemoryError) as error:
         if is_out_of_memory(error, device):
             return {"outcome": "out-of-memory"}
-        if not on_cuda and (device, case.dtype) != ("cpu", "fp32") and _UNSUPPORTED.search(str(error)):
+        if _is_unsupported(error, case, device):
             return {"outcome": "unsupported"}
         raise
     outcome = "wrong" if complaint(case, errors) else "right"
     rounded = {name: error and float(f"{error:.2g}") for name, error in errors.items()}
     return {"outcome": outcome, "errors": rounded, "backend": _backend(case, operands)}
+
+
+def _is_unsupported(error: Exception, case: Case, device: str) -> bool:
+    if device.startswith("cuda"):  # cuDNN's own NOT_SUPPORTED is a fault, unlike a kernel that an old torch lacks
+        return "not implemented for 'BFloat16'" in str(error)
+    return (device, case.dtype) != ("cpu", "fp32") and bool(_UNSUPPORTED.search(str(error)))
 
 
 def _backend(case: Case, operands: reference.Operands) -> str | None:

@@ -53,6 +53,6 @@ def _ask(function: str, *arguments: object) -> Any:
     """None for a reading that the GPU, the driver or the bindings do not offer, as is normal for ECC on GeForce."""
     try:
         answer = getattr(pynvml, function)(*arguments)
-    except (pynvml.NVMLError, AttributeError):
+    except (pynvml.NVMLError, AttributeError, UnicodeError):  # under WSL, some drivers give garbage for the name
         return None
     return answer.decode(errors="replace") if isinstance(answer, bytes) else answer

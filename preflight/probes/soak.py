@@ -10,6 +10,8 @@ from .channel import emit
 from .steps import Fault, Request, run_steps
 
 _HEARTBEAT_SECONDS = 5.0
+_CONTEXT_BYTES = 2**29
+"""What CUDA takes for each process."""
 
 
 def run(request: Request) -> None:
@@ -40,6 +42,7 @@ def _job(number: int, count: int, device: str, request: Request) -> dict[str, An
     try:
         if device.startswith("cuda"):
             torch.cuda.set_device(device)
+            _keep_to_share(device, request)
         torch.backends.cudnn.benchmark = True
         return _repeat(_case(device, request), device, request["seconds"])
     except (RuntimeError, MemoryError) as error:
@@ -57,8 +60,20 @@ def _case(device: str, request: Request) -> Any:
         return Case(**{**shape, "dtype": shape["dtype"] or ("fp16" if on_cuda else "fp32")})
     if not on_cuda:
         return cubic((2, 16, 16, 32, 32), 16, "fp32")
-    context = 2**29  # what CUDA takes for each process
-    return TRAINING_SIZE.within((request["devices"][device] or float("inf")) / request["jobs"] - context)
+    return TRAINING_SIZE.within(_share(device, request))
+
+
+def _share(device: str, request: Request) -> float:
+    return float(request["devices"][device] or "inf") / int(request["jobs"]) - _CONTEXT_BYTES
+
+
+def _keep_to_share(device: str, request: Request) -> None:
+    """Benchmark mode tries out kernels in all the memory that is free, which would starve the other jobs."""
+    import torch
+
+    fraction = _share(device, request) / torch.cuda.get_device_properties(device).total_memory
+    if request["jobs"] > 1 and 0 < fraction < 1 and hasattr(torch.cuda, "set_per_process_memory_fraction"):
+        torch.cuda.set_per_process_memory_fraction(fraction)
 
 
 def _repeat(case: Any, device: str, seconds: float) -> dict[str, Any]:

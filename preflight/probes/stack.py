@@ -32,15 +32,20 @@ def _steps(request: Request) -> Iterator[Step]:
     yield "devices", partial(_find_devices, devices)
     for device in [device["id"] for device in devices] or ["cpu"]:
         yield f"convolution {device}", partial(convolution.try_device, device, request)
-    on_cuda = bool(devices) and bool(torch.version.cuda)
-    if on_cuda and find_spec("nndet"):
-        yield "nndetection", _run_nndetection_kernel
+    gpu = _roomiest(devices) if torch.version.cuda else None
+    if gpu and find_spec("nndet"):
+        yield "nndetection", partial(_run_nndetection_kernel, gpu)
     if request["done"].get("workers", True):
         yield "fork", partial(delivery.repeat_threaded_work, request)
     if find_spec("torchvision"):
         yield "torchvision", _run_torchvision_kernel
-    if on_cuda and request["compile"] and hasattr(torch, "compile"):
-        yield "compile", partial(compile_kernel, "cuda:0")
+    if gpu and request["compile"] and hasattr(torch, "compile"):
+        yield "compile", partial(compile_kernel, gpu)
+
+
+def _roomiest(devices: list[dict[str, Any]]) -> str | None:
+    """The first GPU may be full or closed, which says nothing about a compiler or an extension."""
+    return str(max(devices, key=lambda device: device.get("memory_free", 0))["id"]) if devices else None
 
 
 def _import_torch() -> None:
@@ -84,8 +89,9 @@ def _cuda_device(index: int) -> dict[str, Any]:
     if torch.version.cuda:
         device["capability"] = found.major, found.minor
         device["uuid"] = f"GPU-{found.uuid}" if hasattr(found, "uuid") else None
-    with suppress(Exception):  # a GPU that refuses a context is for its convolution to report
-        device["memory_free"] = torch.cuda.mem_get_info(index)[0]
+    if not getattr(found, "is_integrated", False):  # one that shares the host's memory counts the page cache as used
+        with suppress(Exception):  # a GPU that refuses a context is for its convolution to report
+            device["memory_free"] = torch.cuda.mem_get_info(index)[0]
     return device
 
 
@@ -96,11 +102,12 @@ def _run_torchvision_kernel() -> None:
     torchvision.ops.nms(torch.tensor([[0.0, 0, 1, 1]]), torch.ones(1), 0.5)
 
 
-def _run_nndetection_kernel() -> None:
+def _run_nndetection_kernel(device: str) -> None:
     import torch
     from nndet._C import nms
 
-    nms(torch.tensor([[0.0, 0, 1, 1, 0, 1]], device="cuda:0"), torch.ones(1, device="cuda:0"), 0.5).cpu()
+    torch.cuda.set_device(device)
+    nms(torch.tensor([[0.0, 0, 1, 1, 0, 1]], device=device), torch.ones(1, device=device), 0.5).cpu()
 
 
 def compile_kernel(device: str) -> None:
@@ -109,6 +116,8 @@ def compile_kernel(device: str) -> None:
     def activation(values: Any) -> Any:
         return torch.nn.functional.leaky_relu(values * 2 + 1)
 
+    if device.startswith("cuda"):
+        torch.cuda.set_device(device)  # Triton builds for the current device
     values = torch.randn(64, 64, device=device)
     if not torch.allclose(torch.compile(activation)(values), activation(values), atol=1e-3):
         raise Fault("the compiled function gives other values than the plain one")

@@ -3,6 +3,7 @@
 import shutil
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -68,11 +69,31 @@ if "stack" in sys.argv:
 
 
 def test_a_gpu_gets_the_training_size_and_memory_is_no_fault(torch_python, pretend_gpu):
-    report = json_report("env", "--python", torch_python, "--conv-shape", "7x2x8x8x8,dtype=fp16", env=pretend_gpu)
+    shapes = "--conv-shape", "7x2x8x8x8,dtype=fp16", "--conv-shape", "5x2x8x8x8,dtype=fp16"
+    report = json_report("env", "--python", torch_python, *shapes, env=pretend_gpu)
     (run,) = report["facts"]["environment"]["convolutions"]
     outcomes = [(result["source"], result["outcome"]) for result in run["results"] if "source" in result]
-    assert outcomes == [("training", "right")] * 2 + [("user", "out-of-memory")] * 2
+    assert outcomes == [("training", "right")] * 2 + [("user", "out-of-memory")] * 4
     assert (said(report, "gpu-memory")[0], status(report, "torch-convolution")) == ("error", "skipped")
+
+
+def test_a_full_gpu_is_one_finding_and_gets_no_soak(torch_python, pretend_gpu):
+    report = json_report("env", "--python", torch_python, "--soak", "1", env={**pretend_gpu, "PRETEND_FAULT": "full"})
+    assert (alarming(report), status(report, "torch-soak")) == ({"gpu-memory"}, "skipped")
+
+
+def test_each_job_of_a_soak_keeps_to_its_share_of_the_memory(monkeypatch, tmp_path):
+    monkeypatch.setenv("PREFLIGHT_PROBE_SCRATCH", str(tmp_path))
+    import torch
+
+    from preflight.probes import soak
+
+    fractions = []
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=2**34))
+    monkeypatch.setattr(torch.cuda, "set_per_process_memory_fraction", fractions.append)
+    for free, jobs in ((2**34, 4), (2**34, 1), (None, 4), (2**30, 4)):
+        soak._keep_to_share("cuda:0", {"devices": {"cuda:0": free}, "jobs": jobs})
+    assert fractions == [7 / 32]
 
 
 def test_a_failure_in_benchmark_mode_says_what_helped(torch_python, pretend_gpu, monkeypatch):

@@ -1,5 +1,6 @@
 """Real HDF5 files under locks that really fail."""
 
+import os
 import subprocess
 import sys
 
@@ -29,6 +30,25 @@ def test_a_local_disk_locks(data, h5py_python):
     report = json_report("env", data, "--python", h5py_python)
     assert status(report, "hdf5-locking") == status(report, "hdf5-writer") == "passed"
     assert [mount["opens"] for mount in report["facts"]["environment"]["mounts"]] == [8000]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there are no named pipes")
+def test_pipes_and_damaged_files_neither_hang_nor_mislead_the_probe(data, h5py_python, failing, tmp_path):
+    folder, sound = tmp_path / "odd", next(data.rglob("*.h5")).read_bytes()
+    folder.mkdir()
+    os.mkfifo(folder / "pipe.h5")
+    (folder / "gone.h5").symlink_to("nowhere")
+    for name, content in {
+        "empty": b"",
+        "text": b"text",
+        "cut": sound[:600],
+        "noise": sound[:48] + b"\xff" * 9000,
+    }.items():
+        (folder / f"{name}.h5").write_bytes(content)
+    report = json_report("env", folder, "--python", h5py_python)
+    assert status(report, "hdf5-locking") == status(report, "hdf5-writer") == "passed"
+    report = json_report("env", folder, "--python", h5py_python, env=failing(37))
+    assert "200 of 200 opens failed" in said(report, "hdf5-locking")[1]
 
 
 def test_a_rare_failure_is_counted_and_cured_while_the_data_is_still_scanned(data, h5py_python, failing):

@@ -27,10 +27,17 @@ def pretend():
             raise RuntimeError("cuDNN error: CUDNN_STATUS_EXECUTION_FAILED")
         if input.shape[0] == 7:
             raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
+        if input.shape[0] == 5:
+            raise RuntimeError('NVML_SUCCESS == r INTERNAL ASSERT FAILED at "CUDACachingAllocator.cpp":830')
         with torch.autocast("cpu", enabled=False):  # half precision is slow on most CPUs
             return conv3d(input, weight, *rest)
 
+    def refuse(_):
+        raise RuntimeError("CUDA error: out of memory")
+
     torch.nn.functional.conv3d = convolve
+    if os.environ.get("PRETEND_FAULT") == "full":
+        torch.cuda.set_device = refuse
 
 
 if "stack" in sys.argv:

@@ -26,7 +26,7 @@ def torch_compile(env: Environment, dataset: Dataset | None) -> Iterator[Finding
     trial = env.trials.get("compile")
     if trial and trial.passed:
         return
-    if any(run.device.startswith("cuda") and not run.trial.passed for run in env.convolutions):
+    if _gpu_fails(env):
         raise Skip("the GPU fails without it too")
     lack = _lack(env) or (
         trial and (f"a small test {ending(trial)}", "Reinstall torch with the Triton that it requires")
@@ -37,6 +37,12 @@ def torch_compile(env: Environment, dataset: Dataset | None) -> Iterator[Finding
     elif lack:
         message = f"torch.compile would not work: {lack[0]}"
         yield Finding(message, fix=f"{lack[1]}, if your training compiles.", severity=Severity.INFO)
+
+
+def _gpu_fails(env: Environment) -> bool:
+    """It is broken or full, which has a finding of its own."""
+    runs = [run for run in env.convolutions if run.device.startswith("cuda")]
+    return any(not run.trial.passed for run in runs) or (bool(runs) and not state.kernel_ran(env))
 
 
 def _lack(env: Environment) -> tuple[str, str] | None:
@@ -74,6 +80,8 @@ def cuda_extension(env: Environment, dataset: Dataset | None) -> Iterator[Findin
     fix = f"Install the CUDA {built} toolkit, point CUDA_HOME at it, and reinstall nnDetection with FORCE_CUDA=1."
     toolkit = f"nvcc is {nvcc} and torch is built for CUDA {built}" if nvcc else "there is no nvcc"
     if trial:
+        if not trial.passed and _gpu_fails(env):
+            raise Skip("the GPU fails without it too")
         if not trial.passed:
             yield Finding(f"nnDetection's extension {ending(trial)}; {toolkit}", fix=fix)
     elif not nvcc or release(nvcc)[:1] != release(built)[:1]:

@@ -31,7 +31,7 @@ def convolution(env: Environment) -> Iterator[Finding]:
     Fix: apply the remedy that the finding names, or install another release of torch and cuDNN.
     """
     state.require_torch(env, unchecked="the test convolution")
-    failed = [run for run in env.convolutions if not run.trial.passed and not _too_slow(run)]
+    failed = [run for run in env.convolutions if not run.trial.passed and not _too_slow(env, run)]
     unexplained = [run for run in failed if not _explained(env, run)]
     for run in unexplained:
         yield _failure(env, run)
@@ -41,8 +41,8 @@ def convolution(env: Environment) -> Iterator[Finding]:
         raise Skip("another finding says why it cannot run")
     for run in env.convolutions:
         undone = [each for each in run.results if each.source == "user" and each.outcome != "right"]
-        if _too_slow(run):
-            raise Skip("too slow on the CPU", unchecked=f"the convolution {run.failed_shape}")
+        if _too_slow(env, run):
+            raise Skip(f"too slow on {_place(env, run)}", unchecked=f"the convolution {run.failed_shape}")
         if undone:
             reason = "out of memory" if undone[0].outcome == "out-of-memory" else "not supported"
             raise Skip(f"{reason} on {run.device}", unchecked=f"the convolution {undone[0].shape}")
@@ -69,9 +69,13 @@ def soak(env: Environment) -> Iterator[Finding]:
         yield Finding(message, fix="Lower --gpu-jobs, or give a smaller --conv-shape.", severity=Severity.WARNING)
 
 
-def _too_slow(run: Convolution) -> bool:
-    """A CPU can need hours for a shape that was meant for a GPU."""
-    return run.device == "cpu" and run.trial.outcome == "hung" and bool(run.results)
+def _too_slow(env: Environment, run: Convolution) -> bool:
+    """A CPU can need hours for a shape that was meant for a GPU, and ROCm many minutes to choose its kernels."""
+    return (run.device == "cpu" or state.uses_other_gpus(env)) and run.trial.outcome == "hung" and bool(run.results)
+
+
+def _place(env: Environment, run: Convolution) -> str:
+    return next((named(device) for device in env.devices if device.id == run.device), "the CPU")
 
 
 def _explained(env: Environment, run: Convolution) -> bool:
@@ -87,7 +91,7 @@ def _explained(env: Environment, run: Convolution) -> bool:
 
 
 def _failure(env: Environment, run: Convolution) -> Finding:
-    place = next((named(device) for device in env.devices if device.id == run.device), "the CPU")
+    place = _place(env, run)
     hints = (hint for words, hint in _HINTS.items() if words in run.trial.detail)
     suggestion = next(hints, "Install another release of torch and its libraries, or try a smaller batch or patch.")
     shape = f" {run.failed_shape}" if run.failed_shape else ""

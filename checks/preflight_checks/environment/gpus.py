@@ -8,8 +8,8 @@ from preflight_checks.environment.wording import advice, ending, named, size
 from preflight_checks.support.phrases import counted, listed
 
 _PROHIBITED, _EXCLUSIVE = 2, 3
-_SMALL_PROCESS = 256 * 2**20
-"""A desktop's share, or that of the MPS server."""
+_SMALL_PROCESS = 2**30
+"""A browser, a remote desktop or the MPS server holds a CUDA context of some 500 MiB, and a training holds more."""
 _OTHER_GPU = "choose another GPU with CUDA_VISIBLE_DEVICES"
 
 
@@ -59,7 +59,7 @@ def gpu_shared(env: Environment) -> Iterator[Finding]:
     """No other process computes on a visible GPU.
 
     Trainings that share a GPU take each other's memory, and have been seen to fail after hundreds of epochs with
-    "unspecified launch failure". A container may hide other processes.
+    "unspecified launch failure". A process under 1 GiB, such as a desktop, does not count. A container may hide others.
 
     Fix: run one training on each GPU, or test the sharing with --soak and --gpu-jobs.
     """
@@ -81,12 +81,13 @@ def gpu_memory(env: Environment, *, min_free_share: float = 0.5) -> Iterator[Fin
     """
     if not env.devices:
         raise Skip("torch sees no GPU")
-    shared = {gpu.uuid for gpu in state.visible_gpus(env) if _is_shared(gpu)}
+    shared = [gpu for gpu in state.visible_gpus(env) if _is_shared(gpu)]
     runs = {run.device: run.results for run in env.convolutions}
     for device in env.devices:
         starved = [result for result in runs.get(device.id, ()) if result.outcome == "out-of-memory"]
         free, total = device.memory_free, device.memory
         room = f"{size(free)} of {size(total)} free" if free is not None and total else "too little memory"
+        explained = any(device.uuid in (gpu.uuid, None) for gpu in shared)
         fix = f"End what holds its memory (see nvidia-smi), or {_OTHER_GPU}."
         if starved and not state.kernel_ran(env, device.id):
             severity = Severity.WARNING if state.kernel_ran(env) else Severity.ERROR
@@ -97,7 +98,7 @@ def gpu_memory(env: Environment, *, min_free_share: float = 0.5) -> Iterator[Fin
                 f"the convolution {(asked or starved[0]).shape} runs out of memory on {named(device)}, with {room}"
             )
             yield Finding(message, fix=f"{fix} Else lower the batch size.", severity=Severity.ERROR if asked else None)
-        elif free is not None and total and free < min_free_share * total and device.uuid not in shared:
+        elif free is not None and total and free < min_free_share * total and not explained:
             yield Finding(f"{named(device)} has only {room}", fix=fix)
 
 
@@ -110,7 +111,7 @@ def gpu_all_reduce(env: Environment) -> Iterator[Finding]:
 
     Fix: set NCCL_P2P_DISABLE=1, at some cost in speed, or have ACS turned off.
     """
-    trial = state.trial_of(env, "all-reduce", "fewer than two GPUs work")
+    trial = state.trial_of(env, "all-reduce", "fewer than two whole GPUs work")
     if not trial.passed:
         fix = advice(trial, "Run with NCCL_DEBUG=INFO to see why, and have ACS and the IOMMU checked.")
         yield Finding(f"an all-reduce across the GPUs {ending(trial)}; distributed training would too", fix=fix)
@@ -118,7 +119,8 @@ def gpu_all_reduce(env: Environment) -> Iterator[Finding]:
 
 def refuses_processes(env: Environment, gpu: Gpu) -> bool:
     # Under NVIDIA's multi-process service, an exclusive GPU is held by the server and still takes work.
-    served = any(device.uuid == gpu.uuid and state.kernel_ran(env, device.id) for device in env.devices)
+    devices = [device for device in env.devices if device.uuid in (gpu.uuid, None)]  # an old torch gives no UUID
+    served = bool(devices) and all(state.kernel_ran(env, device.id) for device in devices)
     return not served and (gpu.compute_mode == _PROHIBITED or (gpu.compute_mode == _EXCLUSIVE and bool(gpu.processes)))
 
 

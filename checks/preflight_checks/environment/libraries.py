@@ -82,18 +82,17 @@ def wheel_repair(wheels: list[str]) -> str:
 def cudnn_fault(env: Environment) -> Finding | None:
     cudnn, trial = env.cudnn, env.trials.get("cudnn")
     parts = [library for library in env.libraries if _is_cudnn(library.path)]
-    severity = None
+    works = state.kernel_ran(env) and all(run.trial.passed for run in env.convolutions)
+    severity = Severity.WARNING if works else None
     if cudnn and (cudnn.loaded[0] != cudnn.compiled[0] or cudnn.loaded[1] < cudnn.compiled[1]):
         culprit = next((library for library in env.libraries if library.path == cudnn.path), None)
         message = f"torch was compiled against cuDNN {dotted(cudnn.compiled)}, but {dotted(cudnn.loaded)} is loaded"
-        if env.variables.get("PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK") == "1" and state.kernel_ran(env):
-            severity = Severity.WARNING
+        if env.variables.get("PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK") != "1":
+            severity = None  # torch raises as soon as it is asked for the version, however well the kernels run
     elif len({posixpath.dirname(part.path) for part in parts}) > 1:
         culprit = max(parts, key=lambda part: part.origin != "the environment")
         other = next(part for part in parts if posixpath.dirname(part.path) != posixpath.dirname(culprit.path))
         message = f"two installations of cuDNN are mixed: beside {other.path}, a part is loaded"
-        if state.kernel_ran(env) and all(run.trial.passed for run in env.convolutions):
-            severity = Severity.WARNING
     elif cudnn and cudnn.refusals:
         culprit = None
         refusals = ", ".join(f"{part} with status {status}" for part, status in cudnn.refusals.items())

@@ -53,6 +53,16 @@ SOUND = {
     "a later minor release of cuDNN": replace(machine(), cudnn=Cudnn(compiled=(9, 16, 2), loaded=(9, 17, 0))),
     "another job's GPU": machine(nvml=gpus(gpu(), gpu(1, processes=BUSY, uncorrected_errors=4, compute_mode=3))),
     "other slices of a MIG GPU": machine(nvml=gpus(gpu(mig=True, processes=BUSY))),
+    "a remote desktop": machine(nvml=gpus(gpu(processes=(GpuProcess(7, 400 * 2**20),)))),
+    "the multi-process service under an old torch": machine(
+        devices=(Device(id="cuda:0"),),
+        nvml=gpus(gpu(compute_mode=3, processes=(GpuProcess(7, 2**25),))),
+        convolutions=ran(RIGHT),
+    ),
+    "ROCm searching for its kernels": replace(
+        machine(cudnn=None, convolutions=ran(RIGHT, trial=Trial("hung"))),
+        torch=TorchBuild(version="2.9.0+rocm6.4", hip="6.4"),
+    ),
     "a free exclusive GPU": machine(nvml=gpus(gpu(compute_mode=3))),
     "ROCm": replace(
         machine(cudnn=None, driver=driver(status=803), convolutions=ran(RIGHT), require_gpu=True),
@@ -85,6 +95,27 @@ FAULTS = [
         "cudnn-version error",
         "3009",
         replace(machine(), cudnn=Cudnn(compiled=(9, 24), loaded=(9, 24), refusals={"cnn": 3009})),
+    ),
+    (
+        "cudnn-version warning",
+        "adv with status 3009",
+        replace(
+            machine(convolutions=ran(RIGHT)), cudnn=Cudnn(compiled=(9, 24), loaded=(9, 24), refusals={"adv": 3009})
+        ),
+    ),
+    (
+        "gpu-shared warning",
+        "pid 7",
+        machine(devices=(Device(id="cuda:0", memory=16 * GIB, memory_free=GIB),), nvml=gpus(gpu(processes=BUSY))),
+    ),
+    (
+        "gpu-memory error",
+        "no convolution fits",
+        machine(
+            convolutions=ran(replace(NO_ROOM, source="small")),
+            packages={**NNUNET, "nndet": "0.1"},
+            trials=dict.fromkeys(("compile", "nndetection"), Trial("failed", "CUDA error: out of memory")),
+        ),
     ),
     ("cuda-libraries warning", "LD_LIBRARY_PATH", machine(libraries=CUBLAS)),
     ("cuda-libraries info", "libcublas", machine(libraries=CUBLAS, convolutions=ran(RIGHT))),
