@@ -17,6 +17,8 @@ def _failures(log: TrainingLog) -> list[LogEvent]:
     first = next(iter(causes or failures), None)
     if first and first.symptom is None and _is_aftermath(first, failures):
         first = next((event for event in causes if event.symptom), failures[0])
+    if first and first.symptom in _POISONED:  # a kernel's assertion is buffered, and may show after what it caused
+        first = next((event for event in causes if event.symptom == "label-out-of-range"), first)
     return [first, *(event for event in failures if event is not first)] if first else []
 
 

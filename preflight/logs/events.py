@@ -9,14 +9,16 @@ from preflight.logs.lines import EXCEPTION_NAME
 from preflight.logs.table import Symptom, recognise
 from preflight.model.log import LogEvent
 
-PHRASES = ("Traceback (most", 'File "', "Error", "Exception", "Logging error")
+_HANDLED = "During handling of the above"
+PHRASES = ("Traceback (most", 'File "', "Error", "Exception", "Logging error", _HANDLED)
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)(?:, in ([\w<>.]+))?')
 _NAMED = re.compile(rf"(?:\w+\.)*(?:{EXCEPTION_NAME}): (?![-+\d.e%]+(?: |,|$)|nan\b)")
 # A logger may put a prefix of its own in front of every line of a traceback.
 _PREFIXED = re.compile(rf"(?!.*\b(?:raise|except|File) )[\[\d<(][^\"']{{0,120}}?[\] ](?={_NAMED.pattern})")
 _ANY_CLASS = re.compile(r"(?:\w+\.)*_?[A-Z]\w*[a-z]\w*(?:: |:?$)|(?:\w+\.)+\w+(?:: |$)")
-_WARNING = re.compile(r"Warning: |\bWARN(ING)?\b|\[W[ \d]")
+_WARNING = re.compile(r"Warning: |\bWARN(ING)?\b|\[W[ \d]|\bW\d{4} \d\d:")
+_QUOTED_CODE = ("raise ", "+ ", "#SBATCH")
 _UNRAISED = ("Exception ignored", "--- Logging error ---")
 _DATA_FILE = re.compile(
     r"""[^\s'"`(<\[=]{1,400}\.(?:nii(?:\.gz)?|h5|hdf5|np[yz]|b2nd|pkl|nrrd|mh[ad]|dcm|png|tiff?)\b"""
@@ -44,6 +46,8 @@ class Events:
         self._this_run: set[object] = set()
         self._latest: tuple[object, int] = (None, 0)
         self._lasting: dict[object, int] = {}
+        self._handled: object = None
+        """The event whose handler raised the next exception."""
 
     def wants_next(self, line: int) -> bool:
         """Whether the next line may end a traceback, and so matters whatever it holds."""
@@ -71,12 +75,16 @@ class Events:
             self._read_frame(trace, frame)
         elif any(phrase in text for phrase in _UNRAISED):
             self._unraised[rank] = line
+        elif text.startswith(_HANDLED):
+            self._handled = self._latest[0]
         elif trace is None:
             self._read_message(line, text, None, raised=bool(_NAMED.match(text)))
         elif _NAMED.match(text) or (trace.where and piece == text and _ANY_CLASS.match(text)):
             del self._open[rank]
-            if not 0 <= trace.line - self._unraised.pop(rank, -10) <= 2:
+            ignored = 0 <= trace.line - self._unraised.pop(rank, -10) <= 2
+            if not ignored or ((symptom := recognise(text)) and symptom.in_warnings):
                 self._read_message(line, text, trace, raised=True)
+            self._handled = None
         elif not trace.after_frame and piece == text and not text.startswith(("raise ", "\u2502")):
             self._read_message(line, text, None, raised=False)  # another process wrote it
         else:
@@ -97,7 +105,7 @@ class Events:
             self._this_run.clear()
         elif symptom.role == "finish":
             self._finish()
-        elif symptom.role != "harmless" and not text.startswith("raise "):
+        elif symptom.role != "harmless" and not text.startswith(_QUOTED_CODE):
             self._add_known(line, text, symptom, trace, raised)
 
     def _finish(self) -> None:
@@ -139,6 +147,8 @@ class Events:
         if opening and continues and not raised and event.role == "cause":  # a message of several lines
             del self._events[key]
             event = replace(event, where=opening.where, files=opening.files + event.files)
+        elif opening and opening.symptom is None and key == self._handled and event.role == "cause":
+            del self._events[key]  # as when a miss in a cache leads to opening the file
         if symptom.repeats > 1:
             self._lasting[symptom.id, event.role] = symptom.repeats
         self._add((symptom.id, event.role), event)

@@ -7,6 +7,8 @@ _PREFIX = re.compile(
     r"(?:\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,:+Z-]*\]?:? )?"
     r"(?P<rank>(?:\[[A-Za-z]*\d+\]: ?|\[\d+,\d+\]<std\w+>:| *\d+: |\([^()]*pid=\d+[^()]*\) |[\w.-]+ +\| )*)"
 )
+# torch logs the traceback of what it has got over as warnings, a line at a time.
+_LOGGED_WARNING = re.compile(r"(?:W\d{4} \d\d:|.{0,80}\[WARNING\]).{0,1000}$")
 EXCEPTION_NAME = r"[A-Z][A-Za-z0-9]*(?:Error|Exception|Interrupt)|Exception"
 _JOINTS = re.compile(
     r'(?=Traceback \(most recent call last\)|File "[^"]{1,500}", line \d'
@@ -23,6 +25,8 @@ def unwrap(raw: bytes) -> tuple[str, list[str]]:
     line = _ESCAPE.sub("", raw.decode(errors="replace")).replace("\xa0", " ").rstrip()
     prefix = _PREFIX.match(line)
     assert prefix
+    if _LOGGED_WARNING.match(line, prefix.end()):
+        return prefix["rank"], [line[prefix.end() :]]
     pieces = [piece for piece in _JOINTS.split(line[prefix.end() :]) if piece.strip()]
     return prefix["rank"], [part for piece in pieces for part in _split_at_exceptions(piece)]
 

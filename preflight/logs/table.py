@@ -25,7 +25,7 @@ class Symptom(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     confirm: str = ""
     settled: bool = True
     in_warnings: bool = False
-    """Whether it is a failure even where Python prints it as a warning."""
+    """Whether it is a failure even where Python prints it as a warning, or as an exception that it ignored."""
     repeats: int = 1
     """It is only a hint until it has occurred this often, and from then on no finished run outweighs it."""
 

@@ -27,6 +27,15 @@ MeanSquaredError: 0.0312
 val_loss nan
 {'labels': {'background': 0}, 'regions_class_order': [1, 2]}
 Mean Absolute Error: 0.2, 0 errors, Killed cells: 14
+val dice_loss: nan
+E cuda_driver.cc:271] failed call to cuInit: CUDA_ERROR_NO_DEVICE: no CUDA-capable device is detected
+NCCL INFO libnccl-net.so: cannot open shared object file: No such file or directory
+OSError: [Errno 39] Directory not empty: '/scratch/job/pymp-k2'
++ echo against Too many open files
+job.sh: line 3: module: command not found
+W0301 10:00:00.1 7 torch/_dynamo/convert_frame.py:9] Traceback (most recent call last):
+W0301 10:00:00.1 7 torch/_dynamo/convert_frame.py:9]   File "graph.py", line 1, in lower
+W0301 10:00:00.1 7 torch/_dynamo/convert_frame.py:9] NotImplementedError: no lowering
 Process finished with exit code 0
 """
 
@@ -69,6 +78,37 @@ def test_the_earliest_cause_comes_first_and_a_second_one_is_kept(tmp_path):
     assert [f.check for f in report.findings] == ["log-cause", "log-other-error", "log-consequence", "log-hint"]
     assert "line 2: RuntimeError: CUDA out of memory" in report.findings[0].message
     assert "--conv-shape" in report.findings[0].fix
+
+
+def raised(error):
+    return SKIPPED.replace("volumes.Unusable: case 7", error)
+
+
+DEAD = raised("RuntimeError: One or more background workers are no longer alive.")
+HANDLING = "\nDuring handling of the above exception, another exception occurred:\n\n"
+
+
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [
+        ("Exception ignored in tp_clear\n" + raised("BufferError: memoryview has 1 exported buffer") + DEAD, "CPython"),
+        (raised("KeyError: 3") + HANDLING + raised("OSError: unable to lock file, errno = 37"), "HDF5's locks"),
+        (raised("KeyError: 3") + HANDLING + DEAD + raised("OSError: Disk quota exceeded"), "KeyError"),
+        (raised("FileNotFoundError: [Errno 2] No such file or directory") + DEAD + "1 oom_kill event", "(RAM)"),
+        (raised("FileNotFoundError: [Errno 2] No such file or directory: 'a.yaml'") + DEAD, "does not know"),
+        ("Caught error (If out of memory error do not worry): CUDA out of memory.\n" + CUDNN, "kernel failed"),
+        (CUDNN + "Assertion `t >= 0 && t < n_classes` failed.", "number of classes"),
+        (raised("torch._dynamo.exc.BackendCompilerFailed: backend='inductor' raised:"), "torch.compile"),
+        (raised("ImportError: libcudnn.so.9: cannot open shared object file"), "shared library"),
+        (raised("ImportError: nndet/_C.so: undefined symbol: _ZN2at4_ops"), "another version"),
+        (raised("FileNotFoundError: [Errno 2] No such file or directory: 'nnUNetPlans.json'"), "preprocess"),
+        ("job.sh: line 9: nnUNetv2_train: command not found", "PATH"),
+        ("job.sh: line 9: 4711 Illegal instruction (core dumped) python train.py", "CPU"),
+    ],
+    ids=lambda value: value[-30:],
+)
+def test_the_first_cause_is_told_from_what_surrounds_it(tmp_path, log, cause):
+    assert cause in messages(diagnosed(tmp_path, log), "log-cause")[0]
 
 
 def test_an_error_that_the_run_got_over_only_warns(tmp_path):
