@@ -1,5 +1,6 @@
 """A folder for each case, as BraTS, KiTS and TotalSegmentator have."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -12,11 +13,13 @@ from preflight.layouts.common.draft import Draft, single_array_files
 from preflight.layouts.common.foreign import foreign_files
 from preflight.layouts.common.groups import Group, add_groups, drop_other_grids, lack_slots, usual_slots
 from preflight.model.dataset import Dataset
+from preflight.model.manifest import Gap
 from preflight.model.plugin import Folder, layout
 
 _MOST_CHANNELS = 12
 _FEWEST_HELD_OUT = 3
 _SAMPLE = 32
+_MOST_PLACES = 16
 _HELPER_FOLDERS = frozenset({"instances"})
 
 Slots = dict[str, str]
@@ -45,6 +48,7 @@ def case_folders(folder: Folder) -> Dataset | None:
     groups = {home: group for home, group in groups.items() if group.images or group.labels}
     drop_other_grids(draft, list(groups.values()))
     _record_gaps(draft, cases, groups, roles)
+    _record_empty_folders(draft, groups, certain=roles.certain)
     add_groups(draft, list(groups.values()))
     draft.leave_out(paths)
     channels = usual_slots([group.images for group in groups.values()])
@@ -68,7 +72,9 @@ def _gather(paths: Sequence[str]) -> dict[str, Slots]:
             inner = names.parent(path).removeprefix(home).lstrip("/")
             stem = names.stem(path)
             # A name that other cases have too, such as rib_1, holds no case's number.
-            slot = names.join(inner, stem.lower() if stems[stem] > 1 else _without_case(stem, names.base(home)))
+            case = names.base(home)
+            is_shared = stems[stem] > 1 and (case.isdigit() or case.isalpha() or case not in stem)
+            slot = names.join(inner, stem.lower() if is_shared else _without_case(stem, case))
             cases[home][slot if slot not in cases[home] else path] = path
     return cases
 
@@ -174,6 +180,28 @@ def _record_gaps(draft: Draft, cases: dict[str, Slots], groups: dict[str, Group]
     channels = usual_slots([group.images for group in everyone])
     lack_slots(draft, everyone, everyone, "image", channels or [""], certain=roles.certain)
     _point_to_odd_files(draft, first, cases, groups)
+
+
+def _record_empty_folders(draft: Draft, groups: dict[str, Group], *, certain: bool) -> None:
+    """A folder that is named like the cases beside it and holds none of their files is what a failed copy leaves."""
+    places = Counter(map(names.parent, groups))
+    for place, count in places.most_common(_MOST_PLACES):
+        alike = {names.outline(home): home for home in groups if names.parent(home) == place and groups[home].images}
+        for name in _folders_in(draft.folder, place) if count > 1 else ():
+            home = names.join(place, name)
+            example = None if home in groups or home in places else alike.get(names.outline(home))
+            if example and not draft.folder.excluded(home):
+                file = groups[example].first.removeprefix(example).replace(names.base(example), name)
+                sure = certain and not groups[example].test
+                draft.lack(Gap(kind="image", case=name, expected=home + file, beside=home, certain=sure))
+
+
+def _folders_in(folder: Folder, place: str) -> list[str]:
+    try:
+        with os.scandir(folder.root / place) as entries:
+            return sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
+    except OSError:
+        return []
 
 
 def _point_to_odd_files(draft: Draft, first: int, cases: dict[str, Slots], groups: dict[str, Group]) -> None:

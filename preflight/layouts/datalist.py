@@ -62,7 +62,8 @@ def _arrange(folder: Folder, document: Document, written: Sequence[Item], declar
         id, items = "nnunet-v1", [replace(item, images=_numbered(item.images[0], channels)) for item in items]
     folder.read([path for item in items for path in (*item.images, *item.labels, *item.helpers)])
     draft.reader = _reader(folder, id, items)
-    ids = _Cases(draft, document.path, channels).add(items)
+    cases = _Cases(draft, document.path, channels, numbered=id == "nnunet-v1")
+    ids = cases.add(items, declares_labels=id != "datalist" and len(declaration.labels) > 1)
     _add_splits(draft, document.path, items, ids)
     draft.keep(document)
     _note_unlisted(draft, matters=id != "datalist")
@@ -121,13 +122,14 @@ def _reader(folder: Folder, id: str, items: Sequence[Item]) -> Reader | None:
 class _Cases:
     """Makes one case of each image, however often it is listed."""
 
-    def __init__(self, draft: Draft, source: str, channels: Sequence[str]) -> None:
+    def __init__(self, draft: Draft, source: str, channels: Sequence[str], *, numbered: bool) -> None:
         self._draft = draft
         self._source = source
         self._channels = channels
+        self._numbered = numbered
         self._on_disk = {_loosely(path): path for path in data_files(draft.folder)}
 
-    def add(self, items: Sequence[Item]) -> dict[str, str]:
+    def add(self, items: Sequence[Item], *, declares_labels: bool) -> dict[str, str]:
         """The id of the case for each first image."""
         first: dict[str, Item] = {}
         for item in sorted(items, key=lambda item: item.role == "test"):
@@ -138,8 +140,10 @@ class _Cases:
         if all(id.endswith("_0000") for id in ids.values()):
             ids = {path: id.removesuffix("_0000") for path, id in ids.items()}
         labelled = Counter((item.section, bool(item.labels or item.classified)) for item in first.values())
+        supervised = any(item.labels for item in items)
         for path, item in first.items():
-            lacks_label = not (item.labels or item.classified or item.role == "test") and labelled[item.section, True]
+            wanted = labelled[item.section, True] or (supervised if item.role == "val" else declares_labels)
+            lacks_label = wanted and not (item.labels or item.classified or item.role == "test")
             if lacks_label:
                 usual = labelled[item.section, True] >= labelled[item.section, False]
                 self._draft.lack(Gap(kind="label", case=ids[path], expected="", beside=path, certain=usual))
@@ -167,6 +171,10 @@ class _Cases:
         if os.path.exists(folder.root / path):
             self._draft.foreign[format_name(folder.root / path)].append(path)
             return path
+        bare = names.join(names.parent(path), names.stem(path).removesuffix("_0000") + names.ending(path))
+        if self._numbered and kind == "image" and bare in folder.files:
+            self._draft.strays.append(Stray(path=bare, kind="channel-suffix", proper=path, matters=certain))
+            return bare
         near = self._on_disk.get(_loosely(path))
         self._draft.lack(
             Gap(kind=kind, case=id, expected=path, beside=self._source, nearest=near, listed=True, certain=certain)

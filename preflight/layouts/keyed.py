@@ -17,6 +17,7 @@ from preflight.model.volume import Volume
 _READERS = {"hdf5": Reader("h5py", "h5py"), "npz": Reader("numpy.load", "numpy")}
 _TITLES = {"hdf5": "HDF5", "npz": "NumPy .npz"}
 _SAMPLE = 64
+_FEWEST_FOR_A_RULE = 4
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ def keyed(folder: Folder) -> Dataset | None:
     classified = _is_classification(units, slots)
     _add_cases(draft, units, slots, classified)
     _add_splits(draft, units)
+    _note_odd_names(draft, containers)
     draft.leave_out(paths)
     for role, found in (("image", slots.images), ("label", slots.labels), ("helper", slots.helpers)):
         if found:
@@ -155,6 +157,19 @@ def _add_cases(draft: Draft, units: Sequence[_Unit], slots: _Slots, classified: 
         fields: dict[str, Any] = {"class_labels": draft.volume(labels.pop())} if classified and labels else {}
         images = images or [Part(unit.path, key="")]
         draft.add(unit.id, images, labels, helpers, complete=not missing, test=not needs_label, **fields)
+
+
+def _note_odd_names(draft: Draft, paths: Sequence[str]) -> None:
+    """Where each case has a folder with a file of one name, the loader opens no other."""
+    name, count = Counter(map(names.base, paths)).most_common(1)[0]
+    if count < _FEWEST_FOR_A_RULE or 5 * count < 4 * len(paths):
+        return
+    homes = {names.parent(path) for path in paths if names.base(path) == name}
+    places = set(map(names.parent, homes))
+    for case in draft.cases:
+        home = names.parent(path := case.files[0])
+        if home and home not in homes and names.parent(home) in places:
+            draft.lack(Gap(kind="image", case=case.id, expected=names.join(home, name), beside=path, nearest=path))
 
 
 def _part_of(unit: _Unit) -> str | None:

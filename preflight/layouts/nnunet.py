@@ -50,7 +50,7 @@ def nnunet(folder: Folder) -> Dataset | None:
         cases = training.gather()
         first = next((files.images[min(files.images)] for files in cases.values() if files.images), "")
         draft.reader = choose_reader(entries, ending, folder.files.get(first))
-        training.add(cases, declared_count=entries.get("numTraining"))
+        training.add(cases)
     draft.keep(document)
     _add_folds(draft, ending)
     held_out = NumberedFolders(draft, "imagesTs", "labelsTs", ending, channels, test=True)
@@ -111,6 +111,7 @@ def _add_listed(draft: Draft, document: Document, entries: dict[str, Any], chann
     folder.read([path for paths in cases.values() for path in paths])
     first = next((paths[0] for paths in cases.values()), "")
     draft.reader = choose_reader(entries, str(entries.get("file_ending", names.ending(first))), folder.files.get(first))
+    short = []
     for id, (*images, label) in cases.items():
         for path in (*images, label):
             if path not in folder.files:
@@ -125,6 +126,13 @@ def _add_listed(draft: Draft, document: Document, entries: dict[str, Any], chann
                 )
         parts = [Part(path, channels[n] if n < len(channels) else None) for n, path in enumerate(images)]
         draft.add(id, parts, [Part(label)])
+        case = draft.cases[-1]
+        if case.complete and len(images) < len(channels) and all(v.channel_count == 1 for v in case.images):
+            short.append(id)
+    if short:
+        detail = f'the case {short[0]} under "dataset" lists {len(cases[short[0]]) - 1} of the {len(channels)} channels'
+        more = f", and {len(short) - 1:,} more cases have a channel missing" * (len(short) > 1)
+        document.flaw("structure", detail + more, 'List a file for each of "channel_names", or declare fewer.')
 
 
 def _add_folds(draft: Draft, ending: str) -> None:

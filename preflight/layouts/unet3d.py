@@ -46,7 +46,8 @@ def unet3d(folder: Folder) -> Dataset | None:
         if files
     ]
     held_out = {id for path in {*phases["test"]} - {*phases["train"], *phases["val"]} for id in cases_in[path]}
-    gaps = [gap for gap in dataset.gaps if not (gap.is_label and gap.case in held_out)] + [
+    # The configuration names the keys, so none of them is a guess.
+    gaps = [replace(gap, certain=True) for gap in dataset.gaps if not (gap.is_label and gap.case in held_out)] + [
         Gap(kind="image", case=path, expected=path, beside=folder.target, listed=True)
         for path in paths
         if path not in folder.files and not folder.excluded(path)
@@ -73,7 +74,7 @@ def _files(folder: Folder, phase: object) -> list[str]:
             inside = sorted(
                 name for name in os.listdir(folder.root / path) if name.endswith(_ENDINGS) and name[0] != "."
             )
-            found += [normalised(folder, path, name) for name in inside]
+            found += [normalised(folder, path, name) for name in inside or ["*.h5"]]
         except (OSError, ValueError):
             found.append(path)
     return found

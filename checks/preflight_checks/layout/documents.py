@@ -43,7 +43,7 @@ def plain_text(dataset: Dataset) -> Iterator[Finding]:
 
 @dataset_check("manifest-repeated-key")
 def no_repeated_keys(dataset: Dataset) -> Iterator[Finding]:
-    """No JSON object has the same key twice.
+    """No JSON or YAML object has the same key twice.
 
     The parser keeps the last one in silence, so a class or a case goes missing from what you think you declared.
 

@@ -34,7 +34,7 @@ def label_missing(dataset: Dataset) -> Iterator[Finding]:
     gone = {gap.case for gap in dataset.gaps if gap.kind == "image" and not gap.nearest}
     gaps = [gap for gap in _gaps(dataset, "label") if gap.case not in gone]
     if len(gaps) > 1 and not any(case.labels for case in dataset.cases) and not any(gap.nearest for gap in gaps):
-        yield _all_missing(gaps, "label")
+        yield _all_missing(dataset, gaps, "label")
         return
     for gap in gaps:
         if gap.nearest and not gap.listed:
@@ -60,10 +60,10 @@ def image_missing(dataset: Dataset) -> Iterator[Finding]:
         and len({gap.case for gap in gaps}) == len(dataset.cases)
         and not any(c.images for c in dataset.cases)
     ):
-        yield _all_missing(gaps, "image")
+        yield _all_missing(dataset, gaps, "image")
         return
     for gap in gaps:
-        yield _missing(gap, "image", "Download or copy the image, or remove the label.")
+        yield _missing(gap, "image", "Download or copy the image, or remove what is left of the case.")
 
 
 def _missing(gap: Gap, role: str, fix: str) -> Finding:
@@ -76,15 +76,22 @@ def _missing(gap: Gap, role: str, fix: str) -> Finding:
                 message += ", with its accents in another Unicode form"
     else:
         message = f"has no {role}: {gap.expected} is missing" if gap.expected else f"its {role} is missing"
+        if gap.nearest:
+            message = f"is named unlike the other cases' files: {gap.expected} is missing"
+            fix = f"Rename it: {rename(gap.nearest, gap.expected)}"
     return Finding(message, gap.beside, fix=fix, severity=severity_of(gap), case=gap.case)
 
 
-def _all_missing(gaps: Sequence[Gap], role: str) -> Finding:
+def _all_missing(dataset: Dataset, gaps: Sequence[Gap], role: str) -> Finding:
     first = gaps[0]
     such_as = f", such as {first.expected}" if first.expected else ""
     fix = f"Download the {role}s and put them in place; some datasets ship them apart."
     if first.listed:
         fix = f"Download the {role}s, or correct the paths. If a datalist starts from another folder, give --base-dir."
+    home, _, name = first.expected.rpartition("/")
+    taken = {path for case in dataset.cases for path in case.files}
+    if home and (found := next((p for p in dataset.files if p.endswith(f"/{name}") and p not in taken), None)):
+        fix = f"{found} exists. If its folder holds the {role}s, it must be {home}."
     return Finding(
         f"the {role} is missing for all {counted(len({gap.case for gap in gaps}), 'case')}{such_as}",
         *(gap.beside for gap in gaps),

@@ -8,6 +8,7 @@ from preflight_checks.layout.leaks import folds_of
 from preflight_checks.support.phrases import counted, listed
 
 _NNUNET_FOLDS = 5
+_FOR_A_WHOLE_LIST = "Restore the missing files, or check that the list is for this dataset."
 
 
 def _require_splits(dataset: Dataset) -> None:
@@ -20,7 +21,8 @@ def entries_exist(dataset: Dataset) -> Iterator[Finding]:
     """Every entry of a split names a case that exists.
 
     The loader stops with a missing file when it draws the entry. nnU-Net wants bare ids, without _0000 or an ending.
-    A union such as all.list, or a list of which most entries are unknown, may not be the one in use: that is a warning.
+    A union such as all.list may not be in use, and nor may a list that is mostly unknown, unless it is the only one for
+    training or validation: that is a warning.
 
     Fix: Restore the case, or correct or remove the entry.
     """
@@ -36,11 +38,16 @@ def entries_exist(dataset: Dataset) -> Iterator[Finding]:
         wholly = source not in known or (len(entries) > 1 and all(gaps[0].nearest for gaps in entries))
         for gaps in entries[:1] if wholly else entries:
             gap, more = gaps[0], f", nor do {len(entries) - 1:,} more entries" if wholly and len(entries) > 1 else ""
-            fix = "Restore the case, or remove its entry." if not more else "Check that the list is for this dataset."
+            fix = "Restore the case, or remove its entry." if not more else _FOR_A_WHOLE_LIST
+            if gap.nearest:
+                is_file = gap.nearest in dataset.files
+                fix = (
+                    f"Correct its path; the file is {gap.nearest}." if is_file else f"Write the bare id, {gap.nearest}."
+                )
             yield Finding(
                 f"the entry {gap.expected} is unknown: it names no case that exists{more}",
                 *(gap.beside for gap in gaps),
-                fix=f"Write the bare id, {gap.nearest}." if gap.nearest else fix,
+                fix=fix,
                 severity=None if gap.certain else Severity.WARNING,
                 case=gap.case,
             )

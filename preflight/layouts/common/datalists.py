@@ -1,6 +1,7 @@
 """The items of a manifest that lists files: MONAI's and the Decathlon's JSON, or a table with a column a role."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,8 @@ from preflight.layouts.common import names
 from preflight.layouts.common.documents import Document, whole_number
 from preflight.layouts.common.keys import key_role
 from preflight.layouts.common.lists import SPLIT_COLUMNS, table_rows
+
+_MOST_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Item:
     helpers: list[str]
     classified: bool = False
     fold: int | None = None
+    keys: tuple[str, ...] = ()
+    """Those under which it has its images and its label."""
 
     @property
     def role(self) -> names.SplitRole:
@@ -44,7 +49,34 @@ def json_items(document: Document, content: object) -> list[Item]:
             len(malformed) > 1
         )
         document.flaw("structure", detail, 'Write each item as {"image": "a.nii.gz", "label": "b.nii.gz"}.')
+    supervised = [item for item in items if item.role in ("train", "val") and item.labels]
+    _note_odd_keys(document, supervised)
+    _note_odd_channels(document, supervised)
     return items if any(item.role != "test" for item in items) or len(items) > len(malformed) else []
+
+
+def _note_odd_keys(document: Document, items: Sequence[Item]) -> None:
+    """The transforms look the same keys up in every item of a section."""
+    counts = Counter((item.section, item.keys) for item in items)
+    usual = {section: keys for (section, keys), _ in reversed(counts.most_common())}
+    odd = [item for item in items if not set(item.keys).issuperset(usual[item.section])]
+    for item in odd[:_MOST_NAMED]:
+        found, expected = (", ".join(f'"{key}"' for key in keys) for keys in (item.keys, usual[item.section]))
+        detail = f"a key is missing in the item of {item.images[0]}: it has {found}, and the others have {expected}"
+        document.flaw("structure", detail, f'Give every item of "{item.section}" the keys {expected}.')
+
+
+def _note_odd_channels(document: Document, items: Sequence[Item]) -> None:
+    """Items that list another number of files under one key than nearly all others cannot be batched with them."""
+    counts = Counter(len(item.images) for item in items)
+    if len(counts) < 2:
+        return
+    usual, count = counts.most_common(1)[0]
+    keys = next(item.keys for item in items if len(item.images) == usual)
+    odd = [item for item in items if len(item.images) != usual and item.keys == keys]
+    for item in odd[:_MOST_NAMED] if 4 * count >= 3 * len(items) else ():
+        detail = f"the number of channel files in the item of {item.images[0]} is {len(item.images)}; expected {usual}"
+        document.flaw("structure", detail, "List the same channels, in one order, in every item.")
 
 
 def table_items(document: Document) -> list[Item]:
@@ -71,6 +103,7 @@ def _item(section: str, entry: Mapping[str, Any]) -> Item | None:
         _joined(paths, label_keys[1:]),
         classified=not label_keys and any(key_role(key) == "label" and entry[key] not in (None, "") for key in entry),
         fold=whole_number(entry.get("fold")),
+        keys=(*sorted(image_keys), *label_keys[:1]),
     )
 
 

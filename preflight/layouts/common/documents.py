@@ -5,6 +5,7 @@ import os
 import re
 import stat
 from collections import Counter
+from collections.abc import Iterable
 from json import JSONDecodeError, dumps, loads
 from pathlib import Path
 from typing import Any
@@ -75,8 +76,19 @@ class Document:
         import yaml
 
         text = self.text(_MOST_YAML_BYTES)
+        # YAML allows a byte order mark.
+        self.flaws = [flaw for flaw in self.flaws if flaw.detail != _MARKS[0][2]]
+        note_repeats = self._note_repeats
+
+        class Loader(yaml.SafeLoader):
+            def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+                node = super().compose_mapping_node(anchor)
+                keys = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
+                note_repeats(key for key, count in keys.items() if count > 1 and key != "<<")
+                return node
+
         try:
-            return None if text is None else self._within_limits(yaml.safe_load(text))
+            return None if text is None else self._within_limits(yaml.load(text, Loader))
         except (yaml.YAMLError, ValueError, RecursionError, LookupError, AttributeError) as error:  # or a misused tag
             mark = getattr(error, "problem_mark", None)
             place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
@@ -128,10 +140,13 @@ class Document:
         except ValueError:
             self.flaw("syntax", "holds a number with more digits than Python reads", "Correct the number.")
             return None
-        for key in repeated:
+        self._note_repeats(repeated)
+        return self._within_limits(content)
+
+    def _note_repeats(self, keys: Iterable[str]) -> None:
+        for key in keys:
             detail = f"has the key {dumps(key, ensure_ascii=False)} twice in one object, and only the last counts"
             self.flaw("repeated-key", detail, "Rename or remove one of them.")
-        return self._within_limits(content)
 
     def _mend(self, text: str, error: JSONDecodeError) -> Any:
         """Name the slip, and read past comments and trailing commas so that one run still reports every fault."""

@@ -1,9 +1,10 @@
 """Splits that list files, tables or the names of folders declare."""
 
 import csv
+import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from preflight.layouts.common import names
@@ -13,8 +14,10 @@ from preflight.model.dataset import Case
 
 _ENDINGS = (".list", ".lst", ".txt", ".csv", ".tsv", ".json")
 _LIST_WORDS = frozenset({"all", "labeled", "labelled", "split", "splits", "meta", "metadata", "participants"})
+_LABELLED_WORDS = frozenset({"label", "labeled", "labelled"})
 SPLIT_COLUMNS = ("split", "set", "subset", "partition")
 _ROWS_TO_SAMPLE = 50
+_TWO_PATHS = re.compile(r"([^\s,;]{1,999}\.[a-zA-Z]\w{0,7})[\s,;]+([^\s,;]{1,999}\.[a-zA-Z]\w{0,7})")
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,8 @@ class Entries:
     role: SplitRole
     entries: Sequence[str]
     fold: str = ""
-    unlabelled: bool = False
+    labelled: bool | None = None
+    """Whether its cases have labels, where its name says so."""
 
 
 class CaseIndex:
@@ -35,7 +39,10 @@ class CaseIndex:
         self._ids: dict[str, list[str]] = {}
         self._paths: dict[str, list[str]] = defaultdict(list)
         self._groups: dict[str, list[str]] = defaultdict(list)
-        for case in cases:
+        self._cases = {case.id: case for case in cases}
+        self._scans = {case.scan for case in self._cases.values() if case.scan}
+        self._volumes = self._scans.intersection(self._cases)
+        for case in self._cases.values():
             self._ids[case.id] = [case.id]
             for name in {names.base(case.id), *(tail for path in case.files for tail in _tails(path))}:
                 self._paths[names.composed(name)].append(case.id)
@@ -53,6 +60,29 @@ class CaseIndex:
             if found and (len(found) == 1 or "/" in tail or "/" not in path or tail in self._groups):
                 return found
         return ()
+
+    def lost_volumes(self, listed: Entries) -> list[str]:
+        """The entries of which only slices are left, in a list that is read as whole volumes."""
+        if not self._volumes or listed.role == "other":
+            return []
+        scans = {entry: scan for entry in listed.entries if (scan := names.stem(entry)) in self._scans}
+        if listed.role == "train" and self._volumes.isdisjoint(scans.values()):
+            return []
+        return [entry for entry, scan in scans.items() if scan not in self._volumes]
+
+    def miswritten(self, meant: Mapping[str, Sequence[str]]) -> dict[str, str]:
+        """Where most entries are the paths of files, those with a wrong folder or ending, with the file meant."""
+        paths = {entry: ids[0] for entry, ids in meant.items() if len(ids) == 1 and entry not in self._ids}
+        files = {entry: self._cases[id].files for entry, id in paths.items() if names.ending(entry)}
+        wrong = {
+            e: own[-1 if names.names_label(e) else 0] for e, own in files.items() if own and not _is_path_of(e, own)
+        }
+        return wrong if 2 * len(wrong) <= len(files) else {}
+
+
+def _is_path_of(entry: str, files: Sequence[str]) -> bool:
+    tail = "/" + posixpath.normpath(names.composed(entry).replace("\\", "/")).lower()
+    return any((path := f"/{names.composed(file).lower()}").endswith(tail) or tail.endswith(path) for file in files)
 
 
 def _tails(path: str) -> list[str]:
@@ -77,7 +107,15 @@ def read_lists(document: Document, index: CaseIndex) -> list[Entries]:
     lines = _lines(document)
     _note_untidiness(document, lines)
     kept = [line for line in map(str.strip, lines) if line and not line.startswith("#")]
-    return [_named_by_file(document.path, [line if index.find(line) else _first_field(line) for line in kept])]
+    return [_named_by_file(document.path, [entry for line in kept for entry in _entries_in(line, index)])]
+
+
+def _entries_in(line: str, index: CaseIndex) -> list[str]:
+    """The case that a line names, and the path of its label where that follows."""
+    pair = _TWO_PATHS.fullmatch(line)
+    if pair and names.names_label(pair[2]):
+        return [pair[1], pair[2]]
+    return [line if index.find(line) else _first_field(line)]
 
 
 def _first_field(line: str) -> str:
@@ -89,7 +127,8 @@ def _named_by_file(path: str, entries: Sequence[str]) -> Entries:
     found = names.words(names.stem(path))
     unlabelled = not names.UNLABELLED_WORDS.isdisjoint(found)
     role = names.split_role(found) or ("train" if unlabelled or {"labeled", "labelled"} & set(found) else "other")
-    return Entries(names.base(path), role, entries, "-".join(w for w in found if w.isdigit()), unlabelled)
+    labelled = False if unlabelled else None if _LABELLED_WORDS.isdisjoint(found) else True
+    return Entries(names.base(path), role, entries, "-".join(w for w in found if w.isdigit()), labelled)
 
 
 def _note_untidiness(document: Document, lines: Sequence[str]) -> None:
@@ -152,5 +191,5 @@ def _table_lists(document: Document, index: CaseIndex) -> list[Entries]:
 
 
 def _is_id(cell: str) -> bool:
-    """Headers have no numbers, and titles are sentences."""
-    return bool(names.numbers(cell)) and " " not in cell
+    """Headers have no numbers or end in a word such as "ID", and titles are sentences."""
+    return bool(names.numbers(cell)) and " " not in cell and names.words(cell)[-1] not in ("id", "ids", "name")

@@ -28,7 +28,8 @@ SPLIT_WORDS: dict[str, SplitRole] = {
 
 _CACHED = 1 << 17
 """One layout after another takes the same names apart."""
-_WORD = re.compile(r"[0-9]+|[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|[^\W_0-9A-Za-z]+")
+# The TS of BraTS, KiTS or LiTS is part of the name, and no test set.
+_WORD = re.compile(r"[0-9]+|[A-Z][a-z]{1,2}TS(?![a-z])|[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|[^\W_0-9A-Za-z]+")
 # Random ids hold words such as "gt" by chance.
 _HASH = re.compile(r"(?<![^\W_])(?=(?:[a-zA-Z]*[0-9]+[a-zA-Z]){2})([a-z0-9]{20,}|[A-Z0-9]{20,})")
 _ENDING = re.compile(r"(\.npy(?=\.h5$)|\.seg(?=\.nrrd$))?\.[a-z][a-z0-9]{0,7}(\.gz)?$", re.IGNORECASE)

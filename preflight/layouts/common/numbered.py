@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from preflight.layouts.common import names
 from preflight.layouts.common.draft import Draft, Part
+from preflight.layouts.common.matching import cut_suffix
 from preflight.model.manifest import Gap, Stray
 
 _CHANNEL = re.compile(r"(.+)_([0-9]{4})")
@@ -34,9 +35,9 @@ class NumberedFolders:
         """The files of each case. A misnamed file is recorded as a stray and still joins the case that it is for."""
         images, labels = self._by_stem(self.images), self._by_stem(self.labels)
         cases: dict[str, Numbered] = defaultdict(Numbered)
-        whole_ids = self._whole_ids(images, labels)
+        known = {stem: (stem, 0) for stem in self._whole_ids(images, labels)} | self._named_channels(images, labels)
         for stem, path in images.items():
-            id, channel = (stem, 0) if stem in whole_ids else _case_and_channel(stem, labels)
+            id, channel = known.get(stem) or _case_and_channel(stem, images, labels)
             self._note_name(path, f"{self.images}/{id}_{channel:04d}")
             cases[id].images.setdefault(channel, path)
         for stem, path in labels.items():
@@ -46,7 +47,7 @@ class NumberedFolders:
             cases[id].label = path
         return dict(sorted(cases.items()))
 
-    def add(self, cases: dict[str, Numbered], *, declared_count: object = None) -> None:
+    def add(self, cases: dict[str, Numbered]) -> None:
         """Add the cases and their gaps to the draft."""
         spare = {names.identity(id): files.label for id, files in cases.items() if not files.images}
         renamed = {
@@ -55,13 +56,11 @@ class NumberedFolders:
             if files.images and not files.label and (label := spare.pop(names.identity(id), None))
         }
         claimed, taken = set(renamed.values()), {case.id for case in self.draft.cases}
-        # The trainer passes over a label without an image, and a count that leaves it out suggests that this is meant.
-        counted_out = declared_count == sum(bool(files.images) for files in cases.values())
         expected = self._expected_channels(cases)
         for id, files in cases.items():
             if files.label in claimed or (self.test and not files.images):
                 continue
-            gaps = self._gaps(id, files, expected, renamed.get(id), counted_out)
+            gaps = self._gaps(id, files, expected, renamed.get(id))
             for gap in gaps:
                 self.draft.lack(gap)
             label = files.label or renamed.get(id)
@@ -88,6 +87,24 @@ class NumberedFolders:
         counting = {found[1] for found in twins if int(found[2]) >= max(len(self.channels), 1)}
         return {found[0] for found in twins if found[1] in counting and found[1] not in labels}
 
+    def _named_channels(self, images: Collection[str], labels: Collection[str]) -> dict[str, tuple[str, int]]:
+        """The case and channel of stems such as case_1_flair, which name their channel instead of numbering it."""
+        odd = [stem for stem in images if stem not in labels and not _CHANNEL.fullmatch(stem)]
+        labelled = set(map(names.identity, labels)) if odd else set()
+        suffixes: dict[str, dict[str, str]] = defaultdict(dict)
+        for stem in odd:
+            id, suffix = cut_suffix(stem)
+            if suffix and names.identity(id) in labelled:
+                suffixes[id][stem] = suffix.lower()
+        declared, found = [name.lower() for name in self.channels], {}
+        for id, own in suffixes.items():
+            free = [n for n in range(max(len(declared), len(own))) if f"{id}_{n:04d}" not in images]
+            for stem in sorted(own, key=lambda stem: own[stem] not in declared)[: len(free)]:
+                number = next((n for n in free if declared[n : n + 1] == [own[stem]]), free[0])
+                free.remove(number)
+                found[stem] = id, number
+        return found
+
     def _note_name(self, path: str, proper_stem: str) -> None:
         proper = proper_stem + self.ending
         if not path.endswith(self.ending):
@@ -110,12 +127,12 @@ class NumberedFolders:
     def _channel_name(self, number: int) -> str | None:
         return self.channels[number] if number < len(self.channels) else None
 
-    def _gaps(self, id: str, files: Numbered, expected: Sequence[int], near: str | None, spare: bool) -> list[Gap]:
+    def _gaps(self, id: str, files: Numbered, expected: Sequence[int], near: str | None) -> list[Gap]:
         def image(number: int) -> str:
             return f"{self.images}/{id}_{number:04d}{self.ending}"
 
         if not files.images:
-            return [Gap(kind="image", case=id, expected=image(0), beside=files.label or "", certain=not spare)]
+            return [Gap(kind="image", case=id, expected=image(0), beside=files.label or "")]
         first = files.images[min(files.images)]
         extra = [path for number, path in sorted(files.images.items()) if number not in expected]
         found = tuple(f"{number:04d}" for number in sorted(files.images))
@@ -138,8 +155,11 @@ class NumberedFolders:
         return gaps
 
 
-def _case_and_channel(stem: str, labels: Collection[str]) -> tuple[str, int]:
+def _case_and_channel(stem: str, images: Collection[str], labels: Collection[str]) -> tuple[str, int]:
     if found := _CHANNEL.fullmatch(stem):
+        # A renaming script that ran twice leaves case_0001_0000.
+        twice = None if found[1] in labels or found[1] in images else _CHANNEL.fullmatch(found[1])
+        found = twice if twice and twice[1] in labels else found
         return found[1], int(found[2])
     found = _MISWRITTEN_CHANNEL.fullmatch(stem)
     return (found[1], int(found[2])) if found and stem not in labels and found[1] in labels else (stem, 0)

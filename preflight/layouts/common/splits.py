@@ -27,7 +27,8 @@ class FoundSplits:
     gaps: list[Gap] = field(default_factory=list)
     documents: list[Document] = field(default_factory=list)
     unlabelled: set[str] = field(default_factory=set)
-    """The cases that a list declares to have no label."""
+    """The cases that a list declares to have no label, and none to have one."""
+    labelled: set[str] = field(default_factory=set)
 
 
 def find_splits(folder: Folder, cases: Sequence[Case]) -> FoundSplits:
@@ -38,8 +39,27 @@ def find_splits(folder: Folder, cases: Sequence[Case]) -> FoundSplits:
     for path in paths if cases else ():
         document = Document(folder.root, path, binding=False)
         _take(found, document, index, folder, insisted=bool(given))
+    found.unlabelled -= found.labelled
+    if in_use := _only_lists(found.splits) if found.gaps else None:
+        found.gaps = [replace(gap, certain=True) if gap.beside in in_use else gap for gap in found.gaps]
     found.splits = _in_folds(found.splits) or _by_folder(cases)
     return found
+
+
+def _only_lists(splits: Sequence[Split]) -> set[str]:
+    """The training and validation lists that nothing could stand in for, in a folder of lists that name these cases."""
+    working: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for split in splits:
+        if split.cases and split.role != "other":
+            working[names.parent(split.source), split.role].add(split.source)
+    places = {place for place, _ in working}
+    return {
+        split.source
+        for split in splits
+        if split.role in ("train", "val")
+        and (place := names.parent(split.source)) in places
+        and working[place, split.role] <= {split.source}
+    }
 
 
 def _located(folder: Folder, path: str) -> str:
@@ -62,18 +82,17 @@ def _take(found: FoundSplits, document: Document, index: CaseIndex, folder: Fold
     for listed in lists:
         split = _split(document.path, listed, meant)
         found.splits.append(split)
-        if listed.unlabelled:
-            found.unlabelled.update(split.cases)
-    homes = (
-        []
-        if hits == len(meant)
-        else list({(names.parent(path), names.ending(path)) for path in folder.files})[:_MOST_HOMES]
-    )
+        if listed.labelled is not None:
+            (found.labelled if listed.labelled else found.unlabelled).update(split.cases)
+    unknown: dict[str, str | None] = {entry: None for entry, ids in meant.items() if not ids}
+    unknown.update((entry, None) for listed in lists for entry in index.lost_volumes(listed))
+    unknown.update((entry, path) for entry, path in index.miswritten(meant).items() if entry not in unknown)
+    homes = list({(names.parent(path), names.ending(path)) for path in folder.files})[:_MOST_HOMES] if unknown else []
     certain = insisted or (2 * hits >= len(meant) and any(listed.role != "other" for listed in lists))
     found.gaps += [
-        Gap(kind="entry", case=entry, expected=entry, beside=document.path, listed=True, certain=certain)
-        for entry, ids in meant.items()
-        if not ids and not any(folder.excluded(path) for path in _possible_paths(entry, homes))
+        Gap(kind="entry", case=entry, expected=entry, beside=document.path, nearest=near, listed=True, certain=certain)
+        for entry, near in unknown.items()
+        if not any(folder.excluded(path) for path in _possible_paths(entry, homes))
     ]
 
 

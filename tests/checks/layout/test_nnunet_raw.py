@@ -159,7 +159,7 @@ def test_lost_files_give_one_finding(tmp_path, lost, check):
 
 def test_a_spare_label_that_the_count_leaves_out(tmp_path):
     root = build(nnunet(tmp_path), labels="labelsTr/spare.nii.gz")
-    assert Scan(root).only("pair-image-missing", "warning").files == ("labelsTr/spare.nii.gz",)
+    assert Scan(root).only("pair-image-missing").files == ("labelsTr/spare.nii.gz",)
 
 
 def test_an_excluded_case_is_not_missing(tmp_path):
