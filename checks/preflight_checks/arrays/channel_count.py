@@ -157,4 +157,6 @@ def _layered(label: Volume, count: int, usual: int) -> Finding:
         fix = f"Save it with {usual} channels, as the other labels are."
     elif label.colour:
         fix = "Map each colour to its class number, and save the result as a grey picture."
+    elif label.stats.minimum == 0 and label.stats.maximum == 1:
+        expected = f"it looks one-hot or layered; {expected}"
     return Finding(f"{counted(count, 'channel')} ({label.colour or by(label.shape)}); {expected}", label, fix=fix)

@@ -7,8 +7,9 @@ from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_ch
 from preflight_checks.geometry.alignment import report, resampling
 from preflight_checks.geometry.grids import FEW_CHANNELS, Difference, spatial_readings
 from preflight_checks.support.merging import each_case
-from preflight_checks.support.phrases import by, called
-from preflight_checks.support.roles import is_bare, is_nnunet, skip_preprocessed, with_images
+from preflight_checks.support.phrases import by, called, counted
+from preflight_checks.support.robust import FEWEST_SCANS, TOO_FEW, commonest, median
+from preflight_checks.support.roles import is_bare, is_flat, is_nnunet, skip_preprocessed, with_images
 
 
 @dataset_check("shape-mismatch")
@@ -89,8 +90,9 @@ def _fits(shape: Sequence[int], wanted: Sequence[int | None]) -> bool:
 
 @dataset_check("shape-thin", severity=Severity.WARNING)
 def thin_volume(dataset: Dataset) -> Iterator[Finding]:
-    """No 2D image is saved as a volume whose single slice would be taken for an in-plane axis.
+    """No 2D image lies among volumes, or has its single slice on what would be taken for an in-plane axis.
 
+    One slice among volumes is an export that stopped early, and no 3D patch fits into it.
     nnU-Net cuts slices along the axis with the largest spacing, and along the last where spacings are equal. If the
     axis of length 1 is another, its planner works on images one pixel wide. For other trainers this is a note.
 
@@ -100,10 +102,15 @@ def thin_volume(dataset: Dataset) -> Iterator[Finding]:
     cases = [case for case in with_images(dataset) if case.images[0].geometry]
     if not cases:
         raise Skip("no image has a spacing")
+    volumes = sum(not is_flat(case.images[0]) for case in cases)
 
     def judge(case: Case) -> Iterator[Finding]:
         image = case.images[0]
         shape, spacing = image.spatial_shape, image.spacing or ()
+        if 2 * volumes > len(cases) and volumes < len(cases) and is_flat(image):
+            message = f"a single 2D slice ({by(shape)}), among {counted(volumes, '3D volume')}"
+            yield Finding(message, image, fix="Export the whole volume, or leave the case out.")
+            return
         if len(shape) != 3 or shape.count(1) != 1:
             return
         sliced = max(range(3), key=lambda axis: (spacing[axis], axis))
@@ -117,3 +124,45 @@ def thin_volume(dataset: Dataset) -> Iterator[Finding]:
             )
 
     return each_case(dataset, cases, judge)
+
+
+@dataset_check("shape-axis-order", severity=Severity.WARNING)
+def one_axis_order(dataset: Dataset) -> Iterator[Finding]:
+    """Volumes without a header all have their slices along one axis.
+
+    Nothing in an HDF5 or NumPy file says which axis is which. A case that was written as (x, y, z) among (z, y, x)
+    reaches the network on its side. It shows where one axis is much the shortest, and the other lengths are as usual.
+
+    Fix: Transpose the image and its label to the order of the other cases.
+    """
+    skip_preprocessed(dataset)
+    cases = [case for case in with_images(dataset) if len(case.images[0].shape) > 2 and _is_bare_volume(case.images[0])]
+    if len(cases) < FEWEST_SCANS:
+        raise Skip(f"{TOO_FEW} that are 3D and have no header")
+    shapes = [case.images[0].spatial_shape for case in cases]
+    usual, share = commonest(map(_short_axis, shapes))
+    if usual is None or share < 0.7 * len(cases):
+        raise Skip("no axis is much the shortest in most volumes")
+    typical = [median(lengths) for lengths in zip(*shapes, strict=True)]
+
+    def judge(case: Case) -> Iterator[Finding]:
+        shape = case.images[0].spatial_shape
+        axis = _short_axis(shape)
+        if axis not in (None, usual) and _close(sorted(shape), sorted(typical), 0.4):
+            yield Finding(
+                f"shape {by(shape)} seems transposed: its slices lie along axis {axis}, "
+                f"against axis {usual} in {counted(share, 'other volume')} (about {by(map(round, typical))})",
+                case.images[0],
+                fix=f"Look at it. If it is so, transpose the image and its label, with the slices on axis {usual}.",
+            )
+
+    return each_case(dataset, cases, judge)
+
+
+def _is_bare_volume(image: Volume) -> bool:
+    return is_bare(image) and len(image.spatial_shape) == 3 and 1 not in image.spatial_shape
+
+
+def _short_axis(shape: tuple[int, ...]) -> int | None:
+    shortest, second, _ = sorted(shape)
+    return shape.index(shortest) if second > 1.4 * shortest else None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Split, Volume, dataset_check
-from preflight_checks.duplicates.similar import similar_pairs, upright_shape
+from preflight_checks.duplicates.similar import similar_pairs, turned_pairs, upright_shape
 from preflight_checks.labels.kinds import FEW_VALUES
 from preflight_checks.support.memo import once_per_dataset
 from preflight_checks.support.phrases import counted, listed
@@ -78,10 +78,10 @@ def _finding(dataset: Dataset, sides: Sides, groups: list[list[Copy]], likeness:
         message += f" (likewise {counted(slices - 1, 'more slice')})"
     fix = "Keep one copy."
     if sure and any(len({_label_digests(copy.case) for copy in group} - {()}) > 1 for group in groups):
-        message += ", with a different label"
+        message += ", with a different label that conflicts with it"
         fix = "Keep the copy whose label is right."
     if crossing:
-        message += f"; the copies are in both {crossing[0]} and {crossing[1]}"
+        message += f"; the copies are in both {crossing[0]} and {crossing[1]}, which is leakage"
     elif dataset.trainer == "nnunet" and not dataset.splits:
         message += "; nnU-Net's random folds may train on one copy and validate on the other"
     return Finding(
@@ -127,7 +127,8 @@ def no_near_copies(dataset: Dataset, *, min_correlation: float = 0.999) -> Itera
     """No two cases hold nearly the same image.
 
     A copy that was rescaled, rounded, compressed with loss or reoriented still correlates with its original above
-    `min_correlation`. A copy that was cropped or resampled is not found. Slices of one patient are not compared.
+    `min_correlation`, and a mirrored one holds the same values. A copy that was cropped or resampled is not found.
+    Slices of one patient are not compared.
 
     Fix: Look at both, then keep one, or keep both on one side of every split.
     """
@@ -136,20 +137,27 @@ def no_near_copies(dataset: Dataset, *, min_correlation: float = 0.999) -> Itera
         if copy.image is copy.case.images[0]:
             by_shape.setdefault(upright_shape(copy.image), []).append(copy)
     pairs: list[list[Copy]] = []
-    correlations: dict[str, float] = {}
+    likenesses: dict[str, str] = {}
+
+    def add(first: Copy, second: Copy, likeness: str) -> None:
+        if second.case.id not in likenesses:
+            likenesses[second.case.id] = f"probably a duplicate: {likeness}"
+            pairs.append([first, second])
+
     for copies in by_shape.values():
         numbers: dict[str, int] = {}
         owners = [numbers.setdefault(_owner(copy), len(numbers)) for copy in copies]
         if len(numbers) > 1:
             for first, second, correlation in similar_pairs([copy.image for copy in copies], owners, min_correlation):
-                if copies[second].case.id not in correlations:
-                    correlations[copies[second].case.id] = correlation
-                    pairs.append([copies[first], copies[second]])
+                add(copies[first], copies[second], f"it correlates at {correlation:.4f} with")
+    copies = [copy for group in by_shape.values() for copy in group]
+    for first, second in turned_pairs([copy.image for copy in copies]):
+        if _owner(copies[first]) != _owner(copies[second]):
+            add(copies[first], copies[second], "it holds, mirrored or transposed, the same values as")
     if pairs:
         sides = Sides(dataset)
         for groups in _by_scans(pairs):
-            likeness = f"probably a duplicate: it correlates at {correlations[groups[0][1].case.id]:.4f} with"
-            yield _finding(dataset, sides, groups, likeness, sure=False)
+            yield _finding(dataset, sides, groups, likenesses[groups[0][1].case.id], sure=False)
 
 
 def _owner(copy: Copy) -> str:

@@ -80,6 +80,25 @@ def similar_pairs(images: Sequence[Volume], owners: Sequence[int], least: float)
                 yield first, second, correlation
 
 
+def turned_pairs(images: Sequence[Volume]) -> Iterator[tuple[int, int]]:
+    """Two indices whose grids hold the same samples in another order. The grid's positions mirror onto each other."""
+    seen: dict[tuple[float, ...], int] = {}
+    for second, image in enumerate(images):
+        stats = image.stats
+        first = seen.setdefault((stats.voxels, stats.minimum, stats.maximum, *stats.percentiles), second)
+        if first != second and _is_turned(images[first], image):
+            yield first, second
+
+
+def _is_turned(first: Volume, second: Volume) -> bool:
+    import numpy as np
+
+    one, other = first.stats.grid, second.stats.grid
+    if one.levels != other.levels or len(one.levels) < 4 * _FEWEST_SAMPLES or one.codes == other.codes:
+        return False
+    return np.array_equal(np.bincount(one.ranks().ravel()), np.bincount(other.ranks().ravel()))
+
+
 def _correlation(both: "Samples") -> float:
     one, other = _standardised(both)
     return min(float(one @ other), 1.0)

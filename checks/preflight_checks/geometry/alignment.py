@@ -10,6 +10,7 @@ from preflight_checks.support.phrases import by, called, number
 from preflight_checks.support.roles import is_nnunet, reorients
 
 _NOTICEABLE_VOXELS = 0.1
+_ROUNDING = 5e-3
 
 
 def report(dataset: Dataset, kind: Kind, word: Callable[[Difference], Finding | None]) -> Iterator[Finding]:
@@ -32,8 +33,8 @@ def resampling(found: Difference) -> str:
 def same_spacing(dataset: Dataset, *, max_voxels: float = HALF_A_VOXEL) -> Iterator[Finding]:
     """The label and every channel have the spacing of their image.
 
-    The difference is judged by how far the grids drift apart over a whole axis. Up to `max_voxels` it is rounding,
-    which matters only to nnU-Net: its verifier rejects such a label, and its readers reject such a channel.
+    The difference is judged by how far the grids drift apart over a whole axis. Up to `max_voxels` it matters
+    only to nnU-Net: its verifier rejects such a label, and its readers reject such a channel.
 
     Fix: If the arrays match voxel for voxel, copy the image's header. Otherwise resample to the image's grid.
     """
@@ -49,8 +50,11 @@ def same_spacing(dataset: Dataset, *, max_voxels: float = HALF_A_VOXEL) -> Itera
         fix = "Copy the image's header to it (CopyInformation in SimpleITK); the voxels can stay as they are."
         if dataset.trainer == "nnunet":
             refuser = "reader" if is_channel(found) else "--verify_dataset_integrity"
-            severity = Severity.ERROR if is_channel(found) else Severity.WARNING
-            message += f"; that is rounding, but nnU-Net's {refuser} rejects it"
+            rounding = _is_rounding(volume, reference)
+            severity = Severity.WARNING if rounding and not is_channel(found) else Severity.ERROR
+            message += (
+                f"; that is {'rounding' if rounding else 'under a voxel in all'}, but nnU-Net's {refuser} rejects it"
+            )
             return Finding(message, volume, reference, fix=fix, severity=severity)
         if found.voxels > _NOTICEABLE_VOXELS:
             message += f"; the grids drift apart by {found.voxels:.2f} voxels"
@@ -144,6 +148,11 @@ def header_kept(dataset: Dataset) -> Iterator[Finding]:
     return report(dataset, "lost", word)
 
 
+def _is_rounding(volume: Volume, reference: Volume) -> bool:
+    sizes = zip(volume.spacing or (), reference.spacing or (), strict=False)
+    return all(math.isclose(own, wanted, rel_tol=_ROUNDING) for own, wanted in sizes)
+
+
 def _spacing(volume: Volume, digits: int = 5) -> str:
     return by(volume.spacing or (), digits)
 
@@ -172,6 +181,6 @@ def _cause(found: Difference) -> str:
     if own.units != wanted.units and own.pixdim == wanted.pixdim and found.kind == "spacing":
         return f" (its unit is {own.units}, the other's {wanted.units})"
     for name, form, other in (("sform", own.sform, wanted.sform), ("qform", own.qform, wanted.qform)):
-        if form and other and other.corner_shift(form, found.reference.spatial_shape) <= HALF_A_VOXEL:
+        if form and other and other.corner_shift(form, found.reference.spatial_shape) < found.voxels / 10:
             return f" (their {name}s agree, but the reader does not go by the {name} alone)"
     return ""

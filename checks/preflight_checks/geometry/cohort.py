@@ -84,7 +84,7 @@ def _disputed(image: Volume) -> bool:
 def _placeholders(dataset: Dataset) -> set[str]:
     placed = _all_placed(dataset)
     unit = [entry for entry in placed if has_unit_spacing(entry.image)]
-    if len(placed) < FEWEST_SCANS or 2 * len(unit) >= len(placed):
+    if len(placed) < FEWEST_SCANS or 2 * len(unit) > len(placed):
         return set()
     # Formats that count from 1 leave an origin of one voxel.
     return {entry.case.id for entry in unit if has_no_position(entry.image, origin_within=1.0)}
@@ -159,20 +159,22 @@ def plausible_spacing(dataset: Dataset, *, factor: float = 3.0) -> Iterator[Find
     """No scan's spacing makes it several times larger or smaller than the others.
 
     A scan is flagged where its physical extent along an axis is off by `factor` and by five deviations, and its spacing
-    is off in the same direction. Thick slices alone, or a longer field of view alone, are normal.
+    is off in the same direction. Thick slices alone, or a longer field of view alone, are normal. Voxel sizes
+    that fall into two groups a thousand times apart are mixed units, which is an error.
 
     Fix: Restore the spacing from the source images, in image and label alike.
     """
     placed = _placed(dataset, FEWEST_SCANS)
     unit, _ = commonest(_unit(entry.image) for entry in placed)
     placed = [entry for entry in placed if _unit(entry.image) == unit and entry.case.id not in _placeholders(dataset)]
+    found = {entry.case.id: (entry.case, finding) for entry, finding in _in_another_unit(placed)}
+    placed = [entry for entry in placed if entry.case.id not in found]
     along: list[list[tuple[Placed, float, float]]] = [[], [], []]
     for entry in placed:
         shape = entry.image.spatial_shape
         for world, (axis, _) in enumerate(axis_order(entry.grid.orientation, "RAS")):
             if axis < len(shape) and shape[axis] > 1 and (size := entry.grid.spacing[axis]) > 0:
                 along[world].append((entry, math.log(size), math.log(size * shape[axis])))
-    found: dict[str, tuple[Case, Finding]] = {}
     for rows in (rows for rows in along if len(rows) >= FEWEST_SCANS):
         usual_size = median(size for _, size, _ in rows)
         usual, spread = centre_and_spread([extent for _, _, extent in rows])
@@ -181,7 +183,25 @@ def plausible_spacing(dataset: Dataset, *, factor: float = 3.0) -> Iterator[Find
             if abs(off) > max(math.log(factor), 5 * spread) and (size - usual_size) / off > 0.6:
                 finding = _outlier(entry.image, math.exp(extent), math.exp(usual), math.exp(size - usual_size))
                 found.setdefault(entry.case.id, (entry.case, finding))
-    return merged(found.values())
+    return merged(found.values(), certain=dataset.certain)
+
+
+def _in_another_unit(placed: list[Placed]) -> Iterator[tuple[Placed, Finding]]:
+    """Where the voxel sizes fall into two groups a thousand times apart: the group that is less like a scan in mm."""
+    placed = [entry for entry in placed if not is_flat(entry.image)]
+    sizes = [sorted(entry.grid.spacing)[1] for entry in placed]  # one wrong axis is no unit
+    if not sizes or not 0 < _WRONG_UNIT * min(sizes) < max(sizes):
+        return
+    middle = math.sqrt(min(sizes) * max(sizes))
+    fine, coarse = [size for size in sizes if size < middle], [size for size in sizes if size >= middle]
+    if min(coarse) < _WRONG_UNIT * max(fine) or not 300 < median(coarse) / median(fine) < 3000:
+        return
+    usual = median(max(fine, coarse, key=lambda group: (len(group), -abs(math.log(median(group))))))
+    for entry, size in zip(placed, sizes, strict=True):
+        if (size < middle) != (usual < middle):
+            message = f"spacing {by(entry.image.spacing or ())}, where other scans have about {number(usual, 3)}"
+            fix = f"{'Divide' if size > usual else 'Multiply'} the spacing by 1000, in image and label alike."
+            yield entry, Finding(f"{message}; it is in another unit", entry.image, fix=fix, severity=Severity.ERROR)
 
 
 def _outlier(image: Volume, extent: float, usual: float, ratio: float) -> Finding:

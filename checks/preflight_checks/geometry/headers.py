@@ -115,6 +115,8 @@ def _unexplained_readings(volume: Volume) -> tuple[Geometry, Geometry] | None:
     nibabel, itk = volume.reading("nibabel").geometry, volume.reading("SimpleITK").geometry
     if nibabel is None or itk is None or volume.nifti is None or volume.nifti.units in ("meter", "micron"):
         return None
+    if len(volume.spatial_shape) < 3 and nibabel.orientation[:2] == itk.orientation[:2]:
+        return None  # ITK keeps no third coordinate for a 2D image
     if (
         invalid_spacing(volume)
         or shear(volume) > SHEARED

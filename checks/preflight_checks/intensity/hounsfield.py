@@ -10,12 +10,13 @@ from preflight_checks.support.phrases import counted, span
 from preflight_checks.support.robust import FEWEST_SCANS
 from preflight_checks.support.roles import SELF_CONFIGURING, scan_of, skip_preprocessed
 
-Scale = Literal["hounsfield", "offset", "8-bit", "normalised", "other"]
+Scale = Literal["hounsfield", "offset", "8-bit", "normalised", "clipped", "other"]
 
 _DESCRIPTIONS: dict[Scale, tuple[str, str]] = {
     "offset": ("shifted by about 1024", "Subtract 1024, or convert from DICOM again with its rescale intercept."),
     "8-bit": ("windowed to 8 bits", "Convert from DICOM again, without a window."),
     "normalised": ("normalised", "Use the scan as it was before normalising."),
+    "clipped": ("clipped to a window", "Convert from DICOM again without a window, or clip every scan alike."),
     "other": ("on another scale", "Convert from DICOM again with its rescale slope and intercept."),
 }
 _SCHEMES = ("ct", "nonorm", "zscore", "rescale_to_0_1", "rgb_to_0_1")
@@ -31,6 +32,9 @@ def scale_of(stats: Stats) -> Scale:
     if high > 900 and _has_tissue_near_1024(stats):
         return "offset"
     if stats.percentile(95) < -500 and _share(stats, -200, 200) < 0.002:
+        return "other"
+    # Padding is one value, while air that was multiplied keeps its noise.
+    if stats.percentile(25) < -1300 and 1.002 < stats.percentile(5) / stats.percentile(25) < 1.1 and not has_air(stats):
         return "other"
     # A crop within the body has no air, but its fat is negative.
     return "hounsfield" if (low < -30 or -1100 < stats.minimum < -30) and stats.percentile(50) < 700 else "other"
@@ -49,6 +53,11 @@ def _share(stats: Stats, low: float, high: float) -> float:
 def has_air(stats: Stats) -> bool:
     """Air near -1000, and water near 0."""
     return any(-1100 < value < -800 for value in stats.percentiles) and -200 < stats.percentiles[-1] < 4000
+
+
+def _is_clipped(stats: Stats) -> bool:
+    """A window piles the air up at its floor. A crop within the body has no such pile."""
+    return -700 < stats.minimum == stats.percentile(5)
 
 
 def is_named_ct(channel: Channel) -> bool:
@@ -72,12 +81,15 @@ def _verdict(channel: Channel) -> Verdict | None:
     with_air = {_scan(sample) for sample in channel.samples if sample.stats.minimum < -800 and has_air(sample.stats)}
     if not with_air and not is_named_ct(channel):
         return None
+    scans = set(map(_scan, channel.samples))
     scales: dict[Scale, list[Sample]] = {}
     for sample in channel.samples:
         # One slice with air vouches for its whole scan.
         vouched = sample.case.scan in with_air and sample.stats.minimum < -800
-        scales.setdefault("hounsfield" if vouched else scale_of(sample.stats), []).append(sample)
-    scans = set(map(_scan, channel.samples))
+        scale = "hounsfield" if vouched else scale_of(sample.stats)
+        if scale == "hounsfield" and with_air and _scan(sample) not in with_air and _is_clipped(sample.stats):
+            scale = "clipped"
+        scales.setdefault(scale, []).append(sample)
     like_ct = with_air | set(map(_scan, scales.get("offset", ()))) if len(with_air) > 1 else with_air
     looks = 2 * len(like_ct) > len(scans) and (len(scans) >= FEWEST_SCANS or channel.name is not None)
     if not with_air and 2 * len(scales.get("hounsfield", ())) < len(channel.samples):
@@ -112,7 +124,7 @@ def hounsfield_units(dataset: Dataset) -> Iterator[Finding]:
         fatal = with_air and is_named_ct(channel) and dataset.trainer in SELF_CONFIGURING
         for scale, samples in scales.items():
             if scale != "hounsfield":
-                clear = fatal and scale != "other" and not all(sample.case.test for sample in samples)
+                clear = fatal and scale not in ("clipped", "other") and not all(s.case.test for s in samples)
                 yield Finding(
                     f"{_seen(samples, scale)}; {counted(sound, 'other scan')} in Hounsfield units, with air at -1000",
                     *(sample.image for sample in samples),

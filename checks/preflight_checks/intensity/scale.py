@@ -10,6 +10,9 @@ from preflight_checks.support.phrases import counted, number, span
 from preflight_checks.support.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread
 from preflight_checks.support.roles import SELF_CONFIGURING, scan_of, skip_preprocessed
 
+_AIR = -1024
+"""What lies below it in a CT scan is padding."""
+
 
 @dataset_check("image-scale", severity=Severity.WARNING)
 def one_scale(dataset: Dataset, *, factor: float = 8.0) -> Iterator[Finding]:
@@ -29,6 +32,7 @@ def one_scale(dataset: Dataset, *, factor: float = 8.0) -> Iterator[Finding]:
         for sample in samples
         if scale != "hounsfield" and "hounsfield" in verdict.scales
     }
+    in_hounsfield = {verdict.channel.place for verdict in ct_channels(dataset) if verdict.with_air}
     judged = False
     for channel in surveyed(dataset):
         scans: dict[str, list[Sample]] = {}
@@ -37,18 +41,22 @@ def one_scale(dataset: Dataset, *, factor: float = 8.0) -> Iterator[Finding]:
                 scans.setdefault(scan_of(sample.case), []).append(sample)
         if len(scans) >= FEWEST_SCANS:
             judged = True
-            yield from _outliers(dataset, channel, list(scans.values()), factor)
+            floor = _AIR if channel.place in in_hounsfield else -math.inf
+            yield from _outliers(dataset, channel, list(scans.values()), factor, floor)
     if not judged:
         raise Skip(TOO_FEW)
 
 
-def _width(sample: Sample) -> float:
-    return sample.stats.percentiles[-1] - sample.stats.percentiles[0]
+def _width(sample: Sample, floor: float = -math.inf) -> float:
+    percentiles = sample.stats.percentiles
+    return percentiles[-1] - (floor if percentiles[0] < floor < percentiles[-1] else percentiles[0])
 
 
-def _outliers(dataset: Dataset, channel: Channel, scans: list[list[Sample]], factor: float) -> Iterator[Finding]:
+def _outliers(
+    dataset: Dataset, channel: Channel, scans: list[list[Sample]], factor: float, floor: float
+) -> Iterator[Finding]:
     """A scan is as wide as its widest slice, since those at its ends hold little."""
-    widths = [math.log(max(map(_width, samples))) for samples in scans]
+    widths = [math.log(max([_width(sample, floor) for sample in samples])) for samples in scans]
     usual, spread = centre_and_spread(widths)
     limit = max(math.log(factor), 5 * spread)
     odd = sorted(((width - usual, n) for n, width in enumerate(widths) if abs(width - usual) > limit), key=_farthest)

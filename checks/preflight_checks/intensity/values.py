@@ -1,5 +1,6 @@
 """Each image on its own holds usable numbers."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Stats, Volume, dataset_check
@@ -7,6 +8,7 @@ from preflight_checks.labels.kinds import FEW_VALUES, foreground, looks_like_mas
 from preflight_checks.support.memo import once_per_dataset
 from preflight_checks.support.merging import each_case, each_volume
 from preflight_checks.support.phrases import called, counted, number, span, values
+from preflight_checks.support.robust import FEWEST_SLICES
 from preflight_checks.support.roles import is_bare, is_flat, library, skip_preprocessed, with_images
 
 _OVERFLOWS_WHEN_SQUARED = 1.8e19
@@ -17,7 +19,8 @@ def finite(dataset: Dataset) -> Iterator[Finding]:
     """No image holds NaN or Inf.
 
     One such voxel turns the whole normalised image into NaN, and then the loss and the weights. SimpleITK reads them
-    as 0 from NIfTI, so it is a warning where that is the trainer's reader. Arrays that belong to no case count too.
+    as 0 from NIfTI, so it is a warning where that is the trainer's reader, unless nothing else is left. Arrays that
+    belong to no case count too.
 
     Fix: Replace them with a value that you choose, and find the division or mask that made them.
     """
@@ -34,7 +37,7 @@ def finite(dataset: Dataset) -> Iterator[Finding]:
             f"{seen} of {stats.voxels:,}; expected finite values" + ("; SimpleITK reads them as 0" if zeroed else ""),
             volume,
             fix="Replace them deliberately, for instance with np.nan_to_num(array, nan=0, posinf=0, neginf=0).",
-            severity=Severity.WARNING if zeroed else None,
+            severity=Severity.WARNING if zeroed and not stats.constant else None,
         )
 
     return each_volume(dataset, judge, lambda case: case.images + case.helpers)
@@ -63,14 +66,18 @@ def varies(dataset: Dataset) -> Iterator[Finding]:
     """
     fix = "Export it again from its source, or leave the case out."
     cases = with_images(dataset)
-    varied_scans = {case.scan for case in cases if case.scan and not case.images[0].stats.constant}
+    blank = Counter(case.scan for case in cases if case.scan and case.images[0].stats.constant)
+    varied = (
+        {case.scan for case in cases if case.scan in blank and not case.images[0].stats.constant} if blank else set()
+    )
+    blank_scans = {scan for scan, slices in blank.items() if slices >= FEWEST_SLICES and scan not in varied}
 
     def judge(case: Case) -> Iterator[Finding]:
         for place, image in enumerate(case.images):
             stats = image.stats
             if stats.constant and not stats.nan and not stats.infinite and place not in mask_channels(dataset):
                 message = f"constant: every voxel is {number(stats.minimum)}; expected a scan"
-                yield Finding(message, image, fix=fix, severity=_blank_severity(image, case, dataset, varied_scans))
+                yield Finding(message, image, fix=fix, severity=_blank_severity(image, case, dataset, blank_scans))
             elif image.channels and not image.colour and not stats.constant:
                 for index, channel in enumerate(image.channels):
                     if channel.constant and not channel.nan and not is_flat(image):
@@ -80,10 +87,11 @@ def varies(dataset: Dataset) -> Iterator[Finding]:
     return each_case(dataset, cases, judge)
 
 
-def _blank_severity(image: Volume, case: Case, dataset: Dataset, varied_scans: set[str]) -> Severity | None:
+def _blank_severity(image: Volume, case: Case, dataset: Dataset, blank_scans: set[str]) -> Severity | None:
     if not is_flat(image) or any(foreground(label, dataset) for label in case.labels):
         return None
-    return Severity.INFO if case.scan in varied_scans or (is_bare(image) and not case.scan) else Severity.WARNING
+    is_slice = case.scan or is_bare(image)
+    return Severity.INFO if is_slice and case.scan not in blank_scans else Severity.WARNING
 
 
 def is_extreme(stats: Stats) -> bool:

@@ -74,8 +74,11 @@ def _is_image(stats: Stats, case: Case, dataset: Dataset) -> bool:
         return False
     if any(image.stats.digest == stats.digest for image in case.images):
         return True
-    if stats.classes is not None or dataset.label_kind == "soft":
+    if dataset.label_kind == "soft":
         return False
+    if stats.classes is not None:
+        # A few dozen grey levels may be a noisy mask, unless the mask lies in the image's place.
+        return stats.whole and any(1 < len(image.stats.classes or ()) <= FEW_VALUES for image in case.images[:1])
     # An interpolated or JPEG-compressed mask has many values too, but most of its voxels share a few of them.
     varies = len(set(stats.percentiles)) >= 5
     if dataset.label_kind == "instances":

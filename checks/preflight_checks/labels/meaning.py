@@ -5,15 +5,18 @@ from typing import TYPE_CHECKING
 
 from preflight import Case, ClassStats, Dataset, Finding, Severity, Skip, Volume, dataset_check
 from preflight_checks.geometry.grids import axis_order
+from preflight_checks.intensity.hounsfield import ct_channels
 from preflight_checks.labels.blank import on_blank
 from preflight_checks.labels.fit import Fit, fits
-from preflight_checks.labels.kinds import class_maps
-from preflight_checks.labels.mirroring import judged_misfits, mirrored_cases
+from preflight_checks.labels.kinds import class_maps, foreground
+from preflight_checks.labels.mirroring import Misfit, judged_misfits, mirrored_cases
+from preflight_checks.labels.presence import inverted
 from preflight_checks.labels.segments import renumbered
 from preflight_checks.support.memo import once_per_dataset
 from preflight_checks.support.merging import merged
 from preflight_checks.support.phrases import called, number
-from preflight_checks.support.roles import class_name, scan_of, skip_preprocessed
+from preflight_checks.support.robust import median
+from preflight_checks.support.roles import class_name, is_flat, labelled, scan_of, skip_preprocessed
 from preflight_checks.support.swaps import FEWEST_TO_SWAP, Swap, find_swaps
 
 if TYPE_CHECKING:
@@ -84,9 +87,12 @@ def _swaps_in(fit: Fit) -> list[tuple[Case, Swap]] | None:
         swaps = find_swaps(means, _least_spread(fit))
     if swaps is None:
         return None
-    # Size alone is reversed by a large tumour, or by a field of view that cuts a structure off.
-    sure = [swap for swap in swaps if swap.corroborated or _FEATURES[swap.feature] != "size"]
-    return [(fit.cohort.cases[row], swap) for swap in sure for row in units[swap.row]]
+    return [(fit.cohort.cases[row], swap) for swap in swaps if _is_sure(swap) for row in units[swap.row]]
+
+
+def _is_sure(swap: Swap) -> bool:
+    """A large tumour reverses the sizes too. It does not reverse a steady ratio exactly."""
+    return swap.corroborated or _FEATURES[swap.feature] != "size" or (swap.stored > 8 and swap.swapped < 2.5)
 
 
 def _least_spread(fit: Fit) -> list[float]:
@@ -99,7 +105,7 @@ def _least_spread(fit: Fit) -> list[float]:
 @once_per_dataset
 def swapped_classes(dataset: Dataset) -> list[tuple[Case, Finding]] | None:
     judged = [(fit, swaps) for fit in fits(dataset) if (swaps := _swaps_in(fit)) is not None]
-    explained = mirrored_cases(dataset) | {case.id for case, _ in renumbered(dataset)}
+    explained = mirrored_cases(dataset) | {case.id for case, _ in renumbered(dataset) + inverted(dataset)}
     found = [
         (case, _swap_finding(dataset, case, swap, fit.cohort.classes))
         for fit, swaps in judged
@@ -138,21 +144,46 @@ def classes_in_place(dataset: Dataset) -> Iterator[Finding]:
     return merged(found)
 
 
-@dataset_check("label-misfit", severity=Severity.INFO)
+@dataset_check("label-misfit", severity=Severity.WARNING)
 def fits_its_image(dataset: Dataset) -> Iterator[Finding]:
     """No label fits its image as badly as a mirrored one would, for no reason that another check names.
 
-    Two file lists that were paired by position give a scan the label of another. An unusual contrast or pathology
-    looks the same, so this is a note.
+    Two file lists that were paired by position give a scan the label of another, and a crop of only one of the two
+    shifts the label. An unusual contrast or pathology looks much the same, so this is a note unless a volume's label
+    fits far worse than a mirrored one.
 
     Fix: Look at an overlay, and pair images and labels by their ids.
     """
     poor = [misfit for misfit in judged_misfits(dataset) if misfit.move is None]
-    explained = {case.id for case, _ in swapped_classes(dataset) or ()} | on_blank(dataset).keys()
+    explained = {case.id for case, _ in (swapped_classes(dataset) or []) + inverted(dataset)} | on_blank(dataset).keys()
+    explained |= _not_in_hounsfield(dataset) if poor else set()
 
-    def word(case: Case, score: float) -> Finding:
-        message = f"matches {called(case.images[0])} poorly: fit {score:.2f}, where other labels reach 1"
-        fix = "Look at an overlay; the label may belong to another scan."
-        return Finding(message, *case.labels, case.images[0], fix=fix, severity=Severity.INFO)
+    def word(case: Case, misfit: Misfit) -> Finding:
+        message = f"matches {called(case.images[0])} poorly: fit {misfit.stored:.2f}, where other labels reach 1"
+        fix = "Look at an overlay; the label may be misaligned or belong to another scan, or the image is blank there."
+        clear = misfit.severity is None and not is_flat(case.images[0]) and _fills_usual_share(case, dataset)
+        return Finding(message, *case.labels, case.images[0], fix=fix, severity=None if clear else Severity.INFO)
 
-    return merged((case, word(case, m.stored)) for m in poor for case in m.cases if case.id not in explained)
+    return merged((case, word(case, m)) for m in poor for case in m.cases if case.id not in explained)
+
+
+def _not_in_hounsfield(dataset: Dataset) -> set[str]:
+    mixed = (verdict.scales for verdict in ct_channels(dataset) if "hounsfield" in verdict.scales)
+    return {
+        s.case.id for scales in mixed for scale, samples in scales.items() if scale != "hounsfield" for s in samples
+    }
+
+
+def _fills_usual_share(case: Case, dataset: Dataset) -> bool:
+    """Otherwise the field of view is another, and with it the rank of every intensity."""
+    usual = _usual_share(dataset)
+    return usual / 2 < _share(case, dataset) < usual * 2
+
+
+@once_per_dataset
+def _usual_share(dataset: Dataset) -> float:
+    return median(share for case in labelled(dataset) if (share := _share(case, dataset)))
+
+
+def _share(case: Case, dataset: Dataset) -> float:
+    return sum(foreground(label, dataset) / label.stats.voxels for label in case.labels)

@@ -32,6 +32,7 @@ class Bar(NamedTuple):
 _VOLUMES = Bar(0.65, 0.5, 0.35, 1.15)
 _PLANES = Bar(0.35, 0.75, 0.6, 1.5)
 _NO_FIT = 0.1
+_FAR_WORSE = -0.5
 _LUCK = 0.05
 """The share of sound labels that may fit as well after the same move."""
 
@@ -94,8 +95,13 @@ def _judge(fit: Fit, units: list[list[int]], bar: Bar) -> list[Misfit] | None:
     helps &= _beyond_luck(spread, sound=enough & ~helps.any(1))
     mirrored = helps.any(1)
     best, score = np.where(helps, spread, np.inf).argmin(1), stored[:, telling].max(1)
+    centre, deviation = centre_and_spread(spread[enough, 0].tolist())
+    # Lesions of every brightness leave a wide spread, in which no label stands apart.
+    apart = (score < _FAR_WORSE) & (spread[:, 0] > centre + 10 * deviation) & (spread[:, 0] > 4 * centre)
     return [
-        _misfit(fit, units[n], stored[n], moved[n], int(best[n])) if mirrored[n] else _poor_fit(fit, units[n], score[n])
+        _misfit(fit, units[n], stored[n], moved[n], int(best[n]))
+        if mirrored[n]
+        else _poor_fit(fit, units[n], score[n], None if apart[n] else Severity.INFO)
         for n in np.flatnonzero(mirrored | (score < _NO_FIT)).tolist()
     ]
 
@@ -118,8 +124,8 @@ def _misfit(fit: Fit, rows: list[int], stored: "Floats", moved: "Floats", best: 
     return Misfit(cases, float(stored[best]), float(moved[best]), moves(fit.cohort.rank)[best])
 
 
-def _poor_fit(fit: Fit, rows: list[int], score: float) -> Misfit:
-    return Misfit([fit.cohort.cases[row] for row in rows], score, score, None)
+def _poor_fit(fit: Fit, rows: list[int], score: float, severity: Severity | None) -> Misfit:
+    return Misfit([fit.cohort.cases[row] for row in rows], score, score, None, severity)
 
 
 def mirrored_cases(dataset: Dataset) -> set[str]:

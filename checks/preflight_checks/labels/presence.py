@@ -1,16 +1,18 @@
 """There is something to learn, for every class."""
 
+from collections import Counter
 from collections.abc import Iterator
 
-from preflight import Case, Dataset, Finding, Severity, Skip, dataset_check
+from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check
 from preflight_checks.labels.kinds import class_maps, foreground, is_structure_mask, sorted_labels
 from preflight_checks.support.memo import once_per_dataset
 from preflight_checks.support.merging import merged
-from preflight_checks.support.phrases import counted, listed, values
-from preflight_checks.support.robust import FEWEST_SCANS
-from preflight_checks.support.roles import class_name, is_flat, labelled, scan_of, with_labels
+from preflight_checks.support.phrases import counted, listed, number, values
+from preflight_checks.support.robust import FEWEST_SCANS, FEWEST_SLICES, TOO_FEW, median
+from preflight_checks.support.roles import class_name, is_flat, labelled, scan_of, skip_preprocessed, with_labels
 
 _RARE = 0.05
+_NEARLY_ALL = 0.75
 
 
 @once_per_dataset
@@ -68,6 +70,8 @@ def empty_labels(dataset: Dataset) -> Iterator[Finding]:
     suspects: list[Case] = []
     paired = any(case.images for case in empty)
     if paired and len(scans) >= 2 * FEWEST_SCANS and len(empty_scans) <= max(1, _RARE * len(scans)):
+        slices = Counter(case.scan for case in empty if case.scan and is_flat(case.labels[0]))
+        empty_scans -= {scan for scan, count in slices.items() if count < FEWEST_SLICES}
         suspects = [case for case in empty if scan_of(case) in empty_scans]
     message = f"empty, while {len(scans) - len(empty_scans):,} of {len(scans):,} scans have foreground"
     fix = "Confirm that this scan is a true negative, or export its label again."
@@ -81,6 +85,53 @@ def empty_labels(dataset: Dataset) -> Iterator[Finding]:
             fix="Nothing, if they are true negatives. A crop around the foreground has to allow for them.",
             severity=Severity.INFO,
         )
+
+
+@once_per_dataset
+def inverted(dataset: Dataset) -> list[tuple[Case, Finding]]:
+    """Only where no label lies in between, as some do among patches that a structure may fill."""
+    labels = sorted_labels(dataset)["sound"]
+    full = sum(label.stats.percentile(25) > 0 for _, label in labels)
+    if not full or 3 * full > len(labels) or len(labels) < FEWEST_SCANS or dataset.label_kind != "classes":
+        return []
+    shares = [foreground(label, dataset) / label.stats.voxels for _, label in labels]
+    others = [share for share in shares if share < _NEARLY_ALL]
+    if max(others, default=1) > _NEARLY_ALL / 2:
+        return []
+
+    def word(label: Volume, share: float) -> Finding:
+        seen = f"{share:.0%} of it is foreground, against {median(others):.1%} in the other labels"
+        if label.stats.constant:
+            message = f"constant: {seen}; it has no background"
+            return Finding(message, label, fix="Export the label again; its threshold or mapping was wrong.")
+        filling = number(max(label.stats.classes or (), key=lambda entry: entry.count).value)
+        fix = f"Look at an overlay. If {filling} is the background, map it to 0 and the rest to their classes."
+        return Finding(f"seems inverted, with the background swapped for a class: {seen}", label, fix=fix)
+
+    # A tight crop is all foreground too, but has no more of it. Classes that count from 1 are stray values.
+    least = 2 * median(foreground(label, dataset) for _, label in labels)
+    return [
+        (case, word(label, share))
+        for (case, label), share in zip(labels, shares, strict=True)
+        if share >= _NEARLY_ALL
+        and foreground(label, dataset) > least
+        and (label.stats.minimum <= 0 or label.stats.constant)
+    ]
+
+
+@dataset_check("label-inverted", severity=Severity.WARNING)
+def mostly_background(dataset: Dataset) -> Iterator[Finding]:
+    """No label is nearly all foreground while the others are mostly background.
+
+    A mask that was saved black on white, or thresholded the wrong way, holds valid values and teaches the opposite of
+    the others.
+
+    Fix: Look at an overlay, and map the background to 0.
+    """
+    skip_preprocessed(dataset)
+    if len(class_maps(dataset)) < FEWEST_SCANS:
+        raise Skip(TOO_FEW)
+    return merged(inverted(dataset))
 
 
 @dataset_check("label-class-absent", severity=Severity.WARNING)

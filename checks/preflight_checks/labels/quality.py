@@ -9,6 +9,7 @@ from preflight_checks.intensity.hounsfield import is_named_ct
 from preflight_checks.intensity.survey import surveyed
 from preflight_checks.labels.kinds import Label, class_maps, foreground
 from preflight_checks.labels.meaning import swapped_classes
+from preflight_checks.labels.presence import inverted
 from preflight_checks.support.memo import once_per_dataset
 from preflight_checks.support.merging import merged
 from preflight_checks.support.phrases import counted, number
@@ -80,7 +81,7 @@ def usual_size(dataset: Dataset, *, factor: float = 5.0) -> Iterator[Finding]:
     Fix: Look at the label.
     """
     common = _common_classes(dataset)
-    swapped = {case.id for case, _ in swapped_classes(dataset) or ()}
+    explained = {case.id for case, _ in (swapped_classes(dataset) or []) + inverted(dataset)}
     filled = {case.id: case for occurrences in common.values() for case, _, _ in occurrences}
     found = []
     for name, occurrences in common.items():
@@ -101,7 +102,7 @@ def usual_size(dataset: Dataset, *, factor: float = 5.0) -> Iterator[Finding]:
                 for id, case in filled.items()
                 if id not in holding and case.complete
             ]
-    return merged(entry for entry in found if entry[0].id not in swapped)
+    return merged(entry for entry in found if entry[0].id not in explained)
 
 
 def _to_review(message: str, label: Volume) -> Finding:

@@ -68,6 +68,7 @@ def _strays(scans: list[set[float]]) -> tuple[set[float], dict[float, float | No
     """The usual values, and each stray one with the usual value that it replaces, if any."""
     counts = Counter(value for scan in scans for value in scan)
     usual = {value for value, count in counts.items() if count > max(1, _RARE * len(scans))}
+    usual -= _far_minority(counts, len(scans))
     rare = sorted(counts.keys() - usual)
     # Instance ids that nobody declared as such leave a long tail of rare values, in many scans.
     if not usual or (len(rare) > 3 and sum(not scan <= usual for scan in scans) > max(1, _RARE * len(scans))):
@@ -84,6 +85,15 @@ def _strays(scans: list[set[float]]) -> tuple[set[float], dict[float, float | No
     if len(counts) <= _FEW_CLASSES:
         strays.update(_replacements(scans, counts))
     return usual - strays.keys(), strays
+
+
+def _far_minority(counts: Counter[float], scans: int) -> set[float]:
+    """Values that several scans hold, though they lie well outside the classes 1, 2, ... of most scans."""
+    common = sorted(value for value, count in counts.items() if 3 * count > scans)
+    if not common or len(counts) > _FEW_CLASSES or common != list(range(1, len(common) + 1)):
+        return set()
+    # BraTS skips one value.
+    return {value for value in counts if value > len(common) and value - 1 not in counts and value - 2 not in counts}
 
 
 def _replacements(scans: list[set[float]], counts: Counter[float]) -> Iterator[tuple[float, float]]:

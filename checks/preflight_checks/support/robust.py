@@ -16,6 +16,9 @@ FEWEST_SCANS = 5
 """With fewer, nothing can be called unusual."""
 TOO_FEW = f"fewer than {FEWEST_SCANS} scans to compare"
 
+FEWEST_SLICES = 3
+"""Fewer slices do not speak for their scan."""
+
 MAD_TO_SIGMA = 1.4826
 
 

@@ -88,3 +88,18 @@ def test_single_slice_in_plane(tmp_path, axis, spacing, flagged):
         only(outcome, "shape-thin", "warning", "1x44x36", "axis 2")
     else:
         quiet(outcome, "shape-thin")
+
+
+@pytest.mark.parametrize("depth", [14, slice(14, 15)])
+def test_one_slice_among_volumes(tmp_path, depth):
+    scans = ct()
+    scans[1].image, scans[1].label = scans[1].image[..., depth], scans[1].label[..., depth]
+    only(scan_data(nnunet(tmp_path, scans)), "shape-thin", "warning", "case_1", "5 3D volumes")
+
+
+def test_bare_volume_with_its_slices_on_another_axis(tmp_path):
+    scans = mr()
+    quiet(scan_data(hdf5(tmp_path, scans)), "shape-axis-order")
+    scans[1].image, scans[1].label = scans[1].image.T, scans[1].label.T
+    found = findings(scan_data(hdf5(tmp_path, scans)), "shape-axis-order")
+    assert [(finding.files, "along axis 0" in finding.message) for finding in found] == [(("case_1.h5",), True)]

@@ -84,3 +84,22 @@ def test_padding_does_not_make_scans_alike(tmp_path):
     for scan in scans:
         scan.image[:6] = -32768
     assert findings(scan_data(hdf5(tmp_path, scans)), "duplicate-near") == []
+
+
+def test_mirrored_copy(tmp_path):
+    scans = ct()
+    scans[4].image, scans[4].label = scans[1].image[::-1], scans[1].label[::-1]
+    only(scan_data(nnunet(tmp_path, scans)), "duplicate-near", "warning", "case_1", "case_4", "mirrored")
+
+
+def test_one_label_for_two_scans(tmp_path):
+    scans = ct()
+    scans[4].label = scans[1].label
+    only(scan_data(nnunet(tmp_path, scans)), "duplicate-label", "warning", "case_1", "case_4")
+
+
+def test_labels_that_are_shared_by_design(tmp_path):
+    scans = ct()
+    for first, second in zip(scans[::2], scans[1::2], strict=True):
+        second.label = first.label
+    quiet(scan_data(nnunet(tmp_path, scans)), "duplicate-label")

@@ -88,3 +88,7 @@ def test_forms_that_part_a_label_from_its_image_are_one_error(tmp_path):
     root = nnunet(tmp_path, ct())
     set_forms(pair_of(root, 1)[1:], qform=shifted(70), sform=affine(), sform_code=2)
     only(scan_data(root), "geometry-misaligned", "error", "sforms agree")
+
+
+def test_one_per_cent_of_spacing_is_no_rounding(tmp_path):
+    only(scan_data(nnunet(tmp_path, with_label_at(affine((7, 7, 9.09))))), "geometry-spacing", "error", "9.09")

@@ -3,7 +3,7 @@ import pytest
 
 from tests.support.content import ct, nnunet, only, pair_of, paired, patch_header, quiet, restored, status
 from tests.support.phantoms import affine
-from tests.support.running import scan_data
+from tests.support.running import findings, scan_data
 
 COHORT = ("geometry-orientation", "spacing-placeholder", "spacing-units", "spacing-outlier")
 UNITS, METRE, MICRON = 123, 1, 3
@@ -46,9 +46,7 @@ def test_placeholder_in_a_minority(tmp_path):
     only(scan_data(nnunet(tmp_path, scans)), "spacing-placeholder", "warning", "2 scans", "1x1x1", "7x7x9")
 
 
-@pytest.mark.parametrize(
-    ("spacing", "word"), [((7, 7, 45), "990 mm"), ((7000, 7000, 9000), "divide"), ((0.007, 0.007, 0.009), "multiply")]
-)
+@pytest.mark.parametrize(("spacing", "word"), [((7, 7, 45), "990 mm"), ((7, 7, 9000), "divide")])
 def test_wrong_spacing(tmp_path, spacing, word):
     scans = ct()
     scans[1].matrix = affine(spacing)
@@ -72,3 +70,18 @@ def test_microns_throughout_are_a_note(tmp_path):
     root = nnunet(tmp_path, ct())
     patch_header(sorted(root.glob("*/*.nii.gz")), "B", UNITS, MICRON)
     only(scan_data(root), "spacing-units", "info", "micron")
+
+
+@pytest.mark.parametrize(("factor", "word"), [(1000, "Divide"), (0.001, "Multiply")])
+def test_spacing_in_another_unit_is_an_error(tmp_path, factor, word):
+    scans = ct()
+    scans[1].matrix = affine((7 * factor, 7 * factor, 9 * factor))
+    only(scan_data(paired(tmp_path, scans)), "spacing-outlier", "error", "case_1", word)
+
+
+def test_half_of_the_scans_in_metres(tmp_path):
+    scans = ct()
+    for scan in scans[:3]:
+        scan.matrix = affine((0.007, 0.007, 0.009))
+    found = findings(scan_data(paired(tmp_path, scans)), "spacing-outlier")
+    assert sorted(finding.case for finding in found) == ["case_0", "case_1", "case_2"]

@@ -42,8 +42,11 @@ def test_padding_metal_and_crops_are_hounsfield_units(tmp_path):
     scans = ct(8)
     scans[0].image, scans[1].image = padded(scans[0].image), padded(scans[1].image, -2048)
     scans[2].image[20:23, 8:11] = 12_000
-    scans[3].image = np.clip(scans[3].image, -200, 300)
-    quiet(scan_data(nnunet(tmp_path, scans)), "image-hounsfield", "channel-normalisation", "image-extreme")
+    scans[3].image = padded(scans[3].image, -32768)
+    scans[4].image, scans[4].label = scans[4].image[12:32, 10:26], scans[4].label[12:32, 10:26]
+    quiet(
+        scan_data(nnunet(tmp_path, scans)), "image-hounsfield", "image-scale", "channel-normalisation", "image-extreme"
+    )
 
 
 def test_pet_named_ct_is_one_warning(tmp_path):
@@ -90,3 +93,19 @@ def test_a_real_ct_and_its_faulty_copies(tmp_path, shared_data):
         scan.image, scan.label = copy, (copy > np.median(copy)).astype(np.uint8)
     flagged = {path for f in findings(scan_data(nnunet(tmp_path, scans)), "image-hounsfield") for path in f.files}
     assert flagged == {f"imagesTr/case_{index}_0000.nii.gz" for index in range(4, len(copies))}
+
+
+@pytest.mark.parametrize(
+    ("change", "words"), [(lambda a: np.clip(a, -200, 300), "clipped to a window"), (lambda a: a * 3, "another scale")]
+)
+def test_one_ct_clipped_or_with_a_wrong_slope(tmp_path, change, words):
+    scans = ct()
+    scans[1].image = change(scans[1].image)
+    only(scan_data(nnunet(tmp_path, scans)), "image-hounsfield", "warning", "case_1", words)
+
+
+def test_ct_that_is_clipped_throughout(tmp_path):
+    scans = ct()
+    for scan in scans:
+        scan.image = np.clip(scan.image, -200, 300)
+    quiet(scan_data(nnunet(tmp_path, scans)), "image-hounsfield")

@@ -87,3 +87,9 @@ def test_the_real_maps_and_ct(shared_data):
     only(scan_data(shared_data / "single/mtr.nii.gz"), "image-nonfinite", "error", "Inf in 633")
     only(scan_data(shared_data / "single/fmri_tsnr.nii.gz"), "image-nonfinite", "error", "NaN in 408")
     quiet(scan_data(shared_data / "single/example_ct_sm.nii.gz"), "image-nonfinite", "image-constant")
+
+
+def test_nothing_but_nan_is_an_error_for_any_reader(tmp_path):
+    scans = mr()
+    scans[1].image[:] = np.nan
+    only(scan_data(nnunet(tmp_path, scans, ("T1",))), "image-nonfinite", "error", "case_1")

@@ -80,10 +80,10 @@ def test_too_few_scans_or_tiny_lesions_say_nothing(tmp_path, count):
     assert status(scan_data(hdf5(tmp_path, scans)), "label-mirrored") == "skipped"
 
 
-def test_label_of_another_scan_is_a_note(tmp_path):
+def test_label_that_lies_far_from_its_structure(tmp_path):
     scans = ct(8)
     scans[1].label = np.roll(scans[1].label, (-18, -14), (0, 1))
-    only(scan_data(nnunet(tmp_path, scans)), "label-misfit", "info", "case_1", "another scan")
+    only(scan_data(nnunet(tmp_path, scans)), "label-misfit", "warning", "case_1", "another scan")
 
 
 def test_swapped_classes(tmp_path):
@@ -178,3 +178,14 @@ def test_segments_numbered_as_they_were_drawn(tmp_path):
     quiet(scan_data(root), "label-segment-names")
     export(1, ("Tumour", "Organ"), exchange(scans[1].label))
     only(scan_data(root), "label-segment-names", "error", "'tumour' has the value 1", "1 to 2, 2 to 1")
+
+
+def test_nested_classes_that_differ_only_in_a_steady_size(tmp_path):
+    scans = mr(8)
+    x, y, z = np.ogrid[:44, :36, :22]
+    for index, scan in enumerate(scans):
+        distance = np.sqrt((x - 22) ** 2 + (y - 18) ** 2 + (z - 11) ** 2) * (1 + index / 100)
+        scan.label = (distance < 9).astype(np.uint8) + (distance < 4)
+        scan.image[scan.label > 0] = 1200
+    scans[1].label = exchange(scans[1].label)
+    only(scan_data(hdf5(tmp_path, scans)), "label-swapped", "warning", "case_1")

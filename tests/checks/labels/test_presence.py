@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from tests.support.content import ct, mr, nnunet, only, quiet, save, sliced, status
 from tests.support.phantoms import LABELS
@@ -59,3 +60,25 @@ def test_images_without_labels_are_not_judged(tmp_path):
     for index, scan in enumerate(ct(2)):
         save(tmp_path / f"scan_{index}.nii.gz", scan.image, scan.matrix)
     assert status(scan_data(tmp_path), "label-all-empty") == "skipped"
+
+
+@pytest.mark.parametrize(
+    ("change", "word"), [(lambda a: (a == 0).astype(np.uint8), "inverted"), (np.ones_like, "constant")]
+)
+def test_label_that_is_nearly_all_foreground(tmp_path, change, word):
+    scans = ct()
+    scans[1].label = change(scans[1].label)
+    only(scan_data(nnunet(tmp_path, scans)), "label-inverted", "warning", "case_1", word)
+
+
+def test_a_tight_crop_is_not_inverted(tmp_path):
+    scans = mr()
+    core = tuple(slice(int(axis.mean()) - 2, int(axis.mean()) + 3) for axis in scans[1].label.nonzero())
+    scans[1].image, scans[1].label = scans[1].image[core], scans[1].label[core]
+    quiet(scan_data(nnunet(tmp_path, scans, ("T1",))), "label-inverted")
+
+
+def test_one_blank_slice_does_not_speak_for_its_scan(tmp_path):
+    scans = mr(10)
+    scans[1].image[:], scans[1].label[:] = 0, 0
+    only(scan_data(sliced(tmp_path, scans, [14])), "label-empty", "info", "1 of 10 slices")

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.content import ct, hdf5, mr, nnunet, only, paired, planes, quiet, scan_as, sliced, status
 from tests.support.phantoms import LABELS, affine, save_nifti
-from tests.support.running import scan_data
+from tests.support.running import findings, scan_data
 
 
 def test_whole_numbers_may_be_floats(tmp_path):
@@ -150,3 +150,17 @@ def test_instance_ids_are_no_strays(tmp_path):
     root = hdf5(tmp_path, scans)
     quiet(scan_as(root, label_kind="classes"), "label-stray")
     assert status(scan_as(root, label_kind="instances"), "label-stray") == "skipped"
+
+
+def test_stray_value_in_several_labels(tmp_path):
+    scans = mr(10)
+    for scan in scans[:3]:
+        scan.label[20, 20, 10] = 255
+    found = findings(scan_data(hdf5(tmp_path, scans)), "label-stray")
+    assert [(finding.severity, "value 255" in finding.message) for finding in found] == [("warning", True)] * 3
+
+
+def test_picture_of_few_grey_levels_swapped_with_its_mask(tmp_path):
+    scans = planes()
+    scans[1].image, scans[1].label = scans[1].label, scans[1].image // 4 + np.eye(64, 56, dtype=np.uint8)
+    only(scan_data(nnunet(tmp_path, scans, ("grey",), ".png")), "label-is-image", "error", "Swap")
