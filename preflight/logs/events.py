@@ -32,6 +32,8 @@ _LONGEST_QUOTE = 400
 @dataclass
 class _Traceback:
     line: int
+    margin: int
+    """Its exception stands as far in as its first line, and its source further."""
     where: str | None = None
     after_frame: bool = False
     in_worker: bool = False
@@ -67,10 +69,12 @@ class Events:
 
     def read(self, line: int, rank: str, piece: str) -> None:
         text, trace = piece.strip(), self._open.get(rank)
+        indent = len(piece) - len(piece.lstrip())
+        flush = trace is not None and indent <= trace.margin
         if trace and (prefixed := _PREFIXED.match(text)):
             text = text[prefixed.end() :]
         if text.startswith("Traceback (most") or "Traceback (most recent call last) \u2500" in text:
-            self._open[rank] = _Traceback(line)
+            self._open[rank] = _Traceback(line, indent)
         elif frame := _FRAME.match(text):
             self._read_frame(trace, frame)
         elif any(phrase in text for phrase in _UNRAISED):
@@ -79,13 +83,13 @@ class Events:
             self._handled = self._latest[0]
         elif trace is None:
             self._read_message(line, text, None, raised=bool(_NAMED.match(text)))
-        elif _NAMED.match(text) or (trace.where and piece == text and _ANY_CLASS.match(text)):
+        elif _NAMED.match(text) or (trace.where and flush and _ANY_CLASS.match(text)):
             del self._open[rank]
             ignored = 0 <= trace.line - self._unraised.pop(rank, -10) <= 2
             if not ignored or ((symptom := recognise(text)) and symptom.in_warnings):
                 self._read_message(line, text, trace, raised=True)
             self._handled = None
-        elif not trace.after_frame and piece == text and not text.startswith(("raise ", "\u2502")):
+        elif not trace.after_frame and flush and not text.startswith(("raise ", "\u2502")):
             self._read_message(line, text, None, raised=False)  # another process wrote it
         else:
             trace.after_frame = False  # a line of source, which may quote a message that was never raised

@@ -111,6 +111,19 @@ def test_the_first_cause_is_told_from_what_surrounds_it(tmp_path, log, cause):
     assert cause in messages(diagnosed(tmp_path, log), "log-cause")[0]
 
 
+@pytest.mark.parametrize("error", ["AssertionError", "KeyError: 5", "volumes.Unusable: case 7"])
+@pytest.mark.parametrize("margin", ["    ", "> "])
+def test_a_log_that_was_indented_or_quoted(tmp_path, error, margin):
+    log = re.sub(r"(?m)^", margin, raised(error) + DEAD)
+    assert f"line 4: {error}" in messages(diagnosed(tmp_path, log), "log-cause")[0]
+
+
+@pytest.mark.parametrize("error", ["AssertionError", "KeyError: 5", "InductorError: RuntimeError: no"])
+def test_a_terse_exception_in_lines_that_were_run_together(tmp_path, error):
+    log = f"{raised(error)}Exception in thread Thread-2:\n{DEAD}".replace("\n", " ")
+    assert f"line 1: {error}" in messages(diagnosed(tmp_path, log), "log-cause")[0]
+
+
 def test_an_error_that_the_run_got_over_only_warns(tmp_path):
     assert "raised at data.py:3 in load" in messages(diagnosed(tmp_path, SKIPPED), "log-cause")[0]
     report = diagnosed(tmp_path, SKIPPED + "Training done.\n")
