@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Volume, dataset_check
+from preflight_checks.geometry.grids import spatial_readings
 from preflight_checks.support.merging import each_case
 from preflight_checks.support.phrases import by, counted, listed
 from preflight_checks.support.robust import commonest
@@ -92,9 +93,15 @@ def _miscounted(image: Volume, count: int, wanted: int, against: str, severity: 
 
 def _channels_of_array(image: Volume, case: Case) -> int | None:
     """A bare array's channels are known only from the label beside it."""
-    if not case.labels or case.labels[0].channel_axis is not None or image.spatial_shape != case.labels[0].shape:
+    if not case.labels or case.labels[0].channel_axis is not None:
         return None
-    return image.channel_count
+    shape = case.labels[0].shape
+    if image.spatial_shape == shape:
+        return image.channel_count
+    if len(image.shape) != len(shape) + 1:
+        return None
+    # An axis that the label lacks passes for channels, and so must be as long in every case.
+    return next((count for reading, count in spatial_readings(image) if reading == shape), None)
 
 
 def _channels_beside_labels(cases: list[Case]) -> Counter[int | None]:

@@ -80,6 +80,10 @@ def same_position(
         own, wanted = found.volume.geometry, found.reference.geometry
         if own is None or wanted is None or found.voxels <= min(warn_voxels, max_voxels):
             return None
+        for volume, grid in ((found.volume, own), (found.reference, wanted)):
+            if not math.isfinite(sum(grid.origin) + sum(map(sum, grid.axes))):
+                message = f"its header holds NaN or Inf (origin {grid.origin}); expected a finite origin and direction"
+                return Finding(message, volume, fix="Restore the header from the source, in image and label alike.")
         return Finding(
             f"lies up to {number(found.voxels, 3)} voxels off the grid of {called(found.reference)}: "
             f"{_what_differs(own, wanted)}{_cause(found)}",
@@ -180,7 +184,8 @@ def _cause(found: Difference) -> str:
         return ""
     if own.units != wanted.units and own.pixdim == wanted.pixdim and found.kind == "spacing":
         return f" (its unit is {own.units}, the other's {wanted.units})"
-    for name, form, other in (("sform", own.sform, wanted.sform), ("qform", own.qform, wanted.qform)):
+    forms = (("sform", "qform", own.sform, wanted.sform), ("qform", "sform", own.qform, wanted.qform))
+    for name, used, form, other in forms:
         if form and other and other.corner_shift(form, found.reference.spatial_shape) < found.voxels / 10:
-            return f" (their {name}s agree, but the reader does not go by the {name} alone)"
+            return f" (their {name}s agree, but the reader goes by the {used} or pixdim too)"
     return ""

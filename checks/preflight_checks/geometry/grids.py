@@ -129,7 +129,7 @@ def has_no_position(volume: Volume, origin_within: float = 1e-6) -> bool:
     if volume.nifti and not volume.nifti.qform_code and not volume.nifti.sform_code:
         return True
     grid = volume.geometry
-    if grid is None or max(map(abs, grid.origin)) > origin_within:
+    if grid is None or not all(abs(value) <= origin_within for value in grid.origin):
         return False
     return all(abs(axis[n]) > 1 - 1e-9 for n, axis in enumerate(grid.axes))
 

@@ -100,8 +100,11 @@ def libraries_agree(dataset: Dataset) -> Iterator[Finding]:
     if disputed:
         volume, nibabel, itk = disputed[0]
         unplaced = volume.nifti and not volume.nifti.qform and not volume.nifti.sform
+        cause = "has neither a qform nor a sform: " if unplaced else ""
+        if volume.nifti and min(volume.nifti.pixdim) < 0:
+            cause = f"its pixdim holds a negative spacing ({by(volume.nifti.pixdim)}): "
         yield Finding(
-            f"{'has neither a qform nor a sform: ' if unplaced else ''}nibabel reads it as {nibabel.orientation} and "
+            f"{cause}nibabel reads it as {nibabel.orientation} and "
             f"SimpleITK as {itk.orientation}, up to {number(nibabel.corner_shift(itk, volume.spatial_shape), 3)} "
             "voxels apart" + (f"; likewise {counted(len(disputed) - 1, 'more file')}" if disputed[1:] else ""),
             *(volume for volume, _, _ in disputed),

@@ -60,7 +60,7 @@ def varies(dataset: Dataset) -> Iterator[Finding]:
     """No image or channel holds a single value.
 
     A blank image is a failed export: normalising it divides by zero, and its label teaches noise. A blank slice of a
-    scan is normal at the scan's ends, unless its label has foreground.
+    scan is normal at the scan's ends, unless its label has foreground. A few volumes that are 99% blank are a warning.
 
     Fix: Export the image again, or leave the case out.
     """
@@ -71,6 +71,7 @@ def varies(dataset: Dataset) -> Iterator[Finding]:
         {case.scan for case in cases if case.scan in blank and not case.images[0].stats.constant} if blank else set()
     )
     blank_scans = {scan for scan, slices in blank.items() if slices >= FEWEST_SLICES and scan not in varied}
+    faint = {case.id for case in cases if _is_nearly_blank(case.images[0])}
 
     def judge(case: Case) -> Iterator[Finding]:
         for place, image in enumerate(case.images):
@@ -78,6 +79,9 @@ def varies(dataset: Dataset) -> Iterator[Finding]:
             if stats.constant and not stats.nan and not stats.infinite and place not in mask_channels(dataset):
                 message = f"constant: every voxel is {number(stats.minimum)}; expected a scan"
                 yield Finding(message, image, fix=fix, severity=_blank_severity(image, case, dataset, blank_scans))
+            elif case.id in faint and place == 0 and 3 * len(faint) <= len(cases):
+                message = f"nearly constant: over 99% of its voxels are {number(stats.percentiles[0])}; expected a scan"
+                yield Finding(message, image, fix=fix, severity=Severity.WARNING)
             elif image.channels and not image.colour and not stats.constant:
                 for index, channel in enumerate(image.channels):
                     if channel.constant and not channel.nan and not is_flat(image):
@@ -85,6 +89,14 @@ def varies(dataset: Dataset) -> Iterator[Finding]:
                         yield Finding(message, image, fix=fix, severity=Severity.WARNING if is_bare(image) else None)
 
     return each_case(dataset, cases, judge)
+
+
+def _is_nearly_blank(image: Volume) -> bool:
+    """A mask in the image's place, and NaN, have findings of their own."""
+    stats = image.stats
+    if stats.percentiles[0] != stats.percentiles[-1] or is_flat(image) or image.channels:
+        return False
+    return not (looks_like_mask(stats) or stats.nan or stats.infinite)
 
 
 def _blank_severity(image: Volume, case: Case, dataset: Dataset, blank_scans: set[str]) -> Severity | None:

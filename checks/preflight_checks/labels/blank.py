@@ -82,6 +82,8 @@ def _on_lowest_value(fit: Fit) -> Iterator[tuple[Case, Finding]]:
     for row, share in zip(rows.tolist(), shares.tolist(), strict=True):
         if share > 0.25 and usual < 0.02:
             case = fit.cohort.cases[row]
+            if any(image.stats.nan or image.stats.infinite for image in case.images):
+                continue  # they are sampled as 0, and have a finding of their own
             message = (
                 f"about {share:.0%} of its foreground lies on blank voxels of the image, against {usual:.0%} usually"
             )

@@ -162,6 +162,7 @@ def fits_its_image(dataset: Dataset) -> Iterator[Finding]:
         message = f"matches {called(case.images[0])} poorly: fit {misfit.stored:.2f}, where other labels reach 1"
         fix = "Look at an overlay; the label may be misaligned or belong to another scan, or the image is blank there."
         clear = misfit.severity is None and not is_flat(case.images[0]) and _fills_usual_share(case, dataset)
+        clear &= not any(image.stats.nan or image.stats.infinite for image in case.images)
         return Finding(message, *case.labels, case.images[0], fix=fix, severity=None if clear else Severity.INFO)
 
     return merged((case, word(case, m)) for m in poor for case in m.cases if case.id not in explained)

@@ -85,7 +85,7 @@ def usual_size(dataset: Dataset, *, factor: float = 5.0) -> Iterator[Finding]:
     filled = {case.id: case for occurrences in common.values() for case, _, _ in occurrences}
     found = []
     for name, occurrences in common.items():
-        sizes = [math.log(entry.count * math.prod(label.spacing or ())) for _, label, entry in occurrences]
+        sizes = [math.log(entry.count * (abs(math.prod(label.spacing or ())) or 1)) for _, label, entry in occurrences]
         usual, spread = centre_and_spread(sizes)
         usual_count, _ = centre_and_spread([math.log(entry.count) for _, _, entry in occurrences])
         limit = max(math.log(factor), 5 * spread)

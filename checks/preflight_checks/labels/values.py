@@ -10,6 +10,7 @@ from preflight_checks.support.roles import library
 
 _ROUNDING = 0.02
 """Scaling to 8 bits moves a class number by less than this."""
+_FAINT = 0.1
 
 
 def _report(dataset: Dataset, kind: Kind, word: Callable[[Volume, Case], Finding]) -> Iterator[Finding]:
@@ -76,8 +77,15 @@ def _not_finite(label: Volume, dataset: Dataset) -> Finding:
     )
 
 
+def _scaling(label: Volume) -> str | None:
+    header = label.nifti
+    if header is None or (header.slope == 1 and not header.intercept):
+        return None
+    return f"scl_slope {number(header.slope)} and scl_inter {number(header.intercept)}"
+
+
 def _not_whole(label: Volume) -> Finding:
-    stats, header = label.stats, label.nifti
+    stats = label.stats
     fractions = [entry for entry in stats.classes or () if entry.value != round(entry.value)]
     seen = f"fractions from {span(stats.minimum, stats.maximum)}"
     if fractions:
@@ -89,8 +97,7 @@ def _not_whole(label: Volume) -> Finding:
     near = bool(fractions) and all(
         abs(e.value - round(e.value)) < _ROUNDING * max(1, stats.maximum / 8) for e in fractions
     )
-    if header and (header.slope != 1 or header.intercept):
-        scaling = f"scl_slope {number(header.slope)} and scl_inter {number(header.intercept)}"
+    if scaling := _scaling(label):
         if near:
             message = f"the header's {scaling} scale the classes to {seen}; expected whole numbers"
             return Finding(message, label, fix=f"{rounding} under a new header, so that the slope is 1.")
@@ -127,7 +134,8 @@ def sharp_borders(dataset: Dataset) -> Iterator[Finding]:
 def probabilities(dataset: Dataset) -> Iterator[Finding]:
     """Every soft mask lies between 0 and 1.
 
-    A loss takes the values for probabilities. Outside that range cross-entropy fails or turns negative.
+    A loss takes the values for probabilities. Outside that range cross-entropy fails or turns negative. Class numbers
+    that were divided by 255 pass for soft masks with next to no foreground, which is a warning.
 
     Fix: Divide a mask in per cent or in grey levels by its full scale. Clip one that overshoots after resampling.
     """
@@ -141,8 +149,18 @@ def probabilities(dataset: Dataset) -> Iterator[Finding]:
         fix = "Clip it to 0..1." if high < 2 else f"Divide it by its full scale ({100 if high <= 100 else 255})."
         return Finding(f"values from {span(low, high)}; expected probabilities from 0 to 1", label, fix=fix)
 
-    found = ((case, finding) for case, label in of_kind(dataset, "sound") if (finding := outside(label)))
-    return merged(found, certain=dataset.certain)
+    labels = of_kind(dataset, "sound")
+    found = ((case, finding) for case, label in labels if (finding := outside(label)))
+    yield from merged(found, certain=dataset.certain)
+    highest = max((label.stats.maximum for _, label in labels), default=0)
+    if 0 < highest < _FAINT and all(label.stats.classes is not None for _, label in labels):
+        yield Finding(
+            f"no label exceeds {number(highest, 3)}, and each holds a few fractions; expected whole class numbers, or "
+            "probabilities that reach 1",
+            *(label for _, label in labels),
+            fix="They seem scaled like images. If they were divided by 255, multiply them by it and round.",
+            severity=Severity.WARNING,
+        )
 
 
 @dataset_check("label-undeclared")
@@ -166,6 +184,9 @@ def declared_values(dataset: Dataset) -> Iterator[Finding]:
             voxels = sum(entry.count for entry in stats.classes if entry.value and entry.value not in declared)
             seen = f"value{'s' * (len(odd) > 1)} {values(odd)} in {counted(voxels, 'voxel')}"
         message = f"{seen}; {source} declares {values(declared)}"
+        if scaling := _scaling(label):
+            fix = "Save the class numbers as integers under a new header, so that the slope is 1 and the intercept 0."
+            return Finding(f"after scaling by the header's {scaling}: {message}", label, fix=fix)
         return Finding(message, label, fix=_remapping(stats, odd, declared, source))
 
     return _report(dataset, "undeclared", word)

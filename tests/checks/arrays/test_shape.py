@@ -103,3 +103,10 @@ def test_bare_volume_with_its_slices_on_another_axis(tmp_path):
     scans[1].image, scans[1].label = scans[1].image.T, scans[1].label.T
     found = findings(scan_data(hdf5(tmp_path, scans)), "shape-axis-order")
     assert [(finding.files, "along axis 0" in finding.message) for finding in found] == [(("case_1.h5",), True)]
+
+
+def test_slices_of_varying_number_do_not_pass_for_channels(tmp_path):
+    scans = mr()
+    for index, scan in enumerate(scans):
+        scan.image, scan.label = scan.image[..., : 16 + index], scan.label[..., 14]
+    assert findings(scan_data(hdf5(tmp_path, scans)), "channel-count")

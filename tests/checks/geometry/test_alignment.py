@@ -2,7 +2,19 @@ import nibabel
 import numpy as np
 import pytest
 
-from tests.support.content import ct, mr, nnunet, only, pair_of, paired, quiet, restored, set_forms
+from tests.support.content import (
+    ct,
+    mr,
+    nnunet,
+    only,
+    pair_of,
+    paired,
+    patch_header,
+    quiet,
+    restored,
+    set_forms,
+    status,
+)
 from tests.support.phantoms import affine, save_nifti
 from tests.support.running import scan_data
 
@@ -92,3 +104,17 @@ def test_forms_that_part_a_label_from_its_image_are_one_error(tmp_path):
 
 def test_one_per_cent_of_spacing_is_no_rounding(tmp_path):
     only(scan_data(nnunet(tmp_path, with_label_at(affine((7, 7, 9.09))))), "geometry-spacing", "error", "9.09")
+
+
+def test_nan_in_the_origin(tmp_path):
+    root = paired(tmp_path, ct())
+    patch_header([root / "labels/case_1.nii.gz"], "<f", 292, np.nan)
+    only(scan_data(root), "geometry-misaligned", "error", "case_1", "NaN")
+
+
+def test_negative_pixdim_breaks_no_check(tmp_path):
+    root = nnunet(tmp_path, ct(10))
+    patch_header(pair_of(root, 1), "<f", 88, -9)
+    outcome = scan_data(root)
+    assert status(outcome, "label-size") == "passed"
+    only(outcome, "geometry-readers", "warning", "negative spacing")

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.content import ct, hdf5, mr, nnunet, only, paired, quiet, sliced
 from tests.support.phantoms import save_nifti
-from tests.support.running import scan_data
+from tests.support.running import findings, scan_data
 
 
 def test_sound_images(tmp_path):
@@ -93,3 +93,11 @@ def test_nothing_but_nan_is_an_error_for_any_reader(tmp_path):
     scans = mr()
     scans[1].image[:] = np.nan
     only(scan_data(nnunet(tmp_path, scans, ("T1",))), "image-nonfinite", "error", "case_1")
+
+
+def test_volume_that_is_blank_but_for_a_few_voxels(tmp_path):
+    scans = mr()
+    scans[1].image[:] = 0
+    scans[1].image[[0, -1], [0, -1], [0, -1]] = 5.5
+    found = findings(scan_data(hdf5(tmp_path, scans)), "image-constant")
+    assert [(finding.severity, "nearly constant" in finding.message) for finding in found] == [("warning", True)]

@@ -2,7 +2,21 @@ import nibabel
 import numpy as np
 import pytest
 
-from tests.support.content import ct, hdf5, mr, nnunet, only, paired, planes, quiet, scan_as, sliced, status
+from tests.support.content import (
+    ct,
+    hdf5,
+    mr,
+    nnunet,
+    only,
+    pair_of,
+    paired,
+    patch_header,
+    planes,
+    quiet,
+    scan_as,
+    sliced,
+    status,
+)
 from tests.support.phantoms import LABELS, affine, save_nifti
 from tests.support.running import findings, scan_data
 
@@ -164,3 +178,16 @@ def test_picture_of_few_grey_levels_swapped_with_its_mask(tmp_path):
     scans = planes()
     scans[1].image, scans[1].label = scans[1].label, scans[1].image // 4 + np.eye(64, 56, dtype=np.uint8)
     only(scan_data(nnunet(tmp_path, scans, ("grey",), ".png")), "label-is-image", "error", "Swap")
+
+
+def test_classes_divided_by_255(tmp_path):
+    scans = mr()
+    for scan in scans:
+        scan.label = scan.label / 255
+    only(scan_data(hdf5(tmp_path, scans)), "label-probability", "warning", "divided by 255")
+
+
+def test_label_under_the_intercept_of_its_image(tmp_path):
+    root = nnunet(tmp_path, ct())
+    patch_header(pair_of(root, 1)[1:], "<ff", 112, 1, -1024)
+    only(scan_data(root), "label-undeclared", "error", "scl_inter -1024")
