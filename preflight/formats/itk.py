@@ -42,8 +42,9 @@ def _geometry(spacing: tuple[float, ...], origin: tuple[float, ...], direction: 
     def cosine(row: int, column: int) -> float:
         return direction[row * rank + column] if max(row, column) < rank else float(row == column)
 
-    # ITK's world is LPS.
-    i, j, k = ((-cosine(0, n), -cosine(1, n), cosine(2, n)) for n in range(3))
+    # ITK's world is LPS, and reading the voxels turns a negative spacing into a reversed axis.
+    di, dj, dk = sizes = (*spacing, 1.0, 1.0)[:3]
+    signs = [-1 if size < 0 else 1 for size in sizes]
+    i, j, k = ((-s * cosine(0, n), -s * cosine(1, n), s * cosine(2, n)) for n, s in enumerate(signs))
     x, y, z = (*origin, 0.0, 0.0)[:3]
-    di, dj, dk = (*spacing, 1.0, 1.0)[:3]
-    return Geometry((di, dj, dk), (-x, -y, z), (i, j, k))
+    return Geometry((abs(di), abs(dj), abs(dk)), (-x, -y, z), (i, j, k))

@@ -12,6 +12,7 @@ FEW_VALUES = 64
 MOST_VALUES = 65_536
 MOST_LOCATED = 256
 
+_FEW_FRACTIONS = 16
 _SHORTEST_MEAN_RUN = 2.5
 _RUNS_HELD = 50_000
 _COUNT, _RUNS, _BETWEEN, _PLANES, _MOMENTS = range(5)
@@ -85,8 +86,10 @@ class ClassCounter:
     def _add_noise(self, corner: Shape, block: NDArray[Any]) -> None:
         """Where nearly every voxel is a run, counts stay exact and each value is taken to fill the block."""
         self._settle()
-        if block.dtype == np.uint8:
-            values, counts = np.arange(256), np.bincount(block.ravel(), minlength=256)
+        if block.dtype in (np.uint8, np.int16):
+            lowest = int(block.min())
+            counts = np.bincount(np.subtract(block.ravel(), lowest, dtype=np.intp))
+            values = np.arange(lowest, lowest + counts.size)
         else:
             values, counts = np.unique(block, return_counts=True)
         kept = (values != 0) & (counts > 0)
@@ -141,9 +144,12 @@ def _by_value(table: Table) -> Table:
 
 
 def _holds_intensities(flat: NDArray[Any], whole: bool) -> bool:
+    """A quick look at some voxels and their neighbours, which spares most images the counting."""
     step = max(1, flat.size // 300) | 1
     sample = flat[:-1:step]
-    if len(set(sample.tolist())) <= FEW_VALUES + 1:
+    distinct = len(set(sample.tolist()))
+    if distinct <= _FEW_FRACTIONS:
         return False
-    changes = np.count_nonzero(sample != flat[1::step])
-    return not whole or bool(changes * _SHORTEST_MEAN_RUN > 1.5 * np.count_nonzero(sample))
+    noisy = np.count_nonzero(sample != flat[1::step]) * _SHORTEST_MEAN_RUN > 1.5 * np.count_nonzero(sample)
+    many = distinct > FEW_VALUES + 1
+    return bool(many and noisy if whole else many or noisy)

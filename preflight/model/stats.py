@@ -77,8 +77,8 @@ class Stats(Fact, array_like=True):
     nonzero_box: Box | None
     """None where every voxel is 0."""
     classes: tuple[ClassStats, ...] | None
-    """Every finite value, ascending. None where the array holds intensities: over 64 values that are fractions or
-    change from voxel to voxel, or over 65,536 of any kind."""
+    """Every finite value, ascending. None where the array holds intensities: dozens of values that are fractions
+    or change from voxel to voxel, or over 65,536 of any kind."""
 
     def percentile(self, percent: float) -> float:
         """One of the percentiles that were measured."""

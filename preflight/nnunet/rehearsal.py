@@ -11,6 +11,7 @@ from preflight.nnunet.arguments import TrainCall
 
 _LONGEST_ERROR = 400
 _EXCEPTION_LINE = re.compile(r"^[\w.]*(?:Error|Exception)(?::.*)?$", re.MULTILINE)
+_OUT_OF_MEMORY = "OutOfMemory|out of memory|CUDACachingAllocator"  # the last is how it reads on a MIG slice
 _DEAD_WORKERS = "no longer alive"
 
 
@@ -35,7 +36,7 @@ def rehearse(call: TrainCall, dataset: str, python: str, deadline: float) -> Reh
 def _remedy(failed: Rehearsal, run: ProbeRun) -> tuple[str, str] | None:
     if _DEAD_WORKERS in run.facts.get("error", ""):
         return "nnUNet_n_proc_DA", "0"
-    if failed.compiled and failed.step.startswith("running") and "OutOfMemory" not in (failed.error or ""):
+    if failed.compiled and failed.step.startswith("running") and not re.search(_OUT_OF_MEMORY, failed.error or ""):
         return "nnUNet_compile", "f"
     return None
 

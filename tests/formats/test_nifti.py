@@ -170,6 +170,13 @@ def test_slope_and_zero_spacing_are_recorded_as_stored(scan):
     assert (header.pixdim, header.slope, header.intercept) == ((7, 7, 0), 0.5, 2)
 
 
+def test_a_negative_pixdim_is_placed_as_simpleitk_reads_it(scan):
+    patch(scan, 88, "<f", -9)
+    image, geometry = SimpleITK.ReadImage(str(scan)), read_file(scan).volume().reading("SimpleITK").geometry
+    x, y, z = image.TransformIndexToPhysicalPoint((3, 4, 5))
+    assert (geometry.spacing, geometry.position((3, 4, 5))) == (image.GetSpacing(), pytest.approx((-x, -y, z)))
+
+
 def test_colour_voxels_are_channels(tmp_path):
     rgb = np.zeros((4, 5, 6), [(name, "u1") for name in "RGB"])
     rgb["G"] = 9
