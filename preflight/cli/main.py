@@ -19,7 +19,7 @@ class _Stopped(BaseException):
 
 
 def main() -> NoReturn:
-    gc.set_threshold(100_000, 50, 100)  # nearly all that a run allocates lives to its end
+    gc.set_threshold(1_000_000)  # nearly all that a run allocates lives to its end
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) is not signal.SIG_IGN:  # nohup's choice stands
@@ -32,6 +32,7 @@ def main() -> NoReturn:
     except _Stopped as stopped:
         _say("interrupted" if stopped.number == signal.SIGINT else f"stopped by {signal.Signals(stopped.number).name}")
         status = 128 + stopped.number
+    gc.freeze()  # spares the exit its collections
     sys.exit(status)
 
 

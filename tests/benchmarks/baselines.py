@@ -11,15 +11,14 @@ def verifier(root, cores):
 
 
 def inflate(root, cores):
-    """The floor: ISA-L alone, into one reused buffer. It frees the GIL, so threads spare it a process's start."""
+    """The floor: ISA-L alone, keeping nothing. It frees the GIL, so threads spare it a process's start."""
     from concurrent.futures import ThreadPoolExecutor
 
     from isal import igzip
 
     def drain(path):
-        buffer = bytearray(1 << 20)
         with igzip.open(path) as stream:
-            while stream.readinto(buffer):
+            while stream.read(1 << 20):
                 pass
 
     with ThreadPoolExecutor(cores) as pool:
