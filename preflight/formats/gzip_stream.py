@@ -2,9 +2,10 @@
 
 import functools
 import zlib
+from gzip import BadGzipFile
 from typing import Any, BinaryIO
 
-from isal import igzip, isal_zlib
+from isal import isal_zlib
 
 from preflight.formats.limits import MAX_PADDING_BYTES
 from preflight.model.plugin import Unreadable
@@ -12,7 +13,7 @@ from preflight.model.units import size_text
 
 GZIP_MAGIC = b"\x1f\x8b"
 _INPUT_BYTES = 1 << 17
-_ISAL_COMPLAINTS = (EOFError, igzip.BadGzipFile, isal_zlib.error)
+_ISAL_COMPLAINTS = (EOFError, BadGzipFile, isal_zlib.error)
 
 
 class Inflated:
@@ -27,8 +28,7 @@ class Inflated:
         self._start = file.tell()
         self._gzip = gzip
         self._position = 0
-        self._confirming = False
-        self._decoder: Any = igzip.IGzipFile(fileobj=file, mode="rb") if gzip else _Decoder(file, isal_zlib, gzip)
+        self._decoder = _fastest_decoder(file, gzip)
 
     def readinto(self, buffer: "memoryview | bytearray") -> int:
         """Fill the buffer. Fewer bytes mean that the stream ended, or was cut; damage raises Unreadable."""
@@ -106,6 +106,13 @@ class _Decoder:
             return
         self._ended = True
         self.foreign = len(rest) - self._file.tell() + self._file.seek(0, 2)
+
+
+def _fastest_decoder(file: BinaryIO, gzip: bool) -> Any:
+    # The reader behind isal's IGzipFile fills the caller's buffer itself, which saves a fifth of the time.
+    # It is private, so a later isal may lack it.
+    direct = getattr(isal_zlib, "_GzipReader", None)
+    return direct(file, _INPUT_BYTES) if gzip and direct else _Decoder(file, isal_zlib, gzip)
 
 
 def _skip(stream: "Inflated | _Decoder", count: int) -> int:

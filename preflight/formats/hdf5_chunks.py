@@ -41,17 +41,25 @@ class RawChunks:
         chunks, dtype = self._chunks, self._dtype
         size = math.prod(chunks) * dtype.itemsize
         few = band.size <= min(_REMEMBERED_VOXELS, 256 * math.prod(chunks))
+        previous = None
         try:
             for start, source, target in (_remembered_pieces if few else _pieces)(corner, band.shape, chunks):
                 skipped_filters, stored = self._read(start)
-                decoded = deflate.zlib_decompress(stored, size)
-                if skipped_filters or len(decoded) != size:
+                if skipped_filters:
                     return False
-                chunk = np.ndarray(chunks, dtype, _unshuffled(decoded, dtype.itemsize) if self._shuffled else decoded)
+                if stored != previous:  # background repeats one chunk, byte for byte
+                    previous, chunk = stored, self._decode(stored, size)
                 band[target] = chunk if source is None else chunk[source]
         except (OSError, RuntimeError, ValueError, MemoryError, deflate.DeflateError):
             return False
         return True
+
+    def _decode(self, stored: bytes, size: int) -> NDArray[Any]:
+        decoded = deflate.zlib_decompress(stored, size)
+        if len(decoded) != size:
+            raise ValueError("the chunk is short")
+        values = _unshuffled(decoded, self._dtype.itemsize) if self._shuffled else decoded
+        return np.ndarray(self._chunks, self._dtype, values)
 
 
 @functools.cache

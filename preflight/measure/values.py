@@ -30,7 +30,8 @@ class Tally:
 
     def add(self, corner: Shape, block: NDArray[Any]) -> None:
         block = _computable(block)
-        low, high = float(block.min()), float(block.max())
+        high = float(block.max())
+        low = 0.0 if block.dtype.kind == "u" and not block.item(0) else float(block.min())
         if math.isfinite(low) and math.isfinite(high):
             self._minimum, self._maximum = min(self._minimum, low), max(self._maximum, high)
         else:

@@ -11,14 +11,15 @@ def verifier(root, cores):
 
 
 def inflate(root, cores):
-    """The floor: ISA-L alone, keeping nothing. It frees the GIL, so threads spare it a process's start."""
+    """The floor: ISA-L alone, into one reused buffer. It frees the GIL, so threads spare it a process's start."""
     from concurrent.futures import ThreadPoolExecutor
 
-    from isal import igzip
+    from isal import isal_zlib
 
     def drain(path):
-        with igzip.open(path) as stream:
-            while stream.read(1 << 20):
+        with path.open("rb") as file:
+            stream, buffer = isal_zlib._GzipReader(file, 1 << 17), bytearray(1 << 20)
+            while stream.readinto(buffer):
                 pass
 
     with ThreadPoolExecutor(cores) as pool:

@@ -51,6 +51,11 @@ def test_values_equal_h5pys(tmp_path_factory, axes, dtype, storage, chunked, lib
         np.testing.assert_array_equal(streamed(path)["a/b"], expected)
 
 
+def test_repeated_chunks_keep_their_places(path):
+    label = np.kron([[0, 0, 1], [1, 0, 0], [2, 2, 2]], np.ones((4, 4), "u1"))[:11, :10]
+    np.testing.assert_array_equal(streamed(write(path, label=label))["label"], label)
+
+
 @pytest.mark.parametrize("libver", ["earliest", "latest"])
 def test_no_truncation_passes(path, libver):
     whole = write(path, libver, image=random_array(0, (6, 5), "i2")).read_bytes()

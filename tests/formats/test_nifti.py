@@ -131,6 +131,14 @@ def test_several_members_and_zero_padding_are_sound(scan, tail):
     assert (read_file(scan).volumes, kinds(read_file(scan))) == (sound, [])
 
 
+def test_an_isal_without_its_private_reader_reads_the_same(scan, monkeypatch):
+    expected = read_file(scan)
+    monkeypatch.delattr("isal.isal_zlib._GzipReader")
+    assert read_file(scan) == expected
+    scan.write_bytes(scan.read_bytes()[:-3])
+    assert kinds(read_file(scan)) == ["truncated"]
+
+
 def test_a_long_gzip_header_is_sound(scan):
     raw = gzip.decompress(scan.read_bytes())
     with scan.open("wb") as file, gzip.GzipFile("n" * 5000, "wb", fileobj=file) as stream:
