@@ -153,7 +153,8 @@ def test_a_case_that_no_machine_holds_stops_the_plan(site):
     [finding] = findings(outcome, "nnunet-preprocessing-memory")
     assert (finding.severity, finding.case) == ("error", "case_003")
     assert "at any -np" in finding.message
-    assert check("--clean", "-pl", "OwnPlanner", machine=True).outcome.report.verdict == "pass"
+    own_planner = check("--clean", "-pl", "OwnPlanner", machine=True).outcome
+    assert {finding.severity for finding in findings(own_planner, "nnunet-preprocessing-memory")} == {"warning"}
 
 
 def test_the_np_that_fits_is_named(site):
