@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.support.arranging import FLAT, Scan, image, keyed, label, save, write
+from tests.support.running import alarms, scan_data
 
 FILES = [f"c{number}.h5" for number in range(4)]
 
@@ -133,6 +134,11 @@ def test_synapse_has_slices_to_train_and_volumes_to_test(tmp_path):
 def test_a_slice_among_volumes(tmp_path):
     keyed(keyed(tmp_path, FILES), ["odd.h5"], FLAT)
     assert "has 2 spatial axes (24x20); expected 3" in Scan(tmp_path).only("key-rank").message
+
+
+def test_a_flat_label_is_not_blamed_on_its_image(tmp_path):
+    save(keyed(tmp_path, FILES) / "odd.h5", image=image("odd"), label=label(FLAT))
+    assert alarms(scan_data(tmp_path)) == {"shape-mismatch"}
 
 
 def _stacks(rows):

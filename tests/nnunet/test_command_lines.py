@@ -80,6 +80,11 @@ def test_the_status_of_the_command_is_returned():
     assert handover.run([sys.executable, "-c", "raise SystemExit(7)"], keep_stdout_clean=False) == 7
 
 
+def test_one_baseline_is_not_written_for_two_datasets(tmp_path):
+    run = run_cli("nnunet", "plan", "-d", "4", "5", "--write-baseline", tmp_path / "baseline.json")
+    assert (run.returncode, "one dataset" in run.stderr) == (2, True)
+
+
 def test_flags_that_resemble_preflights_own_stay_nnunets(tmp_path):
     site = raw_site(tmp_path)
     cut(site.label(0))

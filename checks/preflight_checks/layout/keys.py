@@ -66,7 +66,7 @@ def same_rank(dataset: Dataset) -> Iterator[Finding]:
         usual, count = Counter(map(_rank, cases)).most_common(1)[0]
         sure = dataset.certain and count >= 3 * (len(cases) - count)
         for case in cases:
-            if _rank(case) != usual:
+            if usual not in (_rank(case), len(case.images[0].spatial_shape)):  # a label alone is a shape mismatch
                 yield Finding(
                     f"'{case.images[0].key}' has {_rank(case)} spatial axes ({by(case.images[0].shape)}); "
                     f"expected {usual}, as in {counted(count, 'case')} beside it",

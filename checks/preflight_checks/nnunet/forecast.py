@@ -44,8 +44,9 @@ def resampled_size(dataset: Dataset, *, max_gb: float = 48.0, max_ratio: float =
         outsized = ratio >= max_ratio and case.growth >= _OUTSIZED_GROWTH and case.memory > _OUTSIZED_BYTES
         if outsized or case.memory > max_gb * 1e9:
             yield Finding(
-                f"resampling to {by(forecast.spacing[::-1], 4)} makes it {by(case.shape[::-1])}, {ratio:,.1f} times "
-                f"the median case; its worker needs about {size_text(case.memory)}",
+                f"resampling to {by(forecast.spacing[::-1], 4)} makes it {by(case.shape[::-1])}, "
+                f"{ratio:,.{int(ratio < 100)}f} times the median case; "
+                f"its worker needs about {size_text(case.memory)}",
                 case.image,
                 fix="Correct its spacing if that is wrong, or crop it; else preprocess with a lower -np.",
                 case=case.case,

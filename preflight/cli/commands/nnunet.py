@@ -9,6 +9,7 @@ from preflight.cli.policy_flags import PolicyFlags
 from preflight.cli.probe_flags import PythonFlag, training_python
 from preflight.cli.read_flags import ReadFlags
 from preflight.cli.report_flags import ReportFlags
+from preflight.model.errors import UsageError
 
 _THEIRS = "nnunet.arguments"
 
@@ -69,6 +70,8 @@ def plan(
 
     arguments = context.meta[_THEIRS]
     call = plan_call(arguments)
+    if policy.write_baseline and len(call.datasets) > 1:
+        raise UsageError("a baseline holds the findings of one dataset; give -d one id with --write-baseline")
     nnunet = find_nnunet(training_python(python))
     nnunet.refuse_unknown(PLAN, call.unknown)
     checker = Checker(policy.gate, reading.options(), nnunet.python, machine=not no_env)
