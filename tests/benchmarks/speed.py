@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from preflight.engine.limits import allotted_cpus
-from tests.benchmarks import datasets
+from tests.benchmarks import datasets, hdf5_steps
 from tests.benchmarks.timing import Side, medians
 
 HERE = Path(__file__).parent
@@ -55,6 +55,8 @@ def hdf5():
     root = datasets.cardiac(DATA)
     own, loop = medians(scan(root), baseline("h5py_loop", root))
     yield f"2,000 HDF5 files: {own:.2f} s, a plain h5py loop {loop:.2f} s: {loop / own:.2f} times as fast (target 2)"
+    steps = hdf5_steps.milliseconds_a_file(sorted(root.rglob("*.h5"))[::7])
+    yield "ms a file in one process: " + ", ".join(f"{name} {time:.2f}" for name, time in steps.items())
 
 
 def cached():

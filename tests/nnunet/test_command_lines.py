@@ -81,7 +81,7 @@ def test_the_status_of_the_command_is_returned():
 
 
 def test_one_baseline_is_not_written_for_two_datasets(tmp_path):
-    run = run_cli("nnunet", "plan", "-d", "4", "5", "--write-baseline", tmp_path / "baseline.json")
+    run = raw_site(tmp_path).preflight("plan", "-d", "4", "5", "--write-baseline", tmp_path / "baseline.json")
     assert (run.returncode, "one dataset" in run.stderr) == (2, True)
 
 
