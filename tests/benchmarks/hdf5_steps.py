@@ -1,12 +1,11 @@
 """Where a worker's time goes on small HDF5 files. Each step does all that the one before it does, and more."""
 
-import os
 import statistics
 import time
 
 import deflate
 import h5py
-from h5py import h5d, h5f
+from h5py import h5d
 
 from preflight.engine.examine import examine
 from preflight.formats import hdf5
@@ -17,7 +16,7 @@ def milliseconds_a_file(paths, rounds=7):
     starts = {path: _chunk_starts(path) for path in paths}
 
     def opening(path, each_chunk=None):
-        file = h5f.open(os.fsencode(path), h5f.ACC_RDONLY)
+        file = hdf5._open(path)
         for key, corners in starts[path].items():
             dataset = h5d.open(file, key.encode())
             for corner in corners if each_chunk else ():
