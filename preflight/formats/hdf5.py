@@ -14,7 +14,7 @@ from h5py import h5d, h5f, h5g, h5l, h5o, h5p
 from preflight.formats.axes import guess_channel_axis
 from preflight.formats.hdf5_dataset import HDF5_ERRORS, damage, external_file, read_dataset
 from preflight.formats.limits import MAX_ARRAYS, MAX_NESTING
-from preflight.model.file import Problem
+from preflight.model.file import EMPTY_GROUP, Problem
 from preflight.model.plugin import Companion, Note, Stream, Unreadable
 from preflight.model.units import size_text
 
@@ -69,6 +69,8 @@ class _Walk:
             raise Unreadable("too-large", f"its groups nest over {MAX_NESTING} deep; that is the limit")
         names: list[bytes] = []
         group.links.iterate(names.append)
+        if prefix and not names:
+            yield Note(prefix, EMPTY_GROUP)
         self._links += len(names)
         if self._links > MAX_ARRAYS:
             raise Unreadable("too-large", f"it has over {MAX_ARRAYS:,} keys; that is the limit")

@@ -1,7 +1,7 @@
 """HDF5 and .npz files that hold images and labels under keys: a case a file, many to a file, or stacked."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from preflight.layouts.common.draft import Draft, Part, data_files
 from preflight.layouts.common.keys import cases_in, key_role
 from preflight.model.dataset import Dataset, Reader, Split
 from preflight.model.dataset_settings import several
+from preflight.model.file import EMPTY_GROUP, DataFile
 from preflight.model.manifest import Gap
 from preflight.model.plugin import Folder, layout
 from preflight.model.volume import Volume
@@ -74,10 +75,19 @@ def _units(folder: Folder, paths: Sequence[str]) -> list[_Unit]:
         volumes: dict[str, Volume | None] = {problem.key: None for problem in file.problems if problem.key}
         volumes.update((volume.key or "", volume) for volume in file.volumes)
         cases = cases_in(tuple(volumes)) if given.isdisjoint(volumes) else {"": {key: key for key in volumes}}
+        if "" not in cases:
+            cases = {**cases, **{name: {} for name in _empty_cases(file, cases)}}
         for name, keys in cases.items():
             unit_id = (name if len(paths) == 1 else f"{id}/{name}") if name else id
             units.append(_Unit(unit_id, path, name, keys, {slot: volumes[key] for slot, key in keys.items()}))
     return units
+
+
+def _empty_cases(file: DataFile, cases: Collection[str]) -> list[str]:
+    """The groups that are named like the other cases and hold nothing, as a writer that stopped leaves them."""
+    empty = [key.removesuffix("/") for key, note in file.notes.items() if note == EMPTY_GROUP]
+    usual = set(map(names.outline, cases)) if empty else set()
+    return [name for name in empty if name not in cases and names.outline(name) in usual]
 
 
 def _choose_slots(folder: Folder, units: Sequence[_Unit]) -> _Slots:
@@ -187,12 +197,16 @@ def _gap(unit: _Unit, slot: str, slots: _Slots, *, usual: bool) -> Gap:
     return Gap(
         kind="label-key" if slot in slots.labels else "image-key",
         case=unit.id,
-        expected=slot.join(unit.keys[beside].rsplit(beside, 1)) if beside else slot,
+        expected=slot.join(unit.keys[beside].rsplit(beside, 1)) if beside else _within(unit, slot),
         beside=unit.path,
         nearest=unit.keys[alike[0]] if len(alike) == 1 else None,
         found=tuple(unit.keys.values()),
         certain=slots.certain and usual,
     )
+
+
+def _within(unit: _Unit, slot: str) -> str:
+    return slot if unit.keys else names.join(unit.name, slot)
 
 
 def _add_splits(draft: Draft, units: Sequence[_Unit]) -> None:

@@ -5,6 +5,9 @@ from typing import Literal
 from preflight.model.fact import Fact
 from preflight.model.volume import Volume
 
+EMPTY_GROUP = "an empty group"
+"""The note on an HDF5 group without members."""
+
 ProblemKind = Literal[
     "empty",  # 0 bytes
     "truncated",

@@ -131,6 +131,20 @@ def test_synapse_has_slices_to_train_and_volumes_to_test(tmp_path):
     assert "case0005" in Scan(tmp_path).only("split-patient", "warning").message
 
 
+def test_a_case_whose_group_is_empty(tmp_path):
+    path = save(
+        tmp_path / "all.h5", **{f"p{n}/{k}": a for n in range(4) for k, a in (("image", image(n)), ("label", label()))}
+    )
+    with h5py.File(path, "a") as file:
+        file.create_group("metadata")
+    assert Scan(path).alarms == []
+    with h5py.File(path, "a") as file:
+        file.create_group("p4")
+    scan = Scan(path)
+    assert scan.alarms == [("key-missing", "error")]
+    assert "'p4/image' is missing; found no array" in scan.report.findings[0].message
+
+
 def test_a_slice_among_volumes(tmp_path):
     keyed(keyed(tmp_path, FILES), ["odd.h5"], FLAT)
     assert "has 2 spatial axes (24x20); expected 3" in Scan(tmp_path).only("key-rank").message

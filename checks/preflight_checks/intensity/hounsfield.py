@@ -31,7 +31,7 @@ def scale_of(stats: Stats) -> Scale:
         return "8-bit"
     if high > 900 and _has_tissue_near_1024(stats):
         return "offset"
-    if stats.percentile(95) < -500 and _share(stats, -200, 200) < 0.002:
+    if stats.percentile(95) < -500 and share_between(stats, -200, 200) < 0.002:
         return "other"
     # Padding is one value, while air that was multiplied keeps its noise.
     if stats.percentile(25) < -1300 and 1.002 < stats.percentile(5) / stats.percentile(25) < 1.1 and not has_air(stats):
@@ -42,10 +42,12 @@ def scale_of(stats: Stats) -> Scale:
 
 def _has_tissue_near_1024(stats: Stats) -> bool:
     """Soft tissue makes a narrow peak; bone spreads over the whole band below it too."""
-    return stats.percentile(95) > 850 and _share(stats, 880, 1200) > max(0.05, 4 * _share(stats, 480, 800))
+    return stats.percentile(95) > 850 and share_between(stats, 880, 1200) > max(
+        0.05, 4 * share_between(stats, 480, 800)
+    )
 
 
-def _share(stats: Stats, low: float, high: float) -> float:
+def share_between(stats: Stats, low: float, high: float) -> float:
     samples = stats.grid.values()
     return float(((samples > low) & (samples < high)).mean())
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from preflight import Case, Dataset, Finding, Gap, Severity, Skip, dataset_check
+from preflight import Case, Dataset, Finding, Gap, Severity, Skip, Split, dataset_check
 from preflight_checks.layout.leaks import folds_of
 from preflight_checks.support.phrases import counted, listed
 
@@ -83,10 +83,11 @@ def every_case_is_used(dataset: Dataset) -> Iterator[Finding]:
 
 @dataset_check("split-folds")
 def usable_folds(dataset: Dataset) -> Iterator[Finding]:
-    """No split is empty, and nnU-Net has five folds or enough cases to make them.
+    """No split is empty, and nnU-Net has five different folds or enough cases to make them.
 
     nnU-Net cannot make its five folds from fewer than five cases. For a fold that its splits file lacks it draws a
-    random 80:20 split, with one line in the log. One fold, or a full cross-validation with fewer, is only a note.
+    random 80:20 split, with one line in the log. One fold, one split in every fold, or a full cross-validation with
+    fewer folds, is only a note.
 
     Fix: Write a splits_final.json with the folds that you will train, or train the fold "all".
     """
@@ -106,6 +107,8 @@ def usable_folds(dataset: Dataset) -> Iterator[Finding]:
             )
             yield Finding(message, split.source, fix="List its cases.", severity=severity)
     folds = folds_of(dataset)
+    if is_nnunet:
+        yield from _repeated_folds(folds)
     if is_nnunet and 0 < len(folds) < _NNUNET_FOLDS:
         validated = {id for split in dataset.splits if split.role == "val" for id in split.cases}
         is_whole = len(folds) == 1 or all(validated.issuperset(split.cases) for split in dataset.splits)
@@ -115,6 +118,20 @@ def usable_folds(dataset: Dataset) -> Iterator[Finding]:
             fix=f"Train no fold above {len(folds) - 1}, or add the others.",
             severity=Severity.INFO if is_whole else Severity.WARNING,
         )
+
+
+def _repeated_folds(folds: dict[str, list[Split]]) -> Iterator[Finding]:
+    alike = defaultdict(list)
+    for name, splits in folds.items():
+        alike[frozenset((split.role, frozenset(split.cases)) for split in splits)].append(name)
+    for names in alike.values():
+        if len(names) > 1:
+            yield Finding(
+                f"the folds {listed(names)} hold the same cases, so training them is no cross-validation",
+                folds[names[0]][0].source,
+                fix="Give each fold validation cases of its own, unless one split is repeated on purpose.",
+                severity=Severity.INFO if len(names) == len(folds) else Severity.WARNING,
+            )
 
 
 @dataset_check("split-class-absent", severity=Severity.WARNING)

@@ -53,6 +53,17 @@ def test_pet_named_ct_is_one_warning(tmp_path):
     only(scan_data(nnunet(tmp_path, mr())), "image-hounsfield", "warning", "named CT, but no scan")
 
 
+def test_one_ct_among_mr(tmp_path):
+    scans = mr(8)
+    quiet(scan_data(nnunet(tmp_path / "sound", scans, ("T1",))), "image-modality")
+    scans[3].image = ct(8)[3].image
+    only(scan_data(nnunet(tmp_path, scans, ("T1",))), "image-modality", "warning", "case_3_0000", "7 other scans")
+
+
+def test_a_set_that_mixes_ct_and_mr_is_left_alone(tmp_path):
+    assert findings(scan_data(nnunet(tmp_path, [*mr(8)[:5], *ct(8)[5:]], ("image",))), "image-modality") == []
+
+
 def test_windowed_ct_without_geometry_is_left_alone(tmp_path):
     scans = ct()
     for scan in scans:

@@ -51,6 +51,12 @@ def test_fewer_folds(tmp_path, content, severity):
     assert "of the usual 5" in with_folds(nnunet(tmp_path), content).only("split-folds", severity).message
 
 
+def test_folds_that_repeat_one_split(tmp_path):
+    finding = with_folds(nnunet(tmp_path), [*folds()[:4], folds()[1]]).only("split-folds", "warning")
+    assert "folds 1, 4 hold the same cases" in finding.message
+    assert "no cross-validation" in with_folds(nnunet(tmp_path), folds()[:1] * 5).only("split-folds", "info").message
+
+
 def test_an_empty_side(tmp_path):
     content = [{"train": IDS, "val": []}, *folds()[1:]]
     assert "val of fold 0 is empty" in with_folds(nnunet(tmp_path), content).only("split-folds").message
