@@ -1,8 +1,9 @@
 """Match paths of a dataset against the patterns of `exclude` and of waivers."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
+
+from preflight.model.text import composed
 
 _WILDCARD = re.compile(r"(\*\*+/|\*\*+|\*|\?|\[!?[^\]/!][^\]/]*\])")
 _MEANINGS = {"*": "[^/]*", "?": "[^/]"}
@@ -16,7 +17,7 @@ class PathPatterns:
         self._paths: set[str] = set()
         self._names: set[str] = set()
         expressions = []
-        for pattern in map(_composed, patterns):
+        for pattern in map(composed, patterns):
             pattern = pattern.replace("\\", "/").rstrip("/")
             anchored = "/" in pattern
             (self._paths if anchored else self._names).add(pattern.removeprefix("./"))
@@ -28,7 +29,7 @@ class PathPatterns:
         self._wild = re.compile(f"(?:{'|'.join(expressions)})(?:/|\\Z)", re.DOTALL) if expressions else None
 
     def match(self, path: str) -> bool:
-        path = _composed(path)
+        path = composed(path)
         if self._names and not self._names.isdisjoint(path.split("/")):
             return True
         if self._wild and self._wild.match(path):
@@ -38,11 +39,6 @@ class PathPatterns:
                 return True
             path = path.rpartition("/")[0]
         return False
-
-
-def _composed(text: str) -> str:
-    """macOS stores accents apart from their letters, and an editor does not."""
-    return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
 def _translate(pattern: str) -> str:

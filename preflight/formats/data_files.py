@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from preflight.formats import raw
 from preflight.formats.limits import MAX_ARRAYS
 from preflight.formats.raw import surplus
-from preflight.formats.text_header import damaged
+from preflight.formats.refusals import damaged
 from preflight.model.file import Problem
 from preflight.model.plugin import Companion, Stream, Unreadable
 from preflight.model.volume import Volume

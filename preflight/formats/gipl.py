@@ -9,7 +9,8 @@ import numpy as np
 from preflight.formats.data_files import Storage
 from preflight.formats.itk_volume import itk_volume, located
 from preflight.formats.raw import Plain
-from preflight.formats.text_header import cut_short, damaged
+from preflight.formats.refusals import damaged
+from preflight.formats.text_header import cut_short
 from preflight.model.file import Problem
 from preflight.model.plugin import Stream, Unreadable
 

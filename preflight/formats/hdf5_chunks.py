@@ -25,6 +25,7 @@ class RawChunks:
         self._read = dataset.read_direct_chunk
         self._chunks = chunks
         self._dtype = dtype
+        self._bytes = math.prod(chunks) * dtype.itemsize
         self._shuffled = shuffled and dtype.itemsize > 1
 
     @classmethod
@@ -38,8 +39,7 @@ class RawChunks:
 
     def fill(self, band: NDArray[Any], corner: Shape) -> bool:
         """False where a chunk is absent, stored another way or damaged: the library then has the last word."""
-        chunks, dtype = self._chunks, self._dtype
-        size = math.prod(chunks) * dtype.itemsize
+        chunks = self._chunks
         few = band.size <= min(_REMEMBERED_VOXELS, 256 * math.prod(chunks))
         previous = None
         try:
@@ -48,15 +48,15 @@ class RawChunks:
                 if skipped_filters:
                     return False
                 if stored != previous:  # background repeats one chunk, byte for byte
-                    previous, chunk = stored, self._decode(stored, size)
+                    previous, chunk = stored, self._decode(stored)
                 band[target] = chunk if source is None else chunk[source]
         except (OSError, RuntimeError, ValueError, MemoryError, deflate.DeflateError):
             return False
         return True
 
-    def _decode(self, stored: bytes, size: int) -> NDArray[Any]:
-        decoded = deflate.zlib_decompress(stored, size)
-        if len(decoded) != size:
+    def _decode(self, stored: bytes) -> NDArray[Any]:
+        decoded = deflate.zlib_decompress(stored, self._bytes)
+        if len(decoded) != self._bytes:
             raise ValueError("the chunk is short")
         values = _unshuffled(decoded, self._dtype.itemsize) if self._shuffled else decoded
         return np.ndarray(self._chunks, self._dtype, values)

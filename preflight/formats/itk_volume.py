@@ -42,8 +42,6 @@ def located(volume: Volume, path: Path, image_io: str, rank: int, late_refusal: 
         geometry = itk_reading(path, image_io).geometry
     if geometry and not refusal:
         refusal = late_refusal or _impossible_image(geometry, rank)
-    if geometry:
-        geometry = _with_positive_spacing(geometry)
     readings = (replace(reading, geometry=None, refusal=refusal),) if refusal else ()
     return replace(volume, geometry=geometry, readings=readings)
 
@@ -57,12 +55,3 @@ def _impossible_image(geometry: Geometry, rank: int) -> str | None:
         if rank <= 3 and np.linalg.det(np.array(geometry.axes)) == 0:
             return "the determinant of the direction matrix is 0"
     return None
-
-
-def _with_positive_spacing(geometry: Geometry) -> Geometry:
-    """As it reads the voxels, ITK turns an axis of negative spacing round."""
-    i, j, k = (
-        (-x, -y, -z) if size < 0 else (x, y, z) for size, (x, y, z) in zip(geometry.spacing, geometry.axes, strict=True)
-    )
-    di, dj, dk = map(abs, geometry.spacing)
-    return Geometry((di, dj, dk), geometry.origin, (i, j, k))

@@ -19,7 +19,8 @@ from preflight.formats.decoded import Decoded, from_text
 from preflight.formats.gzip_stream import GZIP_MAGIC, Inflated
 from preflight.formats.itk_volume import itk_volume, located
 from preflight.formats.raw import Plain
-from preflight.formats.text_header import damaged, integer, integers, required
+from preflight.formats.refusals import damaged
+from preflight.formats.text_header import integer, integers, required
 from preflight.model.file import Problem
 from preflight.model.plugin import Companion, Stream, Unreadable
 

@@ -14,6 +14,7 @@ from preflight.formats.limits import MAX_PADDING_BYTES, check_decoded_size
 from preflight.formats.nifti_header import Header, read_header
 from preflight.formats.nifti_readings import located
 from preflight.formats.raw import Plain, surplus
+from preflight.formats.refusals import damaged
 from preflight.model.file import Problem
 from preflight.model.plugin import Stream, Unreadable
 from preflight.model.units import size_text
@@ -26,7 +27,7 @@ def read(path: Path) -> Iterator[Stream | Problem]:
         source = open_source(file)
         header = checked_header(source)
         if not header.facts.version:
-            raise Unreadable("corrupt", "the header is damaged: it lacks the NIfTI magic 'n+1'")
+            raise damaged("it lacks the NIfTI magic 'n+1'")
         gzipped = isinstance(source, Inflated)
         true_to_name = gzipped == path.name.lower().endswith(".gz")
         volume = located(path, header, named_plainly=true_to_name and path.name.endswith((".nii", ".nii.gz")))
@@ -52,7 +53,7 @@ def checked_header(source: Inflated | Plain) -> Header:
         raise
     check_decoded_size(header.volume.shape, header.dtype.itemsize)
     if header.offset > MAX_PADDING_BYTES:
-        raise Unreadable("corrupt", f"the header is damaged: its voxels would start after {size_text(header.offset)}")
+        raise damaged(f"its voxels would start after {size_text(header.offset)}")
     return header
 
 

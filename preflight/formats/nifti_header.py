@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from preflight.formats.refusals import damaged
 from preflight.model.geometry import Geometry
 from preflight.model.plugin import Unreadable
 from preflight.model.volume import NiftiHeader, Volume
@@ -65,7 +66,7 @@ def _interpret(size: int, order: str, fields: dict[str, tuple[Any, ...]]) -> Hea
     dtype = _dtype(code, order)
     (offset,) = fields["offset"]
     if not 0 <= offset < math.inf:
-        raise Unreadable("corrupt", f"the header is damaged: its voxels would start at byte {offset:g}")
+        raise damaged(f"its voxels would start at byte {offset:g}")
     facts = _facts(dims, fields)
     colour = _COLOURS.get(code)
     shape, channel_axis = ((len(colour), *dims), 0) if colour else _fold_extra_axes(dims)
@@ -100,7 +101,7 @@ def _interpret(size: int, order: str, fields: dict[str, tuple[Any, ...]]) -> Hea
 def _dims(dim: tuple[int, ...]) -> tuple[int, ...]:
     rank, *lengths = dim
     if not 1 <= rank <= 7 or min(lengths[:rank]) < 1:
-        raise Unreadable("corrupt", f"the header is damaged: dim is {list(dim)}, not 1 to 7 positive lengths")
+        raise damaged(f"dim is {list(dim)}, not 1 to 7 positive lengths")
     return tuple(lengths[:rank])
 
 
@@ -108,7 +109,7 @@ def _dtype(code: int, order: str) -> "np.dtype[Any]":
     if code in _UNDECODABLE:
         raise Unreadable("unsupported", f"its voxels are {_UNDECODABLE[code]}, which no common reader decodes")
     if code not in _DTYPES:
-        raise Unreadable("corrupt", f"the header is damaged: {code} is not a NIfTI datatype")
+        raise damaged(f"{code} is not a NIfTI datatype")
     return np.dtype(order + _DTYPES[code])
 
 

@@ -17,6 +17,7 @@ from preflight.formats import raw
 from preflight.formats.axes import guess_channel_axis
 from preflight.formats.limits import check_decoded_size
 from preflight.formats.raw import Plain
+from preflight.formats.refusals import damaged
 from preflight.model.file import Problem
 from preflight.model.plugin import Note, Stream, Unreadable
 from preflight.model.units import size_text
@@ -60,7 +61,7 @@ def read_header(source: Source) -> Header:
         raise Unreadable("wrong-content", f"it does not start with NumPy's signature{pickled}")
     version = _whole(start, len(_MAGIC) + 2)[-2:]
     if version not in _LENGTH_BYTES:
-        raise Unreadable("corrupt", f"the header is damaged: {version[0]}.{version[1]} is no version of the format")
+        raise damaged(f"{version[0]}.{version[1]} is no version of the format")
     length = int.from_bytes(_whole(source.read(_LENGTH_BYTES[version]), _LENGTH_BYTES[version]), "little")
     if length > _LONGEST_HEADER:
         raise Unreadable("too-large", f"its header claims {length:,} bytes; NumPy's limit is {_LONGEST_HEADER:,}")
@@ -115,9 +116,9 @@ def _parsed(text: bytes) -> Header:
             warnings.simplefilter("ignore")
             shape, fortran, dtype = np.lib.format.read_array_header_2_0(io.BytesIO(struct.pack("<I", len(text)) + text))
     except Exception:  # whatever Python's parser or np.dtype makes of damaged text
-        raise Unreadable("corrupt", f"the header is damaged: NumPy cannot parse {text.strip()[:80]!r}") from None
+        raise damaged(f"NumPy cannot parse {text.strip()[:80]!r}") from None
     if len(shape) > _MOST_AXES or min(shape, default=0) < 0 or any(length.bit_length() > 63 for length in shape):
-        raise Unreadable("corrupt", "the header is damaged: no array can have the shape that it gives")
+        raise damaged("no array can have the shape that it gives")
     return Header(tuple(map(int, shape)), fortran, dtype)
 
 

@@ -14,7 +14,8 @@ from preflight.formats.itk_volume import located
 from preflight.formats.limits import MAX_PADDING_BYTES
 from preflight.formats.nrrd_header import Header, read_header
 from preflight.formats.raw import Plain
-from preflight.formats.text_header import damaged, integer, integers
+from preflight.formats.refusals import damaged
+from preflight.formats.text_header import integer, integers
 from preflight.model.file import Problem
 from preflight.model.plugin import Companion, Stream, Unreadable
 from preflight.model.units import size_text

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from preflight.formats import text_header
 from preflight.formats.itk_volume import itk_volume
-from preflight.formats.text_header import damaged, required
+from preflight.formats.refusals import damaged
+from preflight.formats.text_header import required
 from preflight.model.plugin import Unreadable
 from preflight.model.volume import Volume
 

@@ -9,6 +9,7 @@ from isal import isal_zlib
 
 from preflight.formats.gzip_stream import Inflated
 from preflight.formats.limits import MAX_PIECE_BYTES, check_decoded_size
+from preflight.formats.refusals import damaged
 from preflight.model.plugin import Unreadable
 from preflight.model.units import size_text
 
@@ -30,7 +31,7 @@ def verify_png(data: bytes) -> None:
     chunks = list(_png_chunks(data))
     name, header = chunks[0]
     if name != b"IHDR" or len(header) != 13 or header[9] not in _PNG_SAMPLES:
-        raise Unreadable("corrupt", "the header is damaged: it is no valid IHDR chunk")
+        raise damaged("it is no valid IHDR chunk")
     width, height, depth, colour_type, interlaced = struct.unpack(">IIBBxxB", header)
     check_decoded_size((height, width), _PNG_SAMPLES[colour_type], MAX_PIECE_BYTES)
     expected = _png_bytes(width, height, min(depth, 16) * _PNG_SAMPLES[colour_type], interlaced)
@@ -82,7 +83,7 @@ def verify_jpeg(data: bytes) -> None:
 def _check_jpeg_size(height: int, width: int, size: int) -> None:
     """A block of 8 x 8 takes at least a bit. The decoder would paint the missing ones grey."""
     if height * width // 64 > size * 8:
-        raise Unreadable("corrupt", f"the header is damaged: {size_text(size)} cannot hold {height} x {width} pixels")
+        raise damaged(f"{size_text(size)} cannot hold {height} x {width} pixels")
 
 
 def verify_bmp(data: bytes) -> None:

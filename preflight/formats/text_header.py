@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator, Mapping
 
 from preflight.formats.limits import check_decoded_size
+from preflight.formats.refusals import damaged
 from preflight.model.plugin import Unreadable
 from preflight.model.units import size_text
 
@@ -19,10 +20,6 @@ def lines(file: io.BufferedReader) -> Iterator[str]:
         if allowance < 0:
             raise Unreadable("too-large", f"its header is longer than the limit of {size_text(MAX_HEADER_BYTES)}")
         yield line.decode(errors="surrogateescape")
-
-
-def damaged(reason: str) -> Unreadable:
-    return Unreadable("corrupt", f"the header is damaged: {reason}")
 
 
 def cut_short(file: io.BufferedReader) -> Unreadable:

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from preflight.formats import raw
 from preflight.formats.axes import guess_channel_axis
 from preflight.formats.limits import check_decoded_size
+from preflight.formats.refusals import damaged
 from preflight.formats.tiff_description import weigh_description
 from preflight.formats.tiff_pages import Pages
 from preflight.formats.tiff_structure import count_pages
@@ -72,7 +73,7 @@ def _header(series: Any) -> Volume:
     if page.dtype is None:
         raise Unreadable("unsupported", f"its samples have {page.bitspersample} bits in a format that NumPy lacks")
     if not shape or min(shape) < 1:
-        raise Unreadable("corrupt", f"the header is damaged: its shape is {shape}; expected positive lengths")
+        raise damaged(f"its shape is {shape}; expected positive lengths")
     check_decoded_size(shape, page.dtype.itemsize)
     axis, colour = _channel_axis(shape, axes), None
     if page.photometric == _PALETTE:

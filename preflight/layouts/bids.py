@@ -91,13 +91,9 @@ def _pair(draft: Draft, images: Sequence[_File], masks: Sequence[_File]) -> list
 
 def _rank(family: str) -> int:
     """Label maps before masks, masks before probabilities, and a brain mask last."""
-    return (
-        3
-        if "brain" in family.rpartition("/")[2].lower()
-        else 2
-        if "probseg" in family
-        else int(family.endswith("mask"))
-    )
+    if "brain" in names.base(family).lower():
+        return 3
+    return 2 if "probseg" in family else int(family.endswith("mask"))
 
 
 def _sources(draft: Draft, mask: _File, images: Sequence[_File]) -> list[_File]:

@@ -4,14 +4,13 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, single_array_files
 from preflight.layouts.common.foreign import foreign_files
-from preflight.layouts.common.groups import Group, add_groups, drop_other_grids, lack_slots, usual_slots
+from preflight.layouts.common.groups import Group, Roles, add_groups, drop_other_grids, lack_slots, usual_slots
 from preflight.model.dataset import Dataset
 from preflight.model.manifest import Gap
 from preflight.model.plugin import Folder, layout
@@ -23,14 +22,6 @@ _MOST_PLACES = 16
 _HELPER_FOLDERS = frozenset({"instances"})
 
 Slots = dict[str, str]
-
-
-@dataclass(frozen=True)
-class _Roles:
-    images: list[str]
-    labels: list[str]
-    helpers: list[str]
-    certain: bool
 
 
 @layout("case-folders", priority=40)
@@ -93,7 +84,7 @@ def _without_case(stem: str, case: str) -> str:
     return numbers.sub(lambda found: "" if found[0].lstrip("0") in own else found[0], stem).strip("-_. ")
 
 
-def _roles(folder: Folder, cases: dict[str, Slots]) -> _Roles:
+def _roles(folder: Folder, cases: dict[str, Slots]) -> Roles:
     counts = Counter(slot for slots in cases.values() for slot in slots)
     usual = set(usual_slots(list(cases.values())))
     structures = sorted(slot for slot in counts if names.folder_role(names.parent(slot)) == "label")
@@ -115,14 +106,14 @@ def _roles(folder: Folder, cases: dict[str, Slots]) -> _Roles:
     targets = [slot for slot in named if names.label_rank(slot) == best]
     labels = targets if targets and (best == 0 or not structures) else structures or masks
     helpers = [slot for slot in (*named, *structures, *parts, *masks) if slot not in labels]
-    return _Roles([slot for slot in rest if slot not in masks], labels, helpers, labels is not masks or not masks)
+    return Roles([slot for slot in rest if slot not in masks], labels, helpers, labels is not masks or not masks)
 
 
 def _is_mask(slot: str) -> bool:
     return names.names_label(slot) or names.parent(slot) in _HELPER_FOLDERS
 
 
-def _fits(folder: Folder, cases: dict[str, Slots], roles: _Roles, file_count: int) -> bool:
+def _fits(folder: Folder, cases: dict[str, Slots], roles: Roles, file_count: int) -> bool:
     counts = Counter(slot for slots in cases.values() for slot in slots)
     holds_all = counts.total() == file_count
     if _holds_series(counts, roles):
@@ -138,7 +129,7 @@ def _fits(folder: Folder, cases: dict[str, Slots], roles: _Roles, file_count: in
     return holds_all and len(cases) >= len(roles.images) + len(roles.labels) + 1 > 2
 
 
-def _holds_series(counts: Counter[str], roles: _Roles) -> bool:
+def _holds_series(counts: Counter[str], roles: Roles) -> bool:
     """Whether a folder holds several pairs, such as a patient's slices or visits, or files that just count up."""
     images = {names.identity(slot) for slot in counts if not _is_mask(slot)} - {()}
     pairs = sum(names.identity(slot) in images for slot in counts if _is_mask(slot))
@@ -149,7 +140,7 @@ def _has_foreign_images(folder: Folder) -> bool:
     return sum(map(len, foreign_files(folder).values())) >= len(folder.files)
 
 
-def _group(id: str, slots: Slots, roles: _Roles) -> Group:
+def _group(id: str, slots: Slots, roles: Roles) -> Group:
     images, labels, helpers = (
         {names.base(slot) or slot: slots[slot] for slot in wanted if slot in slots}
         for wanted in (roles.images, roles.labels, roles.helpers)
@@ -157,7 +148,7 @@ def _group(id: str, slots: Slots, roles: _Roles) -> Group:
     return Group(id, images, labels, helpers)
 
 
-def _record_gaps(draft: Draft, cases: dict[str, Slots], groups: dict[str, Group], roles: _Roles) -> None:
+def _record_gaps(draft: Draft, cases: dict[str, Slots], groups: dict[str, Group], roles: Roles) -> None:
     """Hold each case against the others in the same folder, since a validation set may come without labels."""
     neighbours: dict[str, list[Group]] = defaultdict(list)
     for home, group in groups.items():

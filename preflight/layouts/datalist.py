@@ -15,6 +15,7 @@ from preflight.layouts.common.foreign import format_name
 from preflight.model.dataset import Dataset, Reader, Split
 from preflight.model.manifest import Declaration, Gap, Stray
 from preflight.model.plugin import Folder, layout
+from preflight.model.text import composed
 
 _MOST_CANDIDATES = 16
 _SAMPLE = 16
@@ -24,9 +25,10 @@ _TITLES = {"datalist": "MONAI datalist", "decathlon": "Medical Segmentation Deca
 @layout("datalist", priority=70)
 def datalist(folder: Folder) -> Dataset | None:
     for path in _candidates(folder):
-        document = Document(folder.root, path, binding=path.lower().endswith(".json"))
-        content = document.json() if path.lower().endswith(".json") else None
-        items = json_items(document, content) if path.lower().endswith(".json") else table_items(document)
+        is_json = path.lower().endswith(".json")
+        document = Document(folder.root, path, binding=is_json)
+        content = document.json() if is_json else None
+        items = json_items(document, content) if is_json else table_items(document)
         if items:
             return _arrange(folder, document, items, declaration_of(path, content if isinstance(content, dict) else {}))
     return None
@@ -184,7 +186,7 @@ class _Cases:
 
 def _loosely(path: str) -> str:
     """A path without what people get wrong in it: letter case, accents, the ending, spaces and backslashes."""
-    path = names.composed(path).strip().replace("\\", "/").removeprefix("./").lower()
+    path = composed(path).strip().replace("\\", "/").removeprefix("./").lower()
     return path.removesuffix(names.ending(path))
 
 
@@ -211,9 +213,8 @@ def _add_splits(draft: Draft, source: str, items: Sequence[Item], ids: dict[str,
 
 
 def _note_unlisted(draft: Draft, *, matters: bool) -> None:
-    taken = {path for case in draft.cases for path in case.files} | {stray.path for stray in draft.strays}
     training = {names.parent(path) for case in draft.cases if not case.test for path in case.files}
     paths = data_files(draft.folder)
-    beside = (path for path in paths if path not in taken and names.parent(path) in training)
+    beside = (path for path in draft.unaccounted(paths) if names.parent(path) in training)
     draft.strays += [Stray(path=path, kind="unlisted", matters=matters) for path in beside]
     draft.leave_out(paths)

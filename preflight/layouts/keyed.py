@@ -7,6 +7,7 @@ from typing import Any
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, Part, data_files
+from preflight.layouts.common.groups import Roles
 from preflight.layouts.common.keys import cases_in, key_role
 from preflight.model.dataset import Dataset, Reader, Split
 from preflight.model.dataset_settings import several
@@ -30,14 +31,6 @@ class _Unit:
     name: str
     keys: dict[str, str]
     volumes: dict[str, Volume | None]
-
-
-@dataclass(frozen=True)
-class _Slots:
-    images: Sequence[str]
-    labels: Sequence[str]
-    helpers: Sequence[str]
-    certain: bool
 
 
 @layout("keys", priority=50)
@@ -90,7 +83,7 @@ def _empty_cases(file: DataFile, cases: Collection[str]) -> list[str]:
     return [name for name in empty if name not in cases and names.outline(name) in usual]
 
 
-def _choose_slots(folder: Folder, units: Sequence[_Unit]) -> _Slots:
+def _choose_slots(folder: Folder, units: Sequence[_Unit]) -> Roles:
     """The slots that most cases have, by their names where those tell, and else by their values."""
     counts = Counter(slot for unit in units for slot in unit.keys)
     spread = units[:: len(units) // _SAMPLE + 1]
@@ -111,7 +104,7 @@ def _choose_slots(folder: Folder, units: Sequence[_Unit]) -> _Slots:
     if not folder.settings.image_key:
         images = _on_the_grid(images, labels, spread)
     helpers = [slot for slot in (*named, *masks) if arrays.get(slot) and slot not in (*labels, *images)]
-    return _Slots(images, labels, helpers, certain)
+    return Roles(images, labels, helpers, certain)
 
 
 def _rank(slot: str, counts: Counter[str], common: Sequence[str]) -> tuple[bool, int, int, int]:
@@ -128,7 +121,7 @@ def _on_the_grid(images: list[str], labels: Sequence[str], units: Sequence[_Unit
     return list(filter(fits, images)) or images[:1] if len(images) > 1 and labels else images
 
 
-def _is_classification(units: Sequence[_Unit], slots: _Slots) -> bool:
+def _is_classification(units: Sequence[_Unit], slots: Roles) -> bool:
     """Whether labels are a number or a row for each sample, rather than a map."""
     votes = []
     for unit in units[:_SAMPLE] if slots.images and slots.labels else ():
@@ -139,16 +132,17 @@ def _is_classification(units: Sequence[_Unit], slots: _Slots) -> bool:
     return 2 * sum(votes) > len(votes)
 
 
-def _add_cases(draft: Draft, units: Sequence[_Unit], slots: _Slots, classified: bool) -> None:
+def _add_cases(draft: Draft, units: Sequence[_Unit], slots: Roles, classified: bool) -> None:
     labelled: dict[str | None, list[bool]] = defaultdict(list)
-    for unit in units:
-        labelled[_part_of(unit)].append(any(key_role(slot) == "label" or slot in slots.labels for slot in unit.keys))
+    parts = list(map(_part_of, units))
+    for unit, part in zip(units, parts, strict=True):
+        labelled[part].append(any(key_role(slot) == "label" or slot in slots.labels for slot in unit.keys))
     share = {part: sum(flags) / len(flags) for part, flags in labelled.items()}
     # A folder that spells a key its own way throughout may have a loader of its own.
     spellings = {(names.parent(unit.path), slot) for unit in units for slot in unit.keys}
     crowded = {folder for folder, count in Counter(names.parent(unit.path) for unit in units).items() if count > 1}
-    for unit in units:
-        part, home = _part_of(unit), names.parent(unit.path)
+    for unit, part in zip(units, parts, strict=True):
+        home = names.parent(unit.path)
         needs_label = bool(share[part]) or part not in ("test", "unlabelled")
         missing = [slot for slot in (*slots.images, *(slots.labels if needs_label else ())) if slot not in unit.keys]
         if all(problem.key for problem in draft.folder.files[unit.path].problems) or unit.keys:
@@ -185,12 +179,12 @@ def _note_odd_names(draft: Draft, paths: Sequence[str]) -> None:
 def _part_of(unit: _Unit) -> str | None:
     """The part of the dataset that a case's folder, file or key names."""
     folder = names.parent(unit.path)
-    if not names.UNLABELLED_WORDS.isdisjoint(names.words(folder)):
+    if names.says_unlabelled(folder):
         return "unlabelled"
     return names.folder_split(folder) or names.split_role(names.words(f"{names.stem(unit.path)} {unit.name}"))
 
 
-def _gap(unit: _Unit, slot: str, slots: _Slots, *, usual: bool) -> Gap:
+def _gap(unit: _Unit, slot: str, slots: Roles, *, usual: bool) -> Gap:
     spare = [other for other in unit.keys if other not in (*slots.images, *slots.labels, *slots.helpers)]
     alike = [other for other in spare if key_role(other) == key_role(slot)] or [s for s in spare if not key_role(s)]
     beside = next((known for known, key in unit.keys.items() if unit.name and known and known in key), None)

@@ -37,7 +37,8 @@ class Frame(NamedTuple):
 def users_part(frames: Iterable[Sequence[Any]]) -> tuple[Frame, ...]:
     """The frames, innermost last, without the probe's own and those that lead to them."""
     stack = [Frame(*frame) for frame in frames]
-    ours = [frame.file.startswith(str(LAUNCHER.resolve().parent)) for frame in stack]
+    probes = str(LAUNCHER.resolve().parent)
+    ours = [frame.file.startswith(probes) for frame in stack]
     # The probe's wrappers around native readers lie among the user's frames.
     entries = [position for position, frame in enumerate(stack) if ours[position] and frame.function != "call"]
     start = entries[-1] if entries else 0

@@ -143,10 +143,13 @@ class Draft:
             **fields,
         )
 
-    def leave_out(self, paths: Iterable[str]) -> None:
-        """Record the files among these that no case holds and that are not yet accounted for."""
+    def unaccounted(self, paths: Iterable[str]) -> list[str]:
+        """The files among these that no case holds and that are no strays yet."""
         taken = {path for case in self.cases for path in case.files} | {stray.path for stray in self.strays}
-        self.strays += [Stray(path=path, kind="unplaced", matters=False) for path in paths if path not in taken]
+        return [path for path in paths if path not in taken]
+
+    def leave_out(self, paths: Iterable[str]) -> None:
+        self.strays += [Stray(path=path, kind="unplaced", matters=False) for path in self.unaccounted(paths)]
 
     def _take_splits(self) -> None:
         found = find_splits(self.folder, self.cases)

@@ -31,6 +31,16 @@ class Group:
         return next(iter((*self.images.values(), *self.labels.values(), *self.helpers.values())))
 
 
+@dataclass(frozen=True)
+class Roles:
+    """The slots that hold each role in a dataset."""
+
+    images: list[str]
+    labels: list[str]
+    helpers: list[str]
+    certain: bool
+
+
 def usual_slots(slotted: Sequence[dict[str, str]]) -> list[str]:
     """The slots that at least half of the cases fill, among those that fill any."""
     counts = Counter(slot for slots in slotted for slot in slots)

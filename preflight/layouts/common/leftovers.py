@@ -81,7 +81,9 @@ class Leftovers:
                 key, slot = (names.parent(folder), names.stem(path)), names.base(folder)
             else:
                 key, slot = (folder, names.base(path)), ""
-            test = not among_pairs and (names.folder_split(folder) not in ("train", "val") or _says_unlabelled(folder))
+            test = not among_pairs and (
+                names.folder_split(folder) not in ("train", "val") or names.says_unlabelled(folder)
+            )
             groups.setdefault(key, Group("", test=test, complete=test)).images[slot] = path
         return list(groups.values())
 
@@ -140,11 +142,7 @@ def _numbers_of(path: str) -> tuple[object, ...]:
     return names.folder_split(names.parent(path)), names.numbers(names.join(names.parent(path), names.stem(path)))
 
 
-def _says_unlabelled(folder: str) -> bool:
-    return not names.UNLABELLED_WORDS.isdisjoint(names.words(folder))
-
-
 def _is_part_of_the_set(folder: str) -> bool:
     if not names.OUTPUT_WORDS.isdisjoint(names.words(folder)):
         return False
-    return bool(names.folder_split(folder)) or _says_unlabelled(folder)
+    return bool(names.folder_split(folder)) or names.says_unlabelled(folder)

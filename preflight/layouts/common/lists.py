@@ -11,6 +11,7 @@ from preflight.layouts.common import names
 from preflight.layouts.common.documents import Document
 from preflight.layouts.common.names import SplitRole
 from preflight.model.dataset import Case
+from preflight.model.text import composed
 
 _ENDINGS = (".list", ".lst", ".txt", ".csv", ".tsv", ".json")
 _LIST_WORDS = frozenset({"all", "labeled", "labelled", "split", "splits", "meta", "metadata", "participants"})
@@ -45,7 +46,7 @@ class CaseIndex:
         for case in self._cases.values():
             self._ids[case.id] = [case.id]
             for name in {names.base(case.id), *(tail for path in case.files for tail in _tails(path))}:
-                self._paths[names.composed(name)].append(case.id)
+                self._paths[composed(name)].append(case.id)
             for group in {case.scan, case.patient, names.base(names.parent(case.files[0])) if case.files else None}:
                 if group:
                     self._groups[group].append(case.id)
@@ -53,7 +54,7 @@ class CaseIndex:
     def find(self, entry: str) -> Sequence[str]:
         if found := self._ids.get(entry):
             return found
-        path = names.composed(entry).replace("\\", "/").rstrip("/")
+        path = composed(entry).replace("\\", "/").rstrip("/")
         for tail in (path, *_tails(path)):
             found = self._ids.get(tail) or self._paths.get(tail) or self._groups.get(tail)
             # With its folders cut off, a name that several cases share says nothing.
@@ -81,8 +82,8 @@ class CaseIndex:
 
 
 def _is_path_of(entry: str, files: Sequence[str]) -> bool:
-    tail = "/" + posixpath.normpath(names.composed(entry).replace("\\", "/")).lower()
-    return any((path := f"/{names.composed(file).lower()}").endswith(tail) or tail.endswith(path) for file in files)
+    tail = "/" + posixpath.normpath(composed(entry).replace("\\", "/")).lower()
+    return any((path := f"/{composed(file).lower()}").endswith(tail) or tail.endswith(path) for file in files)
 
 
 def _tails(path: str) -> list[str]:
@@ -125,7 +126,7 @@ def _first_field(line: str) -> str:
 
 def _named_by_file(path: str, entries: Sequence[str]) -> Entries:
     found = names.words(names.stem(path))
-    unlabelled = not names.UNLABELLED_WORDS.isdisjoint(found)
+    unlabelled = names.says_unlabelled(names.stem(path))
     role = names.split_role(found) or ("train" if unlabelled or {"labeled", "labelled"} & set(found) else "other")
     labelled = False if unlabelled else None if _LABELLED_WORDS.isdisjoint(found) else True
     return Entries(names.base(path), role, entries, "-".join(w for w in found if w.isdigit()), labelled)

@@ -2,7 +2,6 @@
 
 import functools
 import re
-import unicodedata
 from collections.abc import Iterable
 from typing import Literal
 
@@ -68,11 +67,6 @@ def stem(path: str) -> str:
     return base(path).removesuffix(ending(path))
 
 
-def composed(text: str) -> str:
-    """With accents as Linux and Windows store them; macOS keeps them apart from their letters."""
-    return text if text.isascii() else unicodedata.normalize("NFC", text)
-
-
 def is_hidden(path: str) -> bool:
     return base(path).startswith(".") or "__MACOSX/" in path
 
@@ -94,6 +88,10 @@ def identity(text: str) -> tuple[str, ...]:
 
 def names_label(text: str) -> bool:
     return not LABEL_WORDS.isdisjoint(words(text))
+
+
+def says_unlabelled(text: str) -> bool:
+    return not UNLABELLED_WORDS.isdisjoint(words(text))
 
 
 def label_rank(text: str) -> int:
