@@ -1,9 +1,10 @@
 """The nodes of a cluster, held against the dataset and against one another."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from preflight import Cluster, Environment, Finding, Severity, Skip, environment_check
+from preflight_checks.environment.wording import dotted
+from preflight_checks.support.robust import commonest
 
 
 @environment_check("node-data", subject=Cluster)
@@ -48,7 +49,7 @@ def differs(cluster: Cluster) -> Iterator[Finding]:
     if len(traits) < 2:
         raise Skip("fewer than two nodes were probed")
     names = dict.fromkeys(name for own in traits.values() for name in own)
-    usual = {name: Counter(own.get(name, "none") for own in traits.values()).most_common(1)[0][0] for name in names}
+    usual = {name: commonest(own.get(name, "none") for own in traits.values())[0] for name in names}
     for node, own in traits.items():
         odd = [
             f"{name} is {own.get(name, 'none')}, but {value} on {_holder(traits, name, value)}"
@@ -68,7 +69,7 @@ def _holder(traits: dict[str, dict[str, str]], name: str, value: str) -> str:
 def _traits(environment: Environment) -> dict[str, str]:
     variables = ("HDF5_USE_FILE_LOCKING", "LD_PRELOAD")
     traits = {
-        "Python": ".".join(map(str, environment.python_version)),
+        "Python": dotted(environment.python_version),
         **environment.packages,
         "the GPU": ", ".join(sorted({device.name for device in environment.devices})),
         "the NVIDIA driver": environment.nvml and environment.nvml.driver_version,

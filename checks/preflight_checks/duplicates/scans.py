@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Split, Volume, dataset_check
 from preflight_checks.duplicates.similar import similar_pairs, turned_pairs, upright_shape
-from preflight_checks.labels.kinds import FEW_VALUES
+from preflight_checks.labels.kinds import has_many_values
 from preflight_checks.support.memo import once_per_dataset
 from preflight_checks.support.phrases import counted, listed
 from preflight_checks.support.roles import is_flat, scan_of, skip_preprocessed
@@ -24,9 +24,8 @@ def _by_content(dataset: Dataset) -> list[list[Copy]]:
     groups: dict[str, list[Copy]] = {}
     for case in dataset.cases:
         for image in case.images:
-            stats = image.stats
-            if stats.classes is None or len(stats.classes) > FEW_VALUES:
-                groups.setdefault(stats.digest, []).append(Copy(case, image))
+            if has_many_values(image.stats):
+                groups.setdefault(image.stats.digest, []).append(Copy(case, image))
     return list(groups.values())
 
 

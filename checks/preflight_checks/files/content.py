@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from preflight import Dataset, Finding, Severity, dataset_check
 from preflight_checks.files.problems import Problems
+from preflight_checks.support.roles import library
 
 
 @dataset_check("file-pointer")
@@ -54,8 +55,8 @@ def compression(dataset: Dataset) -> Iterator[Finding]:
         named_gz = file.path.lower().endswith(".gz")
         other = shlex.quote("./" + (file.path[:-3] if named_gz else f"{file.path}.gz"))
         steps = f"mv {shlex.quote('./' + file.path)} {other} && {'gzip' if named_gz else 'gunzip'} {other}"
-        library = dataset.reader.library if dataset.reader else None
-        tolerated = library == "SimpleITK" and named_gz and not any(v.reading(library).refusal for v in file.volumes)
+        by_itk = library(dataset) == "SimpleITK"
+        tolerated = by_itk and named_gz and not any(volume.reading("SimpleITK").refusal for volume in file.volumes)
         yield problems.finding(
             file,
             problem,

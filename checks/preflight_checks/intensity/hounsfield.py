@@ -8,7 +8,7 @@ from preflight_checks.intensity.survey import Channel, Sample, surveyed
 from preflight_checks.support.memo import once_per_dataset
 from preflight_checks.support.phrases import counted, span
 from preflight_checks.support.robust import FEWEST_SCANS
-from preflight_checks.support.roles import SELF_CONFIGURING, scan_of, skip_preprocessed
+from preflight_checks.support.roles import NORMALISATIONS, SELF_CONFIGURING, scan_of, skip_preprocessed
 
 Scale = Literal["hounsfield", "offset", "8-bit", "normalised", "clipped", "other"]
 
@@ -19,7 +19,6 @@ _DESCRIPTIONS: dict[Scale, tuple[str, str]] = {
     "clipped": ("clipped to a window", "Convert from DICOM again without a window, or clip every scan alike."),
     "other": ("on another scale", "Convert from DICOM again with its rescale slope and intercept."),
 }
-_SCHEMES = ("ct", "nonorm", "zscore", "rescale_to_0_1", "rgb_to_0_1")
 
 
 def scale_of(stats: Stats) -> Scale:
@@ -42,9 +41,9 @@ def scale_of(stats: Stats) -> Scale:
 
 def _has_tissue_near_1024(stats: Stats) -> bool:
     """Soft tissue makes a narrow peak; bone spreads over the whole band below it too."""
-    return stats.percentile(95) > 850 and share_between(stats, 880, 1200) > max(
-        0.05, 4 * share_between(stats, 480, 800)
-    )
+    if stats.percentile(95) <= 850:
+        return False
+    return share_between(stats, 880, 1200) > max(0.05, 4 * share_between(stats, 480, 800))
 
 
 def share_between(stats: Stats, low: float, high: float) -> float:
@@ -77,6 +76,17 @@ class Verdict(NamedTuple):
 def ct_channels(dataset: Dataset) -> list[Verdict]:
     """The channels that are named CT, or in which most scans look like it."""
     return [verdict for channel in surveyed(dataset) if (verdict := _verdict(channel))]
+
+
+def not_in_hounsfield(dataset: Dataset) -> set[tuple[int, str]]:
+    """The channel and the case of each scan on another scale, among scans in Hounsfield units."""
+    return {
+        (verdict.channel.place, sample.case.id)
+        for verdict in ct_channels(dataset)
+        for scale, samples in verdict.scales.items()
+        for sample in samples
+        if scale != "hounsfield" and "hounsfield" in verdict.scales
+    }
 
 
 def _verdict(channel: Channel) -> Verdict | None:
@@ -166,7 +176,7 @@ def fitting_normalisation(dataset: Dataset) -> Iterator[Finding]:
     for channel, _, with_air in ct_channels(dataset):
         if with_air and channel.name and not is_named_ct(channel):
             percentiles = channel.samples[0].stats.percentiles
-            chosen = channel.name.casefold() in _SCHEMES
+            chosen = channel.name.casefold() in NORMALISATIONS
             scheme = "that scheme" if chosen else "z-scoring"
             yield Finding(
                 f"channel {channel.place} holds Hounsfield units ({span(percentiles[0], percentiles[-1])}), but its "

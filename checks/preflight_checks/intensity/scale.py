@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from preflight import Dataset, Finding, Severity, Skip, dataset_check
-from preflight_checks.intensity.hounsfield import ct_channels, is_named_ct
+from preflight_checks.intensity.hounsfield import ct_channels, is_named_ct, not_in_hounsfield
 from preflight_checks.intensity.survey import Channel, Sample, surveyed
 from preflight_checks.support.phrases import counted, number, span
 from preflight_checks.support.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread
@@ -25,13 +25,7 @@ def one_scale(dataset: Dataset, *, factor: float = 8.0) -> Iterator[Finding]:
     Fix: Normalise each scan on its own in the loader, or bring these scans to the common scale.
     """
     skip_preprocessed(dataset)
-    off_scale = {
-        (verdict.channel.place, sample.case.id)
-        for verdict in ct_channels(dataset)
-        for scale, samples in verdict.scales.items()
-        for sample in samples
-        if scale != "hounsfield" and "hounsfield" in verdict.scales
-    }
+    off_scale = not_in_hounsfield(dataset)
     in_hounsfield = {verdict.channel.place for verdict in ct_channels(dataset) if verdict.with_air}
     judged = False
     for channel in surveyed(dataset):

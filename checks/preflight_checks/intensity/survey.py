@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from preflight import Case, Dataset, Stats, Volume
 from preflight_checks.intensity.channels import swapped_channels
-from preflight_checks.labels.kinds import FEW_VALUES
+from preflight_checks.labels.kinds import has_many_values
 from preflight_checks.support.memo import once_per_dataset
 
 
@@ -33,7 +33,7 @@ def surveyed(dataset: Dataset) -> list[Channel]:
         for image in case.images:
             for stats in image.channels[: 3 if image.colour else None] or (image.stats,):
                 name = declared[index] if index < len(declared) else None if declared else image.name
-                if (stats.classes is None or len(stats.classes) > FEW_VALUES) and stats.digest not in seen:
+                if has_many_values(stats) and stats.digest not in seen:
                     channels.setdefault((index, name), []).append(Sample(case, image, stats))
                 seen.add(stats.digest)
                 index += 1

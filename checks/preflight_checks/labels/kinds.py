@@ -41,6 +41,10 @@ def sorted_labels(dataset: Dataset) -> dict[Kind, list[Label]]:
     return kinds
 
 
+def faulty_cases(dataset: Dataset) -> set[str]:
+    return {case.id for kind, labels in sorted_labels(dataset).items() if kind != "sound" for case, _ in labels}
+
+
 def _kind(label: Volume, case: Case, dataset: Dataset) -> Kind:
     stats = label.stats
     if _is_image(stats, case, dataset):
@@ -90,6 +94,10 @@ def _commonest_rank(stats: Stats) -> int:
     import numpy as np
 
     return int(np.bincount(stats.grid.ranks().ravel()).argmax())
+
+
+def has_many_values(stats: Stats) -> bool:
+    return stats.classes is None or len(stats.classes) > FEW_VALUES
 
 
 def looks_like_mask(stats: Stats) -> bool:

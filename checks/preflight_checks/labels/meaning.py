@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from preflight import Case, ClassStats, Dataset, Finding, Severity, Skip, Volume, dataset_check
 from preflight_checks.geometry.grids import axis_order
-from preflight_checks.intensity.hounsfield import ct_channels
+from preflight_checks.intensity.hounsfield import not_in_hounsfield
 from preflight_checks.labels.blank import on_blank
 from preflight_checks.labels.fit import Fit, fits
 from preflight_checks.labels.kinds import class_maps, foreground
@@ -156,7 +156,7 @@ def fits_its_image(dataset: Dataset) -> Iterator[Finding]:
     """
     poor = [misfit for misfit in judged_misfits(dataset) if misfit.move is None]
     explained = {case.id for case, _ in (swapped_classes(dataset) or []) + inverted(dataset)} | on_blank(dataset).keys()
-    explained |= _not_in_hounsfield(dataset) if poor else set()
+    explained |= {id for _, id in not_in_hounsfield(dataset)} if poor else set()
 
     def word(case: Case, misfit: Misfit) -> Finding:
         message = f"matches {called(case.images[0])} poorly: fit {misfit.stored:.2f}, where other labels reach 1"
@@ -166,13 +166,6 @@ def fits_its_image(dataset: Dataset) -> Iterator[Finding]:
         return Finding(message, *case.labels, case.images[0], fix=fix, severity=None if clear else Severity.INFO)
 
     return merged((case, word(case, m)) for m in poor for case in m.cases if case.id not in explained)
-
-
-def _not_in_hounsfield(dataset: Dataset) -> set[str]:
-    mixed = (verdict.scales for verdict in ct_channels(dataset) if "hounsfield" in verdict.scales)
-    return {
-        s.case.id for scales in mixed for scale, samples in scales.items() if scale != "hounsfield" for s in samples
-    }
 
 
 def _fills_usual_share(case: Case, dataset: Dataset) -> bool:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from preflight import Case, Dataset, Stats
 from preflight_checks.geometry.grids import off_grid
-from preflight_checks.labels.kinds import sorted_labels
+from preflight_checks.labels.kinds import faulty_cases
 from preflight_checks.support.memo import once_per_dataset
 from preflight_checks.support.roles import channels_of, half_written, is_flat, labelled
 
@@ -68,8 +68,7 @@ def moves(rank: int) -> list[Move]:
 
 @once_per_dataset
 def cohorts(dataset: Dataset) -> list[Cohort]:
-    faulty = {case.id for kind, labels in sorted_labels(dataset).items() if kind != "sound" for case, _ in labels}
-    faulty |= off_grid(dataset) | half_written(dataset)
+    faulty = faulty_cases(dataset) | off_grid(dataset) | half_written(dataset)
     by_rank: dict[int, list[Case]] = {2: [], 3: []}
     for case in labelled(dataset):
         if case.complete and case.images and case.id not in faulty and _is_comparable(case):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check
-from preflight_checks.labels.kinds import class_maps, foreground, is_structure_mask, sorted_labels
+from preflight_checks.labels.kinds import class_maps, faulty_cases, foreground, is_structure_mask, sorted_labels
 from preflight_checks.support.memo import once_per_dataset
 from preflight_checks.support.merging import merged
 from preflight_checks.support.phrases import counted, listed, number, values
@@ -17,7 +17,7 @@ _NEARLY_ALL = 0.75
 
 @once_per_dataset
 def _empty_cases(dataset: Dataset) -> list[Case]:
-    filled = {case.id for kind, labels in sorted_labels(dataset).items() if kind != "sound" for case, _ in labels}
+    filled = faulty_cases(dataset)
     filled.update(case.id for case, label in sorted_labels(dataset)["sound"] if foreground(label, dataset))
     return [case for case in labelled(dataset) if case.id not in filled]
 

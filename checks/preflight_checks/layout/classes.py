@@ -7,6 +7,7 @@ from preflight import Dataset, Declaration, Finding, Severity, Skip, dataset_che
 from preflight_checks.layout.declaration import declaration_of
 from preflight_checks.layout.wording import as_json
 from preflight_checks.support.phrases import listed, values
+from preflight_checks.support.roles import SELF_CONFIGURING
 
 
 def _with_labels(dataset: Dataset, *trainers: str) -> Declaration:
@@ -51,10 +52,10 @@ def consecutive(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Rewrite the masks with the mapping that the finding gives, and declare the new values.
     """
-    if dataset.trainer not in ("nnunet", "nnunet-v1", "nndetection"):
+    if dataset.trainer not in SELF_CONFIGURING:
         yield from _gap_in_masks(dataset)
         return
-    declaration = _with_labels(dataset, "nnunet", "nnunet-v1", "nndetection")
+    declaration = _with_labels(dataset, *SELF_CONFIGURING)
     written = declaration.entries["labels"]
     if len(declaration.labels) < len(written):
         odd = {name: value for name, value in written.items() if name not in declaration.labels}

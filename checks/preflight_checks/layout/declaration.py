@@ -6,6 +6,7 @@ from typing import Any
 from preflight import Dataset, Declaration, Finding, Severity, Skip, dataset_check
 from preflight_checks.layout.wording import as_json
 from preflight_checks.support.phrases import counted, listed
+from preflight_checks.support.roles import NORMALISATIONS, is_preprocessed
 
 _ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha", ".gipl", ".png", ".bmp", ".tif", ".tiff")
 _DETECTION_KEYS: dict[str, tuple[type, object]] = {
@@ -92,7 +93,7 @@ def case_count(dataset: Dataset) -> Iterator[Finding]:
     Fix: Restore the cases that are missing, or correct the number.
     """
     declaration = dataset.declaration
-    if not declaration or "numTraining" not in declaration.entries or dataset.layout == "nnunet-preprocessed":
+    if not declaration or "numTraining" not in declaration.entries or is_preprocessed(dataset):
         raise Skip("no numTraining is declared for these files")
     if any(flaw.path == declaration.path and flaw.kind == "structure" for flaw in dataset.flaws):
         raise Skip("not every case could be made out")
@@ -177,4 +178,4 @@ def channel_numbers(dataset: Dataset) -> Iterator[Finding]:
 
 def _scheme(channel: str) -> str:
     name = channel.casefold()
-    return name if name in ("ct", "nonorm", "rescale_to_0_1", "rgb_to_0_1") else "zscore"
+    return name if name in NORMALISATIONS else "zscore"

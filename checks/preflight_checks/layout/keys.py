@@ -1,11 +1,12 @@
 """The keys of HDF5 and .npz files."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Skip, dataset_check
 from preflight_checks.layout.wording import severity_of
 from preflight_checks.support.phrases import by, counted, listed
+from preflight_checks.support.robust import commonest
 
 
 def _require_keys(dataset: Dataset) -> None:
@@ -63,7 +64,7 @@ def same_rank(dataset: Dataset) -> Iterator[Finding]:
         if case.images:
             neighbours[case.images[0].path.rpartition("/")[0], tuple(lists[case.id][:1])].append(case)
     for cases in neighbours.values():
-        usual, count = Counter(map(_rank, cases)).most_common(1)[0]
+        usual, count = commonest(map(_rank, cases))
         sure = dataset.certain and count >= 3 * (len(cases) - count)
         for case in cases:
             if usual not in (_rank(case), len(case.images[0].spatial_shape)):  # a label alone is a shape mismatch

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Split, dataset_check
 from preflight_checks.support.phrases import counted, listed
-
-_RAW_NNUNET = ("nnunet", "nnunet-v1", "nndetection")
+from preflight_checks.support.roles import has_numbered_files
 
 
 @dataclass
@@ -90,7 +89,7 @@ def patients_stay_together(dataset: Dataset) -> Iterator[Finding]:
 
     Otherwise the network is validated on anatomy that it has seen. nnU-Net's own split is by case, so it mixes them
     too. This is an error where --patient or BIDS says who the patient is, and a warning where that is guessed from
-    names such as patient012_frame01. Names cannot prove that there is no leak.
+    names such as subject7_visit2. Names cannot prove that there is no leak.
 
     Fix: Split by patient, for instance with scikit-learn's GroupKFold.
     """
@@ -117,7 +116,7 @@ def patients_stay_together(dataset: Dataset) -> Iterator[Finding]:
 
 
 def _left_to_chance(dataset: Dataset) -> Iterator[Finding]:
-    if dataset.layout not in _RAW_NNUNET:
+    if not has_numbered_files(dataset):
         raise Skip("no two splits to compare")
     by_patient: dict[str, list[Case]] = defaultdict(list)
     for case in dataset.cases:

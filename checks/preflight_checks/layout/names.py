@@ -8,6 +8,7 @@ from preflight import Dataset, Finding, Severity, Skip, Stray, dataset_check
 from preflight_checks.layout.contents import strays_of
 from preflight_checks.layout.wording import argument, rename
 from preflight_checks.support.phrases import counted
+from preflight_checks.support.roles import has_numbered_files
 
 
 @dataset_check("name-hidden")
@@ -90,7 +91,7 @@ def file_endings(dataset: Dataset) -> Iterator[Finding]:
 
 
 def _require_numbered(dataset: Dataset) -> None:
-    if dataset.layout not in ("nnunet", "nnunet-v1", "nndetection"):
+    if not has_numbered_files(dataset):
         raise Skip("not a raw folder of nnU-Net or nnDetection")
 
 

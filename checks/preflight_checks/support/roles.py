@@ -7,11 +7,18 @@ from preflight_checks.support.memo import once_per_dataset
 
 SELF_CONFIGURING = ("nnunet", "nnunet-v1", "nndetection")
 """The trainers that cast every array and choose its normalisation by its channel's name."""
+NORMALISATIONS = ("ct", "nonorm", "zscore", "rescale_to_0_1", "rgb_to_0_1")
+"""The channel names that choose one. Any other name means "zscore"."""
 
 
 def is_nnunet(dataset: Dataset) -> bool:
     """Whether nnU-Net's own readers and preprocessing will meet these very files."""
     return dataset.trainer in ("nnunet", "nnunet-v1") and not is_preprocessed(dataset)
+
+
+def has_numbered_files(dataset: Dataset) -> bool:
+    """A raw folder of a self-configuring trainer, whose images end in their channel's number."""
+    return dataset.layout in ("nnunet", "nnunet-v1", "nndetection")
 
 
 def is_preprocessed(dataset: Dataset) -> bool:
