@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 # Each name is imported on first use, so that `--help`, workers and `import preflight` load only what they need.
 _HOMES = {
     "api": "ScanFailed ScanResult scan",
-    "engine.trial": "run_check",
+    "scanning.run_check": "run_check",
     "model.check": "case_check dataset_check environment_check file_check",
     "model.cluster": "Cluster",
     "model.convolution": "Convolution",
@@ -17,7 +17,7 @@ _HOMES = {
     "model.environment": "Environment",
     "model.errors": "UsageError",
     "model.file": "DataFile Problem",
-    "model.finding": "Finding Severity Skip",
+    "model.finding": "Finding Location Severity Skip",
     "model.geometry": "Geometry",
     "model.gpu": "Device Gpu",
     "model.loader": "LoaderFault LoaderRun",
@@ -36,7 +36,6 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from preflight.api import ScanFailed as ScanFailed, ScanResult as ScanResult, scan as scan
-    from preflight.engine.trial import run_check as run_check
     from preflight.model.check import (
         case_check as case_check,
         dataset_check as dataset_check,
@@ -49,7 +48,7 @@ if TYPE_CHECKING:
     from preflight.model.environment import Environment as Environment
     from preflight.model.errors import UsageError as UsageError
     from preflight.model.file import DataFile as DataFile, Problem as Problem
-    from preflight.model.finding import Finding as Finding, Severity as Severity, Skip as Skip
+    from preflight.model.finding import Finding as Finding, Location as Location, Severity as Severity, Skip as Skip
     from preflight.model.geometry import Geometry as Geometry
     from preflight.model.gpu import Device as Device, Gpu as Gpu
     from preflight.model.loader import LoaderFault as LoaderFault, LoaderRun as LoaderRun
@@ -75,6 +74,7 @@ if TYPE_CHECKING:
     from preflight.model.trial import Trial as Trial
     from preflight.model.units import size_text as size_text
     from preflight.model.volume import Volume as Volume
+    from preflight.scanning.run_check import run_check as run_check
 else:
     _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
     __all__ = sorted(_HOME_OF)

@@ -9,18 +9,18 @@ from typing import Any, TypeVar
 import msgspec
 
 from preflight import reports
-from preflight.engine import scanning
-from preflight.engine.config import dataset_settings
-from preflight.engine.environment import ProbeOptions
-from preflight.engine.policy import Choices, open_gate
-from preflight.engine.reading import ReadOptions
-from preflight.engine.registry import Part
+from preflight.environment.gather import ProbeOptions
 from preflight.model.check import Check
 from preflight.model.dataset import Dataset
 from preflight.model.errors import UsageError
 from preflight.model.plugin import Format
 from preflight.model.report import Outcome, ReportedFinding, Verdict
 from preflight.nnunet.paths import resolve_dataset
+from preflight.plugins.registry import Part
+from preflight.policy.choices import Choices, open_gate
+from preflight.policy.config import dataset_settings
+from preflight.reading.reader import ReadOptions
+from preflight.scanning import pipeline
 
 AnyPath = str | os.PathLike[str]
 _T = TypeVar("_T")
@@ -76,7 +76,7 @@ class ScanResult:
 
     def _illustrated(self) -> Outcome:
         if self._images:
-            from preflight.engine.pictures import with_pictures
+            from preflight.reading.pictures import with_pictures
 
             self._outcome = with_pictures(self._outcome)
         return self._outcome
@@ -139,7 +139,7 @@ def scan(
     probing = ProbeOptions(python=os.fspath(python or sys.executable), require_gpu=require_gpu) if env else None
     reading = ReadOptions(workers=workers, cache=cache, progress=progress, scheduler=scheduler)
     arrangement = dataset_settings(dataset or {}, gate.settings.dataset)
-    return ScanResult(scanning.scan(target, gate, reading, probing, arrangement), images=images)
+    return ScanResult(pipeline.scan(target, gate, reading, probing, arrangement), images=images)
 
 
 def _path(path: AnyPath) -> Path:

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.faults import WITH_H5PY, WITH_TORCH, environment_with
+
 
 @pytest.fixture(autouse=True, scope="session")
 def _isolated_user(tmp_path_factory):
@@ -32,3 +34,18 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
+
+
+@pytest.fixture(scope="session")
+def bare_python(tmp_path_factory):
+    return environment_with(tmp_path_factory.mktemp("bare"))
+
+
+@pytest.fixture(scope="session")
+def h5py_python(tmp_path_factory):
+    return environment_with(tmp_path_factory.mktemp("h5py"), WITH_H5PY)
+
+
+@pytest.fixture(scope="session")
+def torch_python(tmp_path_factory):
+    return environment_with(tmp_path_factory.mktemp("torch"), WITH_TORCH)

@@ -4,7 +4,7 @@ import h5py
 import pytest
 
 from preflight import UsageError
-from preflight.engine.config import read_config
+from preflight.policy.config import read_config
 from tests.support.phantoms import phantom, save_nifti
 from tests.support.running import findings, read_file, scan_data
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 if TYPE_CHECKING:
-    from preflight.engine.gate import Gate
+    from preflight.policy.gate import Gate
 
 PluginFlag = Annotated[
     list[Path] | None,
@@ -39,8 +39,8 @@ class PolicyFlags:
 
     def gate(self, target: Path | None = None) -> "Gate":
         """`target` is the dataset, beside which a config file may lie."""
-        from preflight.engine.policy import Choices, open_gate
         from preflight.model.errors import UsageError
+        from preflight.policy.choices import Choices, open_gate
         from preflight.reports.delivery import complain
 
         if self.config and self.no_config:

@@ -12,7 +12,7 @@ from typer import Option
 from preflight.model.errors import UsageError
 
 if TYPE_CHECKING:
-    from preflight.engine.environment import ProbeOptions
+    from preflight.environment.gather import ProbeOptions
 
 PythonFlag = Annotated[
     str | None, Option("--python", metavar="PATH", help="The interpreter that will train, or its environment's folder.")
@@ -54,7 +54,7 @@ class ProbeFlags:
     ] = None
 
     def options(self) -> "ProbeOptions":
-        from preflight.engine.environment import ProbeOptions
+        from preflight.environment.gather import ProbeOptions
         from preflight.model.convolution import parse_conv_shape
 
         if self.gpu_jobs and not self.soak:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 if TYPE_CHECKING:
-    from preflight.engine.reading import ReadOptions
+    from preflight.reading.reader import ReadOptions
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class ReadFlags:
     ] = None
 
     def options(self) -> "ReadOptions":
-        from preflight.engine.reading import ReadOptions
+        from preflight.reading.reader import ReadOptions
 
         return ReadOptions(
             workers=self.workers,

@@ -52,6 +52,6 @@ class ReportFlags:
     def _fit_for(self, format: str, outcome: "Outcome") -> "Outcome":
         if format != "html" or self.no_images:
             return outcome
-        from preflight.engine.pictures import with_pictures
+        from preflight.reading.pictures import with_pictures
 
         return with_pictures(outcome, progress=True)

@@ -11,11 +11,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
+from preflight.model.dataset import Case, Dataset
+from preflight.model.file import DataFile
 from preflight.model.finding import Finding, Severity
 
 Scope = Literal["file", "case", "dataset", "environment"]
 CheckFunction = Callable[..., Iterable[Finding]]
 Decorator = Callable[[CheckFunction], "Check"]
+
+Among = Callable[[Dataset], Iterable[Case | DataFile]]
 
 REQUIRED = inspect.Parameter.empty
 
@@ -29,6 +33,10 @@ class Check:
     subject: type | None = None
     """For an environment check: the type of facts that it judges, where those are not the machine's."""
     voxels: bool = False
+    among: Among | None = None
+    """Chooses the cases or files to judge, once for the dataset. It may raise Skip."""
+    per_scan: bool = False
+    """Findings on the slices or masks of one scan are joined, and those on a test case are warnings at most."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", self.id):
@@ -49,6 +57,12 @@ class Check:
         return re.split(r"(?<=\.) ", " ".join(self.doc.partition("\n\n")[0].split()), maxsplit=1)[0]
 
     @cached_property
+    def fix(self) -> str:
+        """The docstring's "Fix:" paragraph, for findings that bring no fix of their own."""
+        found = re.search(r"^Fix:(.*?)(?:\n\n|\Z)", self.doc, re.MULTILINE | re.DOTALL)
+        return " ".join(found[1].split()) if found else ""
+
+    @cached_property
     def options(self) -> dict[str, Any]:
         """Each option's default, or REQUIRED."""
         return {p.name: p.default for p in self._parameters if p.kind is p.KEYWORD_ONLY}
@@ -62,19 +76,23 @@ class Check:
         return list(inspect.signature(self.function).parameters.values())
 
 
-def file_check(id: str, *, severity: Severity = Severity.ERROR, voxels: bool = False) -> Decorator:
+def file_check(
+    id: str, *, severity: Severity = Severity.ERROR, voxels: bool = False, among: Among | None = None
+) -> Decorator:
     """Judge each DataFile. With `voxels`, judge each Volume and its NumPy array instead, in a worker."""
-    return lambda function: Check(id, "file", Severity(severity), function, voxels=voxels)
+    return lambda function: Check(id, "file", Severity(severity), function, voxels=voxels, among=among)
 
 
-def case_check(id: str, *, severity: Severity = Severity.ERROR) -> Decorator:
+def case_check(
+    id: str, *, severity: Severity = Severity.ERROR, among: Among | None = None, per_scan: bool = False
+) -> Decorator:
     """Judge each Case."""
-    return lambda function: Check(id, "case", Severity(severity), function)
+    return lambda function: Check(id, "case", Severity(severity), function, among=among, per_scan=per_scan)
 
 
-def dataset_check(id: str, *, severity: Severity = Severity.ERROR) -> Decorator:
-    """Judge the Dataset as a whole."""
-    return lambda function: Check(id, "dataset", Severity(severity), function)
+def dataset_check(id: str, *, severity: Severity = Severity.ERROR, per_scan: bool = False) -> Decorator:
+    """Judge the Dataset as a whole. `per_scan` applies to the findings whose `case` is a Case."""
+    return lambda function: Check(id, "dataset", Severity(severity), function, per_scan=per_scan)
 
 
 def environment_check(id: str, *, severity: Severity = Severity.ERROR, subject: type | None = None) -> Decorator:

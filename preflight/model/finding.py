@@ -1,8 +1,10 @@
 """What a check says."""
 
 import enum
+from collections.abc import Iterable
 
 from preflight.model.dataset import Case
+from preflight.model.fact import Fact
 from preflight.model.file import DataFile
 from preflight.model.volume import Volume
 
@@ -18,28 +20,52 @@ class Severity(str, enum.Enum):
     def __str__(self) -> str:
         return self.value
 
+    @property
+    def rank(self) -> int:
+        """0 for the most serious."""
+        return ("error", "warning", "info").index(self.value)
+
+
+class Location(Fact, kw_only=True, omit_defaults=True):
+    """A place inside the first file of a finding."""
+
+    key: str | None = None
+    """An array of an HDF5 or .npz file."""
+    row: int | None = None
+    """A sample of a stacked array, from 0."""
+    slice: int | None = None
+    """Along the slowest axis of a volume, from 0."""
+    line: int | None = None
+    """Of a table or another text, from 1."""
+
 
 class Finding:
-    """One fault: what was observed, in which files, and how to mend it.
+    """One fault: what was observed, in which files, and how to fix it.
 
-    `about` takes volumes, files, cases and paths, the culprit first. `severity` overrides the check's own.
+    `about` takes volumes, files, cases and paths, the faulty one first. Without `fix`, the "Fix:" paragraph of the
+    check's docstring is used. `severity` overrides the check's own. `explained_by` names the checks whose finding on
+    the same case makes this one needless: it is hidden only while one of those stands after the policy.
     """
 
-    __slots__ = ("about", "case", "fix", "message", "severity")
+    __slots__ = ("about", "at", "case", "explained_by", "fix", "message", "severity")
 
     def __init__(
         self,
         message: str,
         *about: Volume | DataFile | Case | str,
-        fix: str,
+        fix: str | None = None,
         severity: Severity | None = None,
-        case: str | None = None,
+        case: Case | str | None = None,
+        at: Location | None = None,
+        explained_by: str | Iterable[str] | None = None,
     ) -> None:
         self.message = message
         self.about = about
         self.fix = fix
         self.severity = severity
         self.case = case
+        self.at = at
+        self.explained_by = (explained_by,) if isinstance(explained_by, str) else tuple(explained_by or ())
 
     def __repr__(self) -> str:
         return f"Finding({self.message!r}, fix={self.fix!r})"

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from preflight.model.dataset import Dataset
-from preflight.model.finding import Severity
+from preflight.model.finding import Location, Severity
 from preflight.model.picture import Pictures
 
 Verdict = Literal["pass", "fail", "incomplete"]
@@ -25,6 +25,9 @@ class ReportedFinding(msgspec.Struct, frozen=True, kw_only=True):
     case: str | None = None
     message: str
     fix: str
+    location: Location | None = None
+    explained_by: tuple[str, ...] = ()
+    """The checks whose findings, while they stand, make this one needless."""
 
 
 class WaivedFinding(ReportedFinding, frozen=True, kw_only=True):
@@ -68,6 +71,8 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     summary: Summary
     findings: tuple[ReportedFinding, ...]
     waived: tuple[WaivedFinding, ...] = ()
+    explained: tuple[ReportedFinding, ...] = ()
+    """Hidden because a finding that stands, and is at least as serious, explains them."""
     checks: tuple[CheckResult, ...]
     facts: dict[str, Any] = {}
     """What the probes found, by subject, for pasting into a bug report."""

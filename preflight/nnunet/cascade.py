@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
-from preflight.engine.gate import Gate
-from preflight.engine.reading import ReadOptions
-from preflight.engine.scanning import read_dataset
 from preflight.model.file import DataFile
 from preflight.model.nnunet.commands import PreviousStage
 from preflight.model.nnunet.preprocessed import Store
+from preflight.policy.gate import Gate
+from preflight.reading.reader import ReadOptions
+from preflight.scanning.pipeline import read_dataset
 
 
 def inspect_previous_stage(folder: Path, store: Store, gate: Gate, reading: ReadOptions) -> PreviousStage:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from preflight.engine.gate import Gate
-from preflight.engine.reading import ReadOptions
 from preflight.model.nnunet.commands import NnunetSetup
 from preflight.model.report import Outcome, Summary
+from preflight.policy.gate import Gate
+from preflight.reading.reader import ReadOptions
 
 
 @dataclass(frozen=True)

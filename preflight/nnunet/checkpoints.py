@@ -9,11 +9,11 @@ from typing import Literal
 import msgspec
 
 from preflight.formats.pkl import outline
-from preflight.layouts.nnunet_preprocessed.plans import changed_settings
 from preflight.model.nnunet.commands import Checkpoint, Run
 from preflight.model.plugin import Unreadable
 from preflight.nnunet.arguments import TrainCall
 from preflight.nnunet.folders import free_space
+from preflight.nnunet.preprocessed.plans import changed_settings
 
 FINAL, LATEST, BEST = _RESUME_ORDER = ("checkpoint_final.pth", "checkpoint_latest.pth", "checkpoint_best.pth")
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import msgspec
 
-from preflight.layouts.nnunet_preprocessed.roots import VARIABLES, folders_with_id, root
 from preflight.model.nnunet.commands import NnunetSetup
 from preflight.nnunet.paths import dataset_folder
+from preflight.nnunet.preprocessed.roots import VARIABLES, folders_with_id, root
 
 
 def survey(dataset: str, source: str, destination: str) -> tuple[NnunetSetup, Path | None]:

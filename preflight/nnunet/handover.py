@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
-from preflight.engine import processes
+from preflight.processes import children
 
 _STDOUT, _STDERR = 1, 2
 
@@ -17,7 +17,7 @@ def run(command: Sequence[str], *, keep_stdout_clean: bool) -> int:
     try:
         status = child.wait()
     except BaseException:
-        processes.end(child, strays=True)
+        children.end(child, strays=True)
         child.kill()
         raise
     return status if status >= 0 else 128 - status

@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from preflight import reports
-from preflight.engine.policy import Choices, open_gate
-from preflight.engine.reading import ReadOptions
-from preflight.layouts.nnunet_preprocessed.roots import RAW, folders_with_id
 from preflight.model.errors import UsageError
 from preflight.model.report import EXIT_CODES
 from preflight.nnunet import planning
 from preflight.nnunet.arguments import PlanCall, plan_call
 from preflight.nnunet.checker import Checker
+from preflight.nnunet.preprocessed.roots import RAW, folders_with_id
+from preflight.policy.choices import Choices, open_gate
+from preflight.reading.reader import ReadOptions
 from preflight.reports import delivery
 
 _WRONG_CALL = 2

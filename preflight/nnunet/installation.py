@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from preflight.engine.supervisor import Supervisor
 from preflight.model.errors import UsageError
+from preflight.processes.supervisor import Supervisor
 
 _DEADLINE = 120
 

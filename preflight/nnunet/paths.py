@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from preflight.layouts.nnunet_preprocessed.roots import RAW, folders_with_id, root
 from preflight.model.errors import UsageError
+from preflight.nnunet.preprocessed.roots import RAW, folders_with_id, root
 
 
 def resolve_dataset(target: Path) -> Path:

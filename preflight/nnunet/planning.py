@@ -10,20 +10,20 @@ import psutil
 from msgspec.structs import replace
 
 from preflight import reports
-from preflight.engine.arranging import Survey
-from preflight.engine.environment import probe_limits
-from preflight.engine.scanning import summarise
-from preflight.engine.supervisor import Supervisor
-from preflight.layouts.nnunet_preprocessed.fingerprint import FINGERPRINT
-from preflight.layouts.nnunet_preprocessed.raw_digest import RawDigest, digest_of
-from preflight.layouts.nnunet_preprocessed.roots import PREPROCESSED, RAW
+from preflight.environment.gather import probe_limits
 from preflight.model.dataset import Dataset
 from preflight.model.nnunet import NnunetPlanning, forecast_preprocessing
 from preflight.model.report import Outcome
 from preflight.nnunet import folders, reuse
 from preflight.nnunet.arguments import PlanCall
 from preflight.nnunet.checker import Checker
+from preflight.nnunet.preprocessed.fingerprint import FINGERPRINT
+from preflight.nnunet.preprocessed.raw_digest import RawDigest, digest_of
+from preflight.nnunet.preprocessed.roots import PREPROCESSED, RAW
+from preflight.processes.supervisor import Supervisor
 from preflight.reports.delivery import complain
+from preflight.scanning.arranging import Survey
+from preflight.scanning.pipeline import summarise
 
 _COMMAND = "nnunet plan"
 _REPORTS = ("preflight_report.json", "preflight_report.txt")

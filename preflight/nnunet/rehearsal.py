@@ -4,10 +4,10 @@ import re
 
 import msgspec
 
-from preflight.engine.processes import describe_exit
-from preflight.engine.supervisor import ProbeRun, Supervisor
 from preflight.model.nnunet.commands import Rehearsal
 from preflight.nnunet.arguments import TrainCall
+from preflight.processes.children import describe_exit
+from preflight.processes.supervisor import ProbeRun, Supervisor
 
 _LONGEST_ERROR = 400
 _EXCEPTION_LINE = re.compile(r"^[\w.]*(?:Error|Exception)(?::.*)?$", re.MULTILINE)

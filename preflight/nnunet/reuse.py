@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from preflight.layouts.nnunet_preprocessed.fingerprint import FINGERPRINT, read_fingerprint, unexplained
-from preflight.layouts.nnunet_preprocessed.raw_digest import RawDigest, difference, load_digest, modified, save_digest
 from preflight.model.dataset import Dataset
 from preflight.model.nnunet.preprocessed import Change
+from preflight.nnunet.preprocessed.fingerprint import FINGERPRINT, read_fingerprint, unexplained
+from preflight.nnunet.preprocessed.raw_digest import RawDigest, difference, load_digest, modified, save_digest
 from preflight.reports.delivery import complain
 
 

@@ -7,29 +7,28 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from preflight.engine.arranging import Survey
-from preflight.engine.background import in_background
-from preflight.engine.environment import ProbeOptions, probe_environment
-from preflight.engine.gate import Gate
-from preflight.engine.scanning import summarise
-from preflight.engine.supervisor import Supervisor
-from preflight.layouts import nnunet_preprocessed
-from preflight.layouts.nnunet_preprocessed.fingerprint import FINGERPRINT
-from preflight.layouts.nnunet_preprocessed.plans import configuration, read_plans
-from preflight.layouts.nnunet_preprocessed.roots import PREPROCESSED, RESULTS
-from preflight.layouts.nnunet_preprocessed.staleness import GROUND_TRUTH, SPLITS
+from preflight.environment.gather import ProbeOptions, probe_environment
 from preflight.model.check import Check
 from preflight.model.environment import Environment
 from preflight.model.nnunet import NnunetTraining, Preprocessed
 from preflight.model.nnunet.commands import Loading
 from preflight.model.report import Outcome, Report
-from preflight.nnunet import folders
+from preflight.nnunet import folders, preprocessed
 from preflight.nnunet.arguments import TrainCall
 from preflight.nnunet.cascade import inspect_previous_stage
 from preflight.nnunet.checker import Checker
 from preflight.nnunet.checkpoints import inspect_run
 from preflight.nnunet.installation import Installation
+from preflight.nnunet.preprocessed.fingerprint import FINGERPRINT
+from preflight.nnunet.preprocessed.plans import configuration, read_plans
+from preflight.nnunet.preprocessed.roots import PREPROCESSED, RESULTS
+from preflight.nnunet.preprocessed.staleness import GROUND_TRUTH, SPLITS
 from preflight.nnunet.rehearsal import rehearse
+from preflight.policy.gate import Gate
+from preflight.processes.background import in_background
+from preflight.processes.supervisor import Supervisor
+from preflight.scanning.arranging import Survey
+from preflight.scanning.pipeline import summarise
 
 _COMMAND = "nnunet train"
 _CUDA_CHECKS = ("cuda-", "cudnn-", "gpu-", "torch-build", "torch-compile")
@@ -56,7 +55,7 @@ def check_training(call: TrainCall, checker: Checker, nnunet: Installation | Non
         return checker.without_dataset(_COMMAND, call.dataset, setup)
     gate = _narrowed(checker.gate(folder), folder, call)
     probing = ProbeOptions(python=checker.python, require_gpu=call.device == "cuda")
-    settings = replace(gate.settings.dataset, layout=nnunet_preprocessed.ID)
+    settings = replace(gate.settings.dataset, layout=preprocessed.ID)
     with Survey(folder, gate, checker.reading, settings) as survey, Supervisor() as supervisor:
         probed = in_background(
             lambda: {"environment": probe_environment(supervisor, probing, folder)} if checker.machine else {}

@@ -7,8 +7,8 @@ import deflate
 import h5py
 from h5py import h5d
 
-from preflight.engine.examine import examine
 from preflight.formats import hdf5
+from preflight.reading.examine import examine
 
 
 def milliseconds_a_file(paths, rounds=7):

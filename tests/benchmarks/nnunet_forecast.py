@@ -23,10 +23,10 @@ from pathlib import Path
 import numpy as np
 
 from preflight import forecast_preprocessing
-from preflight.engine.gate import Gate
-from preflight.engine.reading import ReadOptions
-from preflight.engine.registry import discover
-from preflight.engine.scanning import read_dataset
+from preflight.plugins.registry import discover
+from preflight.policy.gate import Gate
+from preflight.reading.reader import ReadOptions
+from preflight.scanning.pipeline import read_dataset
 from tests.support.phantoms import LABELS, affine, phantom, save_nifti
 
 

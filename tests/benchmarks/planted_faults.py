@@ -19,11 +19,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from preflight import Severity, Skip
-from preflight.engine import scanning
-from preflight.engine.examine import examine
-from preflight.engine.gate import Gate
-from preflight.engine.reading import ReadOptions
-from preflight.engine.registry import discover
+from preflight.plugins.registry import discover
+from preflight.policy.gate import Gate
+from preflight.reading.examine import examine
+from preflight.reading.reader import ReadOptions
+from preflight.scanning import pipeline
 
 REGISTRY = discover()
 STATISTICAL = [
@@ -35,7 +35,7 @@ SMALL_SETS = 200
 
 
 def read(path):
-    return scanning.read_dataset(Path(path), Gate(REGISTRY), ReadOptions(workers=0, cache=False))
+    return pipeline.read_dataset(Path(path), Gate(REGISTRY), ReadOptions(workers=0, cache=False))
 
 
 def run(check_id, dataset):

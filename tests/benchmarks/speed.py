@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from preflight.engine.limits import allotted_cpus
+from preflight.processes.cpus import allotted_cpus
 from tests.benchmarks import datasets, hdf5_steps
 from tests.benchmarks.timing import Side, medians
 

@@ -3,8 +3,8 @@ import re
 from pathlib import Path
 
 from preflight import case_check
-from preflight.engine import catalogue
-from preflight.engine.registry import discover
+from preflight.cli import catalogue
+from preflight.plugins.registry import discover
 from tests.support.policy import THICK_SLICES, write
 from tests.support.running import run_cli
 

@@ -2,11 +2,11 @@ import re
 
 import pytest
 
-from preflight.engine.config import read_config
-from preflight.engine.gate import Gate
-from preflight.engine.registry import discover
-from preflight.engine.starter_config import starter_config
+from preflight.cli.starter_config import starter_config
 from preflight.model.dataset_settings import DatasetSettings
+from preflight.plugins.registry import discover
+from preflight.policy.config import read_config
+from preflight.policy.gate import Gate
 from tests.support.phantoms import hdf5_dataset, nnunet_dataset, phantom, save_nifti
 from tests.support.policy import truncate, write
 from tests.support.running import run_cli, scan_data

@@ -209,7 +209,7 @@ WITHOUT_IMAGECODECS = """
 import sys
 from pathlib import Path
 sys.modules["imagecodecs"] = None
-from preflight.engine.examine import examine
+from preflight.reading.examine import examine
 for file in map(examine, map(Path, sys.argv[1:])):
     print(file.problems[0].kind if file.problems else file.volume().stats.digest)
 """

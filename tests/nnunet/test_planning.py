@@ -9,12 +9,12 @@ import pytest
 from msgspec.structs import replace
 
 from preflight import NnunetPlanning, NnunetSetup, forecast_preprocessing
-from preflight.engine.policy import Choices, open_gate
-from preflight.engine.reading import ReadOptions
 from preflight.model.errors import UsageError
 from preflight.nnunet import planning
 from preflight.nnunet.arguments import plan_call
 from preflight.nnunet.checker import Checker
+from preflight.policy.choices import Choices, open_gate
+from preflight.reading.reader import ReadOptions
 from preflight_checks.nnunet import forecast, variables
 from tests.support.nnunet import needs_nnunet
 from tests.support.phantoms import affine, rewrite

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from preflight.engine.policy import Choices, open_gate
-from preflight.engine.reading import ReadOptions
 from preflight.model.nnunet.commands import Loading, NnunetTraining, Rehearsal, Run
 from preflight.nnunet.arguments import train_call
 from preflight.nnunet.checker import Checker
 from preflight.nnunet.training import check_training
+from preflight.policy.choices import Choices, open_gate
+from preflight.reading.reader import ReadOptions
 from preflight_checks.nnunet import checkpoints, rehearsal, workers
 from tests.support.nnunet import as_cascade, cut, edit_json, needs_nnunet, write_splits
 from tests.support.running import alarms, findings, scan_data

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from preflight.engine.pictures import MOST_FLAGGED, with_pictures
 from preflight.model.picture import Pictures
+from preflight.reading.pictures import MOST_FLAGGED, with_pictures
 from preflight.reports import render, save
 from preflight.reports.html import embedded
 from tests.support.outcomes import AWKWARD_NAMES, finding, outcome, outcome_that_quotes

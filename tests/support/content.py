@@ -141,11 +141,15 @@ def scan_as(root, **dataset):
 
 
 def only(outcome, check, severity, *words):
-    """The check's one finding of that severity, beside which nothing else is louder than a note."""
+    """The check's one finding of that severity, beside which nothing else is shown but notes.
+
+    Others may have seen the fault too, if they say that this check explains it.
+    """
     matching = [found for found in findings(outcome, check) if found.severity == severity]
     assert len(matching) == 1, _summary(outcome)
     assert alarms(outcome) == (set() if severity == "info" else {check}), _summary(outcome)
     finding = matching[0]
+    assert "passed" not in [status(outcome, hidden.check) for hidden in outcome.report.explained]
     text = " ".join((*finding.files, finding.message, finding.fix))
     assert [word for word in words if word not in text] == [], text
     return finding

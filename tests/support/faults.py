@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from preflight.engine.prober import Prober
-from preflight.engine.supervisor import Supervisor
+from preflight.environment.prober import Prober
+from preflight.processes.supervisor import Supervisor
 
 WITH_H5PY = ("h5py*", "numpy*")
 WITH_TORCH = (

@@ -8,10 +8,10 @@ import textwrap
 
 import pytest
 
-from preflight.engine.gate import Gate
-from preflight.engine.loader.command import check_loader
-from preflight.engine.loader.options import LoaderOptions, Target
-from preflight.engine.registry import discover
+from preflight.loader.command import check_loader
+from preflight.loader.options import LoaderOptions, Target
+from preflight.plugins.registry import discover
+from preflight.policy.gate import Gate
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 forks = pytest.mark.skipif(sys.platform != "linux" or sys.version_info >= (3, 14), reason="needs fork by default")

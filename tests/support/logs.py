@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from preflight.engine.diagnosis import diagnose
+from preflight.cli.diagnosis import diagnose
 from tests.support.loaders import gate, script
 
 

@@ -2,13 +2,13 @@
 
 import functools
 
-from preflight.engine.judge import Judge
-from preflight.engine.registry import discover
 from preflight.model.convolution import Convolution, ConvResult
 from preflight.model.environment import Environment
 from preflight.model.gpu import Cudnn, Device, Driver, Gpu, Nvml, TorchBuild
 from preflight.model.machine import Limits, Toolchain
 from preflight.model.trial import Trial
+from preflight.plugins.registry import discover
+from preflight.policy.judge import Judge
 
 GIB = 2**30
 PASSED = Trial("passed")

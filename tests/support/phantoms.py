@@ -7,7 +7,7 @@ import h5py
 import nibabel
 import numpy as np
 
-from preflight.demo.phantom import phantom
+from preflight.cli.demo.phantom import phantom
 
 SPACING = (7.0, 7.0, 9.0)
 LABELS = {"background": 0, "organ": 1, "tumour": 2}

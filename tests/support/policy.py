@@ -3,11 +3,11 @@
 import textwrap
 
 from preflight import Case, DataFile, Dataset, Finding, Severity, Volume, dataset_check
-from preflight.engine import policy_checks
-from preflight.engine.gate import Gate
-from preflight.engine.registry import Registry
 from preflight.model.report import Summary
 from preflight.model.settings import Settings
+from preflight.plugins.registry import Registry
+from preflight.policy import policy_checks
+from preflight.policy.gate import Gate
 
 THICK_SLICES = '''
 from preflight import Finding, Severity, case_check

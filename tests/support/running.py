@@ -27,29 +27,39 @@ def json_report(*arguments, **options):
 
 def read_file(path):
     """The DataFile of a real file, read in this process."""
-    from preflight.engine.examine import examine
+    from preflight.reading.examine import examine
 
     return examine(Path(path))
 
 
 @functools.cache
 def _registry():
-    from preflight.engine.registry import discover
+    from preflight.plugins.registry import discover
 
     return discover()
 
 
 def scan_data(path, **settings):
     """The Outcome of every data check on real files. They are read in this process, to spare a worker's start."""
-    from preflight.engine import scanning
-    from preflight.engine.gate import Gate
-    from preflight.engine.reading import ReadOptions
     from preflight.model.settings import Settings
+    from preflight.policy.gate import Gate
+    from preflight.reading.reader import ReadOptions
+    from preflight.scanning import pipeline
 
-    outcome = scanning.scan(Path(path), Gate(_registry(), Settings(**settings)), ReadOptions(workers=0, cache=False))
+    outcome = pipeline.scan(Path(path), Gate(_registry(), Settings(**settings)), ReadOptions(workers=0, cache=False))
     crashed = [check for check in outcome.report.checks if check.status == "crashed"]
     assert not crashed, crashed
     return outcome
+
+
+def judge_facts(*subjects, dataset=None, **settings):
+    """The Report on facts that no scan gathers here."""
+    from preflight.model.report import Summary
+    from preflight.model.settings import Settings
+    from preflight.policy.gate import Gate
+
+    facts = {f"subject {number}": subject for number, subject in enumerate(subjects)}
+    return Gate(_registry(), Settings(**settings)).report("env", Summary(name="facts"), dataset=dataset, facts=facts)
 
 
 def findings(outcome, check):

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Volume, dataset_check
-from preflight_checks.geometry.grids import spatial_readings
-from preflight_checks.support.merging import each_case
-from preflight_checks.support.phrases import by, counted, listed
-from preflight_checks.support.robust import commonest
-from preflight_checks.support.roles import (
+from preflight_checks.analysis.grids import spatial_readings
+from preflight_checks.analysis.merging import each_case
+from preflight_checks.analysis.phrases import by, counted, listed
+from preflight_checks.analysis.robust import commonest
+from preflight_checks.analysis.roles import (
     SELF_CONFIGURING,
     is_bare,
     is_nnunet,

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check
-from preflight_checks.support.merging import each_case
-from preflight_checks.support.phrases import counted, listed
-from preflight_checks.support.roles import SELF_CONFIGURING, is_bare, with_images
+from preflight_checks.analysis.merging import each_case
+from preflight_checks.analysis.phrases import counted, listed
+from preflight_checks.analysis.roles import SELF_CONFIGURING, is_bare, with_images
 
 _WIDER = {"uint16": "int32", "uint32": "int64", "uint64": "int64", "float128": "float32", "longdouble": "float32"}
 

@@ -4,12 +4,12 @@ import operator
 from collections.abc import Iterator, Sequence
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check
+from preflight_checks.analysis.grids import FEW_CHANNELS, Difference, spatial_readings
+from preflight_checks.analysis.merging import each_case
+from preflight_checks.analysis.phrases import by, called, counted
+from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, commonest, median
+from preflight_checks.analysis.roles import is_bare, is_flat, is_nnunet, skip_preprocessed, with_images
 from preflight_checks.geometry.alignment import report, resampling
-from preflight_checks.geometry.grids import FEW_CHANNELS, Difference, spatial_readings
-from preflight_checks.support.merging import each_case
-from preflight_checks.support.phrases import by, called, counted
-from preflight_checks.support.robust import FEWEST_SCANS, TOO_FEW, commonest, median
-from preflight_checks.support.roles import is_bare, is_flat, is_nnunet, skip_preprocessed, with_images
 
 
 @dataset_check("shape-mismatch")

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 
 from preflight import Dataset, Finding, Severity, Skip, Volume, dataset_check
+from preflight_checks.analysis.labels import Label, class_maps
+from preflight_checks.analysis.merging import merged
+from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW
+from preflight_checks.analysis.roles import scan_of, skip_preprocessed
 from preflight_checks.duplicates.similar import similar_pairs, upright_shape
-from preflight_checks.labels.kinds import Label, class_maps
-from preflight_checks.support.merging import merged
-from preflight_checks.support.robust import FEWEST_SCANS, TOO_FEW
-from preflight_checks.support.roles import scan_of, skip_preprocessed
 
 _FEWEST_VOXELS = 100
 _RARE = 0.2

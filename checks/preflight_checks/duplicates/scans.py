@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Split, Volume, dataset_check
+from preflight_checks.analysis.labels import has_many_values
+from preflight_checks.analysis.memo import once_per_dataset
+from preflight_checks.analysis.phrases import counted, listed
+from preflight_checks.analysis.roles import is_flat, scan_of, skip_preprocessed
 from preflight_checks.duplicates.similar import similar_pairs, turned_pairs, upright_shape
-from preflight_checks.labels.kinds import has_many_values
-from preflight_checks.support.memo import once_per_dataset
-from preflight_checks.support.phrases import counted, listed
-from preflight_checks.support.roles import is_flat, scan_of, skip_preprocessed
 
 _TEST_IMAGES = "the test images"
 

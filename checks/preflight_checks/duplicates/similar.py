@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from preflight import Volume
-from preflight_checks.geometry.grids import axis_order
+from preflight_checks.analysis.grids import axis_order
 
 if TYPE_CHECKING:
     import numpy as np

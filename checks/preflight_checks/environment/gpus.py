@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from preflight import Environment, Finding, Gpu, Severity, Skip, environment_check
+from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.environment import state
 from preflight_checks.environment.wording import advice, ending, named, size
-from preflight_checks.support.phrases import counted, listed
 
 _PROHIBITED, _EXCLUSIVE = 2, 3
 _SMALL_PROCESS = 2**30

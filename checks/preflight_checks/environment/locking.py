@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 
 from preflight import Dataset, Environment, Finding, Mount, Severity, Skip, environment_check
+from preflight_checks.analysis.phrases import counted
 from preflight_checks.environment.wording import advice, dotted, ending
-from preflight_checks.support.phrases import counted
 
 VARIABLE = "HDF5_USE_FILE_LOCKING"
 _TURN_OFF = f"{VARIABLE}=FALSE"

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator
 
 from preflight import Dataset, Finding, Severity, dataset_check
+from preflight_checks.analysis.roles import library
 from preflight_checks.files.problems import Problems
-from preflight_checks.support.roles import library
 
 
 @dataset_check("file-pointer")

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Iterator
 
 from preflight import Dataset, Finding, Geometry, Severity, Volume, dataset_check
-from preflight_checks.geometry.grids import HALF_A_VOXEL, Difference, Kind, has_unit_spacing, of_kind
-from preflight_checks.support.merging import merged
-from preflight_checks.support.phrases import by, called, number
-from preflight_checks.support.roles import is_nnunet, reorients
+from preflight_checks.analysis.grids import HALF_A_VOXEL, Difference, Kind, has_unit_spacing, of_kind
+from preflight_checks.analysis.merging import merged
+from preflight_checks.analysis.phrases import by, called, number
+from preflight_checks.analysis.roles import is_nnunet, reorients
 
 _NOTICEABLE_VOXELS = 0.1
 _ROUNDING = 5e-3

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from preflight import Case, Dataset, Finding, Geometry, Severity, Skip, Volume, dataset_check
-from preflight_checks.geometry.grids import axis_order, has_no_position, has_unit_spacing, invalid_spacing, off_grid
-from preflight_checks.support.memo import once_per_dataset
-from preflight_checks.support.merging import merged
-from preflight_checks.support.phrases import by, counted, number
-from preflight_checks.support.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread, commonest, median
-from preflight_checks.support.roles import is_flat, reorients
+from preflight_checks.analysis.grids import axis_order, has_no_position, has_unit_spacing, invalid_spacing, off_grid
+from preflight_checks.analysis.memo import once_per_dataset
+from preflight_checks.analysis.merging import merged
+from preflight_checks.analysis.phrases import by, counted, number
+from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread, commonest, median
+from preflight_checks.analysis.roles import is_flat, reorients
 
 _MILLIMETRES = {"mm": 1.0, "meter": 1000.0, "m": 1000.0, "cm": 10.0, "micron": 1e-3, "um": 1e-3, "µm": 1e-3, "nm": 1e-6}
 _WRONG_UNIT = 100

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from preflight import Dataset, Finding, Geometry, Severity, Volume, dataset_check
-from preflight_checks.geometry.grids import HALF_A_VOXEL, invalid_spacing, off_grid
+from preflight_checks.analysis.grids import HALF_A_VOXEL, invalid_spacing, off_grid
+from preflight_checks.analysis.merging import each_volume
+from preflight_checks.analysis.phrases import by, counted, number
+from preflight_checks.analysis.roles import is_nnunet, volumes_of
 from preflight_checks.geometry.refusals import SHEARED, shear, with_headers
-from preflight_checks.support.merging import each_volume
-from preflight_checks.support.phrases import by, counted, number
-from preflight_checks.support.roles import is_nnunet, volumes_of
 
 
 def _scale_differs(volume: Volume) -> bool:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from preflight import DataFile, Dataset, Finding, Severity, Skip, Volume, dataset_check
-from preflight_checks.geometry.grids import invalid_spacing
-from preflight_checks.support.merging import each_volume
-from preflight_checks.support.phrases import by, counted
-from preflight_checks.support.roles import every_volume, library
+from preflight_checks.analysis.grids import invalid_spacing
+from preflight_checks.analysis.merging import each_volume
+from preflight_checks.analysis.phrases import by, counted
+from preflight_checks.analysis.roles import every_volume, library
 
 SHEARED = 1e-4
 """The cosine between two axes from which ITK may refuse a header."""

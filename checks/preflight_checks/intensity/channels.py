@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Stats, dataset_check
-from preflight_checks.labels.kinds import looks_like_mask
-from preflight_checks.labels.overlay import cohorts, overlay
-from preflight_checks.support.memo import once_per_dataset
-from preflight_checks.support.merging import merged
-from preflight_checks.support.phrases import span
-from preflight_checks.support.robust import commonest
-from preflight_checks.support.roles import (
+from preflight_checks.analysis.labels import looks_like_mask
+from preflight_checks.analysis.memo import once_per_dataset
+from preflight_checks.analysis.merging import merged
+from preflight_checks.analysis.overlay import cohorts, overlay
+from preflight_checks.analysis.phrases import span
+from preflight_checks.analysis.robust import commonest
+from preflight_checks.analysis.roles import (
     channel_files,
     channel_name,
     channels_of,
@@ -21,10 +21,10 @@ from preflight_checks.support.roles import (
     scan_of,
     skip_preprocessed,
 )
-from preflight_checks.support.swaps import FEWEST_TO_SWAP, find_swaps
+from preflight_checks.analysis.swaps import FEWEST_TO_SWAP, find_swaps
 
 if TYPE_CHECKING:
-    from preflight_checks.support.robust import Floats
+    from preflight_checks.analysis.robust import Floats
 
 _LEAST_SPREAD = (0.1, 0.05, 0.03, 0.03, 0.02)
 

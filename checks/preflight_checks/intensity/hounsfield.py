@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from preflight import Dataset, Finding, Severity, Skip, Stats, dataset_check
-from preflight_checks.intensity.survey import Channel, Sample, surveyed
-from preflight_checks.support.memo import once_per_dataset
-from preflight_checks.support.phrases import counted, span
-from preflight_checks.support.robust import FEWEST_SCANS
-from preflight_checks.support.roles import NORMALISATIONS, SELF_CONFIGURING, scan_of, skip_preprocessed
+from preflight_checks.analysis.intensities import Channel, Sample, surveyed
+from preflight_checks.analysis.memo import once_per_dataset
+from preflight_checks.analysis.phrases import counted, span
+from preflight_checks.analysis.robust import FEWEST_SCANS
+from preflight_checks.analysis.roles import NORMALISATIONS, SELF_CONFIGURING, scan_of, skip_preprocessed
 
 Scale = Literal["hounsfield", "offset", "8-bit", "normalised", "clipped", "other"]
 

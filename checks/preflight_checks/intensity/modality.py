@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from preflight import Dataset, Finding, Severity, Skip, Stats, dataset_check
+from preflight_checks.analysis.intensities import surveyed
+from preflight_checks.analysis.phrases import counted, span
+from preflight_checks.analysis.robust import FEWEST_SCANS
+from preflight_checks.analysis.roles import scan_of, skip_preprocessed
 from preflight_checks.intensity.hounsfield import ct_channels, has_air, share_between
-from preflight_checks.intensity.survey import surveyed
-from preflight_checks.support.phrases import counted, span
-from preflight_checks.support.robust import FEWEST_SCANS
-from preflight_checks.support.roles import scan_of, skip_preprocessed
 
 
 @dataset_check("image-modality", severity=Severity.WARNING)

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 
 from preflight import Dataset, Finding, Severity, Skip, dataset_check
+from preflight_checks.analysis.intensities import Channel, Sample, surveyed
+from preflight_checks.analysis.phrases import counted, number, span
+from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread
+from preflight_checks.analysis.roles import SELF_CONFIGURING, scan_of, skip_preprocessed
 from preflight_checks.intensity.hounsfield import ct_channels, is_named_ct, not_in_hounsfield
-from preflight_checks.intensity.survey import Channel, Sample, surveyed
-from preflight_checks.support.phrases import counted, number, span
-from preflight_checks.support.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread
-from preflight_checks.support.roles import SELF_CONFIGURING, scan_of, skip_preprocessed
 
 _AIR = -1024
 """What lies below it in a CT scan is padding."""

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Stats, Volume, dataset_check
-from preflight_checks.labels.kinds import FEW_VALUES, foreground, looks_like_mask, sorted_labels
-from preflight_checks.support.memo import once_per_dataset
-from preflight_checks.support.merging import each_case, each_volume
-from preflight_checks.support.phrases import called, counted, number, span, values
-from preflight_checks.support.robust import FEWEST_SLICES
-from preflight_checks.support.roles import is_bare, is_flat, library, skip_preprocessed, with_images
+from preflight_checks.analysis.labels import FEW_VALUES, foreground, looks_like_mask, sorted_labels
+from preflight_checks.analysis.memo import once_per_dataset
+from preflight_checks.analysis.merging import each_case, each_volume
+from preflight_checks.analysis.phrases import called, counted, number, span, values
+from preflight_checks.analysis.robust import FEWEST_SLICES
+from preflight_checks.analysis.roles import is_bare, is_flat, library, skip_preprocessed, with_images
 
 _OVERFLOWS_WHEN_SQUARED = 1.8e19
 

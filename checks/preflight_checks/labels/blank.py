@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Skip, dataset_check
+from preflight_checks.analysis.memo import once_per_dataset
+from preflight_checks.analysis.merging import merged
+from preflight_checks.analysis.overlay import cohorts
+from preflight_checks.analysis.phrases import called
+from preflight_checks.analysis.robust import FEWEST_SCANS
+from preflight_checks.analysis.roles import skip_preprocessed, with_labels
 from preflight_checks.labels.fit import FEWEST_SAMPLES, Fit, fits
 from preflight_checks.labels.mirroring import mirrored_cases
-from preflight_checks.labels.overlay import cohorts
-from preflight_checks.support.memo import once_per_dataset
-from preflight_checks.support.merging import merged
-from preflight_checks.support.phrases import called
-from preflight_checks.support.robust import FEWEST_SCANS
-from preflight_checks.support.roles import skip_preprocessed, with_labels
 
 Box = tuple[tuple[int, int], ...]
 

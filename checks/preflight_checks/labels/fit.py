@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from preflight import Dataset
-from preflight_checks.labels.overlay import Cohort, Sums, cohorts, moves, overlay
-from preflight_checks.support.memo import once_per_dataset
-from preflight_checks.support.robust import FEWEST_SCANS, column_medians
-from preflight_checks.support.roles import channels_of, scan_of
+from preflight_checks.analysis.memo import once_per_dataset
+from preflight_checks.analysis.overlay import Cohort, Sums, cohorts, moves, overlay
+from preflight_checks.analysis.robust import FEWEST_SCANS, column_medians
+from preflight_checks.analysis.roles import channels_of, scan_of
 
 if TYPE_CHECKING:
-    from preflight_checks.support.robust import Floats
+    from preflight_checks.analysis.robust import Floats
 
 FEWEST_SAMPLES = 30
 TELLING = 1.4

@@ -4,23 +4,23 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from preflight import Case, ClassStats, Dataset, Finding, Severity, Skip, Volume, dataset_check
-from preflight_checks.geometry.grids import axis_order
+from preflight_checks.analysis.grids import axis_order
+from preflight_checks.analysis.labels import class_maps, foreground
+from preflight_checks.analysis.memo import once_per_dataset
+from preflight_checks.analysis.merging import merged
+from preflight_checks.analysis.phrases import called, number
+from preflight_checks.analysis.robust import median
+from preflight_checks.analysis.roles import class_name, is_flat, labelled, scan_of, skip_preprocessed
+from preflight_checks.analysis.swaps import FEWEST_TO_SWAP, Swap, find_swaps
 from preflight_checks.intensity.hounsfield import not_in_hounsfield
 from preflight_checks.labels.blank import on_blank
 from preflight_checks.labels.fit import Fit, fits
-from preflight_checks.labels.kinds import class_maps, foreground
 from preflight_checks.labels.mirroring import Misfit, judged_misfits, mirrored_cases
 from preflight_checks.labels.presence import inverted
 from preflight_checks.labels.segments import renumbered
-from preflight_checks.support.memo import once_per_dataset
-from preflight_checks.support.merging import merged
-from preflight_checks.support.phrases import called, number
-from preflight_checks.support.robust import median
-from preflight_checks.support.roles import class_name, is_flat, labelled, scan_of, skip_preprocessed
-from preflight_checks.support.swaps import FEWEST_TO_SWAP, Swap, find_swaps
 
 if TYPE_CHECKING:
-    from preflight_checks.support.robust import Floats
+    from preflight_checks.analysis.robust import Floats
 
 _FEATURES = ("size", "compactness", *["position"] * 3, *["proportions"] * 3, "brightness")
 _LEAST_SPREAD = (0.15, 0.1, 0.01, 0.01, 0.01, 0.1, 0.1, 0.1, 0.015)

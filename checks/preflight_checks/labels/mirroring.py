@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check
+from preflight_checks.analysis.memo import once_per_dataset
+from preflight_checks.analysis.merging import merged
+from preflight_checks.analysis.overlay import Move, moves
+from preflight_checks.analysis.phrases import called
+from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread, column_medians
+from preflight_checks.analysis.roles import scan_of, skip_preprocessed, with_labels
 from preflight_checks.intensity.channels import swapped_channels
 from preflight_checks.labels.fit import FEWEST_SAMPLES, TELLING, Fit, fits
-from preflight_checks.labels.overlay import Move, moves
-from preflight_checks.support.memo import once_per_dataset
-from preflight_checks.support.merging import merged
-from preflight_checks.support.phrases import called
-from preflight_checks.support.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread, column_medians
-from preflight_checks.support.roles import scan_of, skip_preprocessed, with_labels
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from preflight_checks.support.robust import Floats
+    from preflight_checks.analysis.robust import Floats
 
 
 class Bar(NamedTuple):

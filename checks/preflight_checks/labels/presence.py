@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check
-from preflight_checks.labels.kinds import class_maps, faulty_cases, foreground, is_structure_mask, sorted_labels
-from preflight_checks.support.memo import once_per_dataset
-from preflight_checks.support.merging import merged
-from preflight_checks.support.phrases import counted, listed, number, values
-from preflight_checks.support.robust import FEWEST_SCANS, FEWEST_SLICES, TOO_FEW, median
-from preflight_checks.support.roles import class_name, is_flat, labelled, scan_of, skip_preprocessed, with_labels
+from preflight_checks.analysis.labels import class_maps, faulty_cases, foreground, is_structure_mask, sorted_labels
+from preflight_checks.analysis.memo import once_per_dataset
+from preflight_checks.analysis.merging import merged
+from preflight_checks.analysis.phrases import counted, listed, number, values
+from preflight_checks.analysis.robust import FEWEST_SCANS, FEWEST_SLICES, TOO_FEW, median
+from preflight_checks.analysis.roles import class_name, is_flat, labelled, scan_of, skip_preprocessed, with_labels
 
 _RARE = 0.05
 _NEARLY_ALL = 0.75

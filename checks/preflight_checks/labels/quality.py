@@ -5,16 +5,16 @@ import math
 from collections.abc import Iterator
 
 from preflight import Case, ClassStats, Dataset, Finding, Severity, Skip, Volume, dataset_check
+from preflight_checks.analysis.intensities import surveyed
+from preflight_checks.analysis.labels import Label, class_maps, foreground
+from preflight_checks.analysis.memo import once_per_dataset
+from preflight_checks.analysis.merging import merged
+from preflight_checks.analysis.phrases import counted, number
+from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread
+from preflight_checks.analysis.roles import class_name, is_flat, is_nnunet, scan_of, skip_preprocessed
 from preflight_checks.intensity.hounsfield import is_named_ct
-from preflight_checks.intensity.survey import surveyed
-from preflight_checks.labels.kinds import Label, class_maps, foreground
 from preflight_checks.labels.meaning import swapped_classes
 from preflight_checks.labels.presence import inverted
-from preflight_checks.support.memo import once_per_dataset
-from preflight_checks.support.merging import merged
-from preflight_checks.support.phrases import counted, number
-from preflight_checks.support.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread
-from preflight_checks.support.roles import class_name, is_flat, is_nnunet, scan_of, skip_preprocessed
 
 Occurrence = tuple[Case, Volume, ClassStats]
 

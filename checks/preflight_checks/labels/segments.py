@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Skip, Volume, dataset_check
-from preflight_checks.support.memo import once_per_dataset
-from preflight_checks.support.merging import merged
-from preflight_checks.support.phrases import counted
-from preflight_checks.support.roles import with_labels
+from preflight_checks.analysis.memo import once_per_dataset
+from preflight_checks.analysis.merging import merged
+from preflight_checks.analysis.phrases import counted
+from preflight_checks.analysis.roles import with_labels
 
 
 def _segments(label: Volume) -> dict[str, str]:

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from preflight import Dataset, Finding, Severity, Skip, Volume, dataset_check
-from preflight_checks.labels.kinds import Label, class_maps, is_structure_mask
-from preflight_checks.support.merging import merged
-from preflight_checks.support.phrases import counted, number, span, values
-from preflight_checks.support.robust import FEWEST_SCANS, TOO_FEW
-from preflight_checks.support.roles import scan_of
+from preflight_checks.analysis.labels import Label, class_maps, is_structure_mask
+from preflight_checks.analysis.merging import merged
+from preflight_checks.analysis.phrases import counted, number, span, values
+from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW
+from preflight_checks.analysis.roles import scan_of
 
 _RARE = 0.1
 _FEW_CLASSES = 16

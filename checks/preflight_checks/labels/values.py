@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Stats, Volume, dataset_check
-from preflight_checks.labels.kinds import Kind, looks_like_mask, of_kind, undeclared_values
-from preflight_checks.support.merging import merged
-from preflight_checks.support.phrases import called, counted, listed, number, span, values
-from preflight_checks.support.roles import library
+from preflight_checks.analysis.labels import Kind, looks_like_mask, of_kind, undeclared_values
+from preflight_checks.analysis.merging import merged
+from preflight_checks.analysis.phrases import called, counted, listed, number, span, values
+from preflight_checks.analysis.roles import library
 
 _ROUNDING = 0.02
 """Scaling to 8 bits moves a class number by less than this."""

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from preflight import Dataset, Declaration, Finding, Severity, Skip, dataset_check
+from preflight_checks.analysis.phrases import listed, values
+from preflight_checks.analysis.roles import SELF_CONFIGURING
 from preflight_checks.layout.declaration import declaration_of
 from preflight_checks.layout.wording import as_json
-from preflight_checks.support.phrases import listed, values
-from preflight_checks.support.roles import SELF_CONFIGURING
 
 
 def _with_labels(dataset: Dataset, *trainers: str) -> Declaration:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from preflight import Dataset, Finding, Severity, Skip, Stray, dataset_check
-from preflight_checks.support.phrases import counted
+from preflight_checks.analysis.phrases import counted
 
 _CONVERSIONS = {
     "DICOM": "Convert each series to NIfTI, for instance with dcm2niix, and scan the result.",

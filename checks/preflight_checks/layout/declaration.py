@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from preflight import Dataset, Declaration, Finding, Severity, Skip, dataset_check
+from preflight_checks.analysis.phrases import counted, listed
+from preflight_checks.analysis.roles import NORMALISATIONS, is_preprocessed
 from preflight_checks.layout.wording import as_json
-from preflight_checks.support.phrases import counted, listed
-from preflight_checks.support.roles import NORMALISATIONS, is_preprocessed
 
 _ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha", ".gipl", ".png", ".bmp", ".tif", ".tiff")
 _DETECTION_KEYS: dict[str, tuple[type, object]] = {

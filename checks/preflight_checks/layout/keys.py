@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Skip, dataset_check
+from preflight_checks.analysis.phrases import by, counted, listed
+from preflight_checks.analysis.robust import commonest
 from preflight_checks.layout.wording import severity_of
-from preflight_checks.support.phrases import by, counted, listed
-from preflight_checks.support.robust import commonest
 
 
 def _require_keys(dataset: Dataset) -> None:

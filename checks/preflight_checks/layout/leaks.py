@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Split, dataset_check
-from preflight_checks.support.phrases import counted, listed
-from preflight_checks.support.roles import has_numbered_files
+from preflight_checks.analysis.phrases import counted, listed
+from preflight_checks.analysis.roles import has_numbered_files
 
 
 @dataclass

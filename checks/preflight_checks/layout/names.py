@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from preflight import Dataset, Finding, Severity, Skip, Stray, dataset_check
+from preflight_checks.analysis.phrases import counted
+from preflight_checks.analysis.roles import has_numbered_files
 from preflight_checks.layout.contents import strays_of
 from preflight_checks.layout.wording import argument, rename
-from preflight_checks.support.phrases import counted
-from preflight_checks.support.roles import has_numbered_files
 
 
 @dataset_check("name-hidden")

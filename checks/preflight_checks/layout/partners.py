@@ -4,8 +4,8 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from preflight import Dataset, Finding, Gap, Severity, Skip, dataset_check
+from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.layout.wording import rename, severity_of
-from preflight_checks.support.phrases import counted, listed
 
 _UNPAIRED = ("file", "folder")
 _NOTHING_PAIRED = "no image and label pairs found"

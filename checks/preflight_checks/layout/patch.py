@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from preflight import Dataset, Finding, Severity, Skip, dataset_check
-from preflight_checks.support.phrases import by
+from preflight_checks.analysis.phrases import by
 
 
 @dataset_check("shape-below-patch", severity=Severity.WARNING)

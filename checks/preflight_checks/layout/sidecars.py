@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Volume, case_check
-from preflight_checks.support.phrases import by, values
+from preflight_checks.analysis.phrases import by, values
 
 
 @case_check("sidecar-instances")

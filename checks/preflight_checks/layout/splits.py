@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Gap, Severity, Skip, Split, dataset_check
+from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.layout.leaks import folds_of
-from preflight_checks.support.phrases import counted, listed
 
 _NNUNET_FOLDS = 5
 _FOR_A_WHOLE_LIST = "Restore the missing files, or check that the list is for this dataset."

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from preflight import Finding, NnunetTraining, Severity, Skip, environment_check, size_text
-from preflight_checks.support.phrases import listed
+from preflight_checks.analysis.phrases import listed
 
 _TO_RESUME = ("network_weights", "optimizer_state", "init_args", "current_epoch", "logging")
 _USUAL_CHECKPOINT, _SMALLEST_CHECKPOINT, _KEPT_AT_ONCE = 250e6, 10e6, 3

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from preflight import Dataset, Finding, Severity, dataset_check
+from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.nnunet.shared import documented, one_or_each, plan_again, preprocess_again
-from preflight_checks.support.phrases import counted, listed
 
 
 @dataset_check("preprocessed-plans")

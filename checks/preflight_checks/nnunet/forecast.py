@@ -15,7 +15,7 @@ from preflight import (
     forecast_preprocessing,
     size_text,
 )
-from preflight_checks.support.phrases import by
+from preflight_checks.analysis.phrases import by
 
 # Beyond the measured error of each forecast, so that an error is no guess.
 _SURE_OF_MEMORY, _SURE_OF_DISK = 1.25, 3.0

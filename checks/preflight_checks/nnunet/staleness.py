@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from preflight import Dataset, Finding, NnunetPlanning, Severity, Skip, dataset_check, environment_check
+from preflight_checks.analysis.phrases import by, counted
 from preflight_checks.nnunet.shared import documented, plan_again, preprocess_again
-from preflight_checks.support.phrases import by, counted
 
 
 @environment_check("nnunet-stale-fingerprint", subject=NnunetPlanning)

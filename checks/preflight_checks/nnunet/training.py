@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from preflight import Dataset, Finding, NnunetTraining, Severity, Skip, environment_check
+from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.nnunet.shared import dataset_id
-from preflight_checks.support.phrases import counted, listed
 
 _DEFAULT_FOLDS = 5
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from preflight import Finding, NnunetSetup, Severity, Skip, environment_check
-from preflight_checks.support.phrases import listed
+from preflight_checks.analysis.phrases import listed
 
 
 @environment_check("nnunet-variables", subject=NnunetSetup)

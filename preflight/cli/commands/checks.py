@@ -5,7 +5,7 @@ import typer
 from preflight.cli.policy_flags import PluginFlag
 
 if TYPE_CHECKING:
-    from preflight.engine.registry import Registry
+    from preflight.plugins.registry import Registry
 
 FORMATS = ("text", "json", "markdown")
 
@@ -25,10 +25,10 @@ def checks(
     """List the checks, with their severity."""
     import msgspec
 
-    from preflight.engine import catalogue
-    from preflight.engine.registry import discover
-    from preflight.engine.selection import ids_named
+    from preflight.cli import catalogue
     from preflight.model.errors import UsageError, did_you_mean
+    from preflight.plugins.registry import discover
+    from preflight.policy.selection import ids_named
     from preflight.reports.delivery import to_stdout
 
     if format not in FORMATS:

@@ -26,12 +26,12 @@ def demo(
     """Scan a small generated dataset with planted faults."""
     import tempfile
 
-    from preflight.demo.dataset import PLANTED, write_demo
-    from preflight.engine import scanning
+    from preflight.cli.demo.dataset import PLANTED, write_demo
+    from preflight.scanning import pipeline
 
     with tempfile.TemporaryDirectory(prefix="preflight-demo-") as scratch:
         root = write_demo(folder or Path(scratch))
         print(f"The demo dataset has {PLANTED}.\nScanning {root}\n", file=sys.stderr)
         probing = None if no_env else ProbeFlags().options()
         gate = PolicyFlags(no_config=True).gate()
-        reporting.publish(scanning.scan(root, gate, ReadFlags(no_cache=True).options(), probing))
+        reporting.publish(pipeline.scan(root, gate, ReadFlags(no_cache=True).options(), probing))

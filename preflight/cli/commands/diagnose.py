@@ -22,7 +22,7 @@ def diagnose(
     reporting: ReportFlags,
 ) -> None:
     """Find the first cause in the log of a failed training."""
-    from preflight.engine import diagnosis
+    from preflight.cli import diagnosis
 
     # A dataset's policy has no bearing on a log, so only a config that is named counts.
     gate = dataclasses.replace(policy, no_config=policy.no_config or policy.config is None).gate()

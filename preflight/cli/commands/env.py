@@ -31,9 +31,9 @@ def env(
     reporting: ReportFlags,
 ) -> None:
     """Check the machine alone: CUDA, a test convolution, DataLoader workers, limits and file locks."""
-    from preflight.engine.environment import probe_environment
-    from preflight.engine.supervisor import Supervisor
+    from preflight.environment.gather import probe_environment
     from preflight.model.report import Outcome, Summary
+    from preflight.processes.supervisor import Supervisor
 
     if path and not os.path.exists(path):
         raise UsageError(f"{path} does not exist")

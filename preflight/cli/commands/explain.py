@@ -16,8 +16,8 @@ def explain(
     plugin: PluginFlag = None,
 ) -> None:
     """Say what a check looks for, why it matters and how to fix it."""
-    from preflight.engine import catalogue
-    from preflight.engine.registry import discover
+    from preflight.cli import catalogue
+    from preflight.plugins.registry import discover
     from preflight.reports.delivery import to_stdout
 
     registry = discover(plugin or ())

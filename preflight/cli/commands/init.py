@@ -23,12 +23,12 @@ def init(
 ) -> None:
     """Scan a dataset, and write a preflight.toml for it in this folder."""
     from preflight.cli.commands.checks import name_failures
-    from preflight.engine import scanning
-    from preflight.engine.config import CONFIG_NAME, config_in, find_config
-    from preflight.engine.starter_config import starter_config
+    from preflight.cli.starter_config import starter_config
     from preflight.model.errors import UsageError
     from preflight.nnunet.paths import resolve_dataset
+    from preflight.policy.config import CONFIG_NAME, config_in, find_config
     from preflight.reports.delivery import complain, to_stdout
+    from preflight.scanning import pipeline
 
     dataset = resolve_dataset(dataset)
     destination = Path.cwd() / CONFIG_NAME
@@ -36,7 +36,7 @@ def init(
         raise UsageError(f"this folder already has a config, {existing.name}; --force writes {CONFIG_NAME} anyway")
     gate = PolicyFlags(no_config=True, plugin=plugin).gate()
     given = arranging.over(gate.settings.dataset)
-    outcome = scanning.scan(dataset, gate, reading.options(), None, given)
+    outcome = pipeline.scan(dataset, gate, reading.options(), None, given)
     name_failures(gate.registry)
     if not outcome.dataset or not any(file.volumes for file in outcome.dataset.files.values()):
         complain(f"no image in {dataset} could be read, so nothing was written; `preflight scan` says why")

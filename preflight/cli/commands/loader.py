@@ -43,8 +43,8 @@ def loader(
 
     FILE:NAME is train.py:dataset or package.module:name. This runs your code, in the training interpreter.
     """
-    from preflight.engine.loader.command import check_loader
-    from preflight.engine.loader.options import LoaderOptions, Target, parse_classes
+    from preflight.loader.command import check_loader
+    from preflight.loader.options import LoaderOptions, Target, parse_classes
     from preflight.model.errors import UsageError
 
     if not 0 < timeout <= 1e6:

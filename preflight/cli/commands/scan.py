@@ -33,15 +33,15 @@ def scan(
     reporting: ReportFlags,
 ) -> None:
     """Check a dataset, and the machine that will train on it."""
-    from preflight.engine import scanning
     from preflight.model.errors import UsageError
     from preflight.nnunet.paths import resolve_dataset
+    from preflight.scanning import pipeline
 
     if no_env and probing.require_gpu:
         raise UsageError("--require-gpu needs the environment checks, which --no-env turns off")
     dataset = resolve_dataset(dataset)
     gate = policy.gate(dataset)
-    outcome = scanning.scan(
+    outcome = pipeline.scan(
         dataset, gate, reading.options(), None if no_env else probing.options(), arranging.over(gate.settings.dataset)
     )
     raise typer.Exit(reporting.publish(outcome))

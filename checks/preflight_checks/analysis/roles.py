@@ -1,0 +1,124 @@
+"""Which cases and volumes a check should look at, and what the trainer makes of them."""
+
+from collections.abc import Iterator
+
+from preflight import Case, Dataset, Skip, Stats, Volume
+from preflight_checks.analysis.memo import once_per_dataset
+
+SELF_CONFIGURING = ("nnunet", "nnunet-v1", "nndetection")
+"""The trainers that cast every array and choose its normalisation by its channel's name."""
+NORMALISATIONS = ("ct", "nonorm", "zscore", "rescale_to_0_1", "rgb_to_0_1")
+"""The channel names that choose one. Any other name means "zscore"."""
+
+
+def is_nnunet(dataset: Dataset) -> bool:
+    """Whether nnU-Net's own readers and preprocessing will meet these very files."""
+    return dataset.trainer in ("nnunet", "nnunet-v1") and not is_preprocessed(dataset)
+
+
+def has_numbered_files(dataset: Dataset) -> bool:
+    """A raw folder of a self-configuring trainer, whose images end in their channel's number."""
+    return dataset.layout in ("nnunet", "nnunet-v1", "nndetection")
+
+
+def is_preprocessed(dataset: Dataset) -> bool:
+    return dataset.layout == "nnunet-preprocessed"
+
+
+def skip_preprocessed(dataset: Dataset) -> None:
+    if is_preprocessed(dataset):
+        raise Skip("preprocessed arrays are cropped and normalised")
+
+
+def library(dataset: Dataset) -> str | None:
+    return dataset.reader.library if dataset.reader else None
+
+
+def reorients(dataset: Dataset) -> bool:
+    return dataset.reader is not None and dataset.reader.reorients
+
+
+def is_bare(volume: Volume) -> bool:
+    """An array with no header, which reaches the loader just as it is stored."""
+    if volume.geometry is not None or volume.colour is not None:
+        return False
+    return volume.key is not None or volume.path.lower().endswith((".npy", ".b2nd"))
+
+
+def is_flat(volume: Volume) -> bool:
+    shape = volume.spatial_shape
+    return len(shape) - shape.count(1) < 3
+
+
+def scan_of(case: Case) -> str:
+    """Statistics count scans, since the slices of one are not independent."""
+    return case.scan or case.id
+
+
+def class_name(dataset: Dataset, value: float) -> str:
+    name = (dataset.classes or {}).get(int(value))
+    return f"class {value:.0f} ({name})" if name and name != f"{value:.0f}" else f"class {value:.0f}"
+
+
+@once_per_dataset
+def labelled(dataset: Dataset) -> list[Case]:
+    """The cases that have a mask to learn from."""
+    if dataset.label_kind == "classification":
+        return []
+    return [case for case in dataset.cases if case.labels]
+
+
+@once_per_dataset
+def half_written(dataset: Dataset) -> set[str]:
+    """The cases with HDF5 storage that was never written. That it reads as blank is no second fault."""
+    files = (file for file in dataset.files.values() if file.problems)
+    paths = {file.path for file in files if any(problem.kind == "unwritten" for problem in file.problems)}
+    return {case.id for case in dataset.cases if not paths.isdisjoint(case.files)} if paths else set()
+
+
+def with_labels(dataset: Dataset) -> list[Case]:
+    if not labelled(dataset):
+        raise Skip("no case has a label mask")
+    return labelled(dataset)
+
+
+def with_images(dataset: Dataset) -> list[Case]:
+    cases = [case for case in dataset.cases if case.images]
+    if not cases:
+        raise Skip("no case has an image")
+    return cases
+
+
+def channels_of(case: Case) -> list[Stats]:
+    """In order, whether they lie in one file or in several."""
+    return [channel for image in case.images for channel in image.channels or (image.stats,)]
+
+
+def channel_files(case: Case) -> list[Volume]:
+    """The image that holds each of `channels_of`."""
+    return [image for image in case.images for _ in image.channels or (image.stats,)]
+
+
+def channel_name(dataset: Dataset, case: Case, index: int) -> str | None:
+    image = channel_files(case)[index]
+    if not image.channels and image.name:
+        return image.name
+    return dataset.channels[index] if len(dataset.channels) == len(channels_of(case)) else None
+
+
+def volumes_of(case: Case) -> tuple[Volume, ...]:
+    return case.images + case.labels + case.helpers
+
+
+@once_per_dataset
+def loose_volumes(dataset: Dataset) -> list[Volume]:
+    """The arrays that were read and belong to no case."""
+    used = {(volume.path, volume.key) for case in dataset.cases for volume in volumes_of(case)}
+    every = (volume for file in dataset.files.values() for volume in file.volumes if volume.measured)
+    return [volume for volume in every if (volume.path, volume.key) not in used]
+
+
+def every_volume(dataset: Dataset) -> Iterator[Volume]:
+    for case in dataset.cases:
+        yield from volumes_of(case)
+    yield from loose_volumes(dataset)

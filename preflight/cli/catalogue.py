@@ -1,0 +1,134 @@
+"""Describe checks to people: the list, the explanation of one, and the reference page."""
+
+import itertools
+import json
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from preflight.model.check import REQUIRED, Check
+from preflight.plugins.options import config_key
+
+WIDTH = 100
+
+_PAGE_HEAD = """\
+# Checks
+
+<!-- Generated from the checks' docstrings by: preflight checks --format markdown > docs/checks.md -->
+
+`preflight explain ID` prints the same text in a terminal. An **error** means that training will crash or learn from
+wrong data, a **warning** that a person should look, and **info** that something is worth knowing. Each check is shown
+with its usual severity; one finding may be milder or graver, for instance where it rests on a guess.
+[Configuration](configuration.md) says how to change a severity, set an option or waive a finding.
+"""
+
+
+class Entry(msgspec.Struct, frozen=True):
+    """One check, with its docstring taken apart."""
+
+    id: str
+    scope: str
+    severity: str
+    summary: str
+    why: str
+    fix: str
+    options: dict[str, Any]
+    """Each default by its config key; None where there is none."""
+    plugin: str | None
+
+    @property
+    def topic(self) -> str:
+        return self.id.partition("-")[0]
+
+
+def entry_for(check: Check, plugin: str | None = None) -> Entry:
+    first, *others = re.split(r"\n\s*\n", check.doc)
+    rest = "\n\n".join([" ".join(first.split()).removeprefix(check.summary), *map(_unwrapped, others)])
+    why, *fix = re.split(r"(?:^|(?<=\s))Fix: ?", rest, maxsplit=1)
+    options = {config_key(name): _plain(default) for name, default in check.options.items()}
+    return Entry(
+        check.id, check.scope, str(check.severity), check.summary, why.strip(), "".join(fix).strip(), options, plugin
+    )
+
+
+def listing(entries: Sequence[Entry]) -> str:
+    width = max((len(entry.id) for entry in entries), default=0)
+    return "".join(f"{entry.id:{width}}  {entry.severity:7}  {entry.summary}".rstrip() + "\n" for entry in entries)
+
+
+def explanation(entry: Entry) -> str:
+    """Always the same sections in the same order."""
+    sections = {
+        "What it checks": _wrapped(entry.summary or "Its author does not say."),
+        "Why it matters": _wrapped(entry.why or "Its author does not say."),
+        "How to fix it": _wrapped(entry.fix or "Each finding gives its own fix."),
+        "Options": "\n".join(_option_lines(entry)) or "None.",
+    }
+    origin = f", from {entry.plugin}" if entry.plugin else ""
+    body = "".join(f"\n{title}\n{textwrap.indent(text, '  ')}\n" for title, text in sections.items())
+    return f"{entry.id}  ({entry.severity}{origin})\n{body}"
+
+
+def reference_page(entries: Sequence[Entry]) -> str:
+    topics = {topic: list(group) for topic, group in itertools.groupby(entries, lambda entry: entry.topic)}
+    blocks = [_PAGE_HEAD.rstrip(), _wrapped("Topics: " + ", ".join(f"[{t}](#{t})" for t in topics) + ".", 120)]
+    for topic, group in topics.items():
+        blocks.append(f"## {topic}")
+        for entry in group:
+            blocks.append(f"### {entry.id}")
+            blocks.append(_markdown(f"**{entry.severity.capitalize()}.** ", f"{entry.summary} {entry.why}"))
+            if entry.fix:
+                blocks.append(_markdown("Fix: ", entry.fix))
+            if entry.options:
+                blocks.append("\n".join(["```toml", *_option_lines(entry), "```"]))
+    return "\n\n".join(blocks) + "\n"
+
+
+def in_order(entries: Iterable[Entry]) -> list[Entry]:
+    return sorted(entries, key=lambda entry: entry.id.split("-"))
+
+
+def toml_value(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(toml_value, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{toml_value(str(key))} = {toml_value(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, str):
+        escaped = json.dumps(value.encode(errors="replace").decode(), ensure_ascii=False)
+        return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in escaped)
+    return str(value).lower()
+
+
+def _plain(default: Any) -> Any:
+    try:
+        return None if default is REQUIRED else msgspec.to_builtins(default, enc_hook=str, order="deterministic")
+    except TypeError:  # a set whose members have no order
+        return str(default)
+
+
+def _option_lines(entry: Entry) -> list[str]:
+    lines = [f"# {key} is not set" if v is None else f"{key} = {toml_value(v)}" for key, v in entry.options.items()]
+    return [f"[options.{entry.id}]", *lines] if lines else []
+
+
+def _is_laid_out(paragraph: str) -> bool:
+    """A list or an example, whose line breaks mean something."""
+    return bool(re.search(r"^(  |[-*] )", paragraph, re.MULTILINE))
+
+
+def _unwrapped(paragraph: str) -> str:
+    return paragraph if _is_laid_out(paragraph) else " ".join(paragraph.split())
+
+
+def _wrapped(text: str, width: int = WIDTH) -> str:
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    return "\n\n".join(part if _is_laid_out(part) else wrapper.fill(part.strip()) for part in text.split("\n\n"))
+
+
+def _markdown(lead: str, text: str) -> str:
+    """One line a paragraph. Outside code spans, what Markdown would take for a tag or for emphasis is escaped."""
+    escaped = re.sub(r"(`[^`]*`)|([<*]|\b_)", lambda found: found[1] or f"\\{found[2]}", text.strip())
+    return lead + escaped

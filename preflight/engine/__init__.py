@@ -1,1 +1,0 @@
-"""Registry, config, workers, probe supervisor, cache and policy."""

@@ -1,0 +1,1 @@
+"""Which probes run, and in what order."""

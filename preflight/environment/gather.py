@@ -1,0 +1,140 @@
+"""Run the probes and gather their facts."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from preflight.environment.prober import Prober, Steps, facts_of
+from preflight.environment.watch import StepRun
+from preflight.model.convolution import parse_conv_shape
+from preflight.model.environment import Environment
+from preflight.model.errors import UsageError
+from preflight.model.machine import Limits, nnunet_compiles
+from preflight.model.text import encodable
+from preflight.processes.background import in_background
+from preflight.processes.supervisor import Record, Supervisor
+
+
+@dataclass(frozen=True)
+class ProbeOptions:
+    python: str = sys.executable
+    require_gpu: bool = False
+    conv_shapes: tuple[str, ...] = ()
+    soak: float = 0.0
+    """Seconds."""
+    gpu_jobs: int = 1
+
+
+def probe_environment(
+    supervisor: Supervisor,
+    options: ProbeOptions,
+    root: Path | None = None,
+    hdf5_files: Sequence[Path] = (),
+    *,
+    stand_in: Path | None = None,
+) -> Environment:
+    """Locks are tested on `hdf5_files`, which are all those under `root` as absolute paths, or else on `stand_in`."""
+    shapes = [msgspec.to_builtins(parse_conv_shape(text)) for text in options.conv_shapes]
+    prober = Prober(supervisor, options.python)
+    files = [str(path) for path in hdf5_files or ([stand_in] if stand_in else [])]
+    locking = in_background(lambda: prober.run("locks", files=files, hdf5=bool(hdf5_files)))
+    steps = _probe_machine(prober)
+    machine = facts_of(steps)
+    if machine.get("has_nvml"):  # before torch, whose own memory and process it would count
+        steps |= Prober(supervisor, sys.executable).run("nvml")
+    compiles = "nnunetv2" in machine["packages"] and nnunet_compiles(machine["variables"], machine["platform"])
+    steps |= prober.run("stack", shapes=shapes, compile=compiles)
+    steps |= _probe_under_load(prober, options, shapes, steps)
+    steps |= locking()
+    return _assemble(steps, options, bool(hdf5_files))
+
+
+def probe_limits(supervisor: Supervisor, python: str) -> Limits:
+    """The limits alone, which takes no import of torch."""
+    return msgspec.convert(facts_of(Prober(supervisor, python).run("machine", only="limits")).get("limits", {}), Limits)
+
+
+def _probe_machine(prober: Prober) -> Steps:
+    steps = prober.run("machine")
+    if "packages" not in facts_of(steps):
+        why = "".join(f": {step.trial.detail}" for step in list(steps.values())[:1])
+        raise UsageError(f"{prober.python} does not run as Python 3.8 or later{why}")
+    return steps
+
+
+def _probe_under_load(prober: Prober, options: ProbeOptions, shapes: list[Record], steps: Steps) -> Steps:
+    """On the devices whose convolution passed, and in fresh processes, since a GPU may admit only one at a time."""
+    facts = facts_of(steps)
+    free = {device["id"]: device.get("memory_free") for device in facts.get("devices", ())} or {"cpu": None}
+    tested = {id: steps.get(f"convolution {id}") for id in free}
+    sound = {id: free[id] for id, step in tested.items() if step and _computed(step)}
+    more: Steps = {}
+    if options.soak and sound:
+        more |= prober.run("soak", devices=sound, jobs=options.gpu_jobs, seconds=options.soak, shapes=shapes)
+    whole = [device["id"] for device in facts.get("devices", ()) if device["id"] in sound and not _is_slice(device)]
+    if len(whole) > 1 and facts["platform"] == "linux":  # there is no NCCL elsewhere
+        more |= prober.run("all_reduce", devices=whole)
+    return more
+
+
+def _computed(step: StepRun) -> bool:
+    """A GPU that is full passes its step too, with nothing but results that ran out of memory."""
+    return step.trial.passed and any(result["outcome"] == "right" for result in step.every("result"))
+
+
+def _is_slice(device: Record) -> bool:
+    """NCCL does not join MIG slices."""
+    return " MIG " in device["name"]
+
+
+def _assemble(steps: Steps, options: ProbeOptions, holds_hdf5: bool) -> Environment:
+    libraries = {
+        path: each for step in steps.values() for found in step.every("libraries") for path, each in found.items()
+    }
+    facts: dict[str, Any] = {
+        **facts_of(steps),
+        "python": options.python,
+        "require_gpu": options.require_gpu,
+        "debugger": _debugger(),
+        "libraries": list(libraries.values()),
+        "convolutions": [],
+        "mounts": [],
+        "trials": {},
+    }
+    for name, step in steps.items():
+        kind, _, subject = name.partition(" ")
+        trial = msgspec.to_builtins(step.trial)
+        if kind == "convolution":
+            failed = None if step.trial.passed else step.facts.get("shape")
+            results = step.every("result")
+            facts["convolutions"].append(
+                {"device": subject, "trial": trial, "results": results, "failed_shape": failed}
+            )
+        elif kind == "locks" and subject:
+            facts["mounts"].append(
+                {"path": subject, **step.facts.get("mount", {}), "holds_hdf5": holds_hdf5, "trial": trial}
+            )
+        elif kind == "soak":
+            facts["soak"] = {**step.facts, "trial": trial}
+        else:
+            facts["trials"][name] = trial
+    return msgspec.convert(_printable(facts), Environment, str_keys=True)
+
+
+def _debugger() -> str | None:
+    """Every Jupyter kernel imports pydevd, so only one that has been started counts."""
+    started = getattr(sys.modules.get("pydevd"), "get_global_debugger", None)
+    return "pydevd" if started and started() else None
+
+
+def _printable(value: Any) -> Any:
+    """A path or a variable need not be UTF-8, and no report could hold it then."""
+    if isinstance(value, dict):
+        return {_printable(key): _printable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_printable(item) for item in value]
+    return encodable(value) if isinstance(value, str) else value

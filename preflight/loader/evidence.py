@@ -1,0 +1,92 @@
+"""What the records of one or more passes add up to."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from preflight.loader.stacks import Frame
+from preflight.model.loader import Ending, Usage
+from preflight.processes.supervisor import Record
+
+Kind = tuple[object, ...]
+Part = tuple[str, str, list[int] | None]
+
+
+@dataclass
+class Place:
+    """What one process is doing."""
+
+    stage: str
+    since: float
+    steps: tuple[int, ...] = ()
+    names: tuple[str, ...] = ()
+    drawn: bool = True
+    files: list[str] = field(default_factory=list)
+    trail: tuple[Frame, ...] = ()
+
+
+@dataclass
+class Failure:
+    ending: Ending
+    detail: str
+    """The exception, or the signal."""
+    place: Place
+    stack: tuple[Frame, ...]
+    in_worker: bool
+    unpicklable: str | None = None
+
+    @property
+    def kind(self) -> Kind:
+        """Equal for failures that probably have one cause."""
+        own = [frame for frame in self.stack if not frame.in_library] or self.stack
+        lock = re.search(r"lock file, errno = \d+", self.detail)
+        name = self.detail.partition(":")[0]
+        return self.ending, self.place.stage, name, own[-1] if own else None, lock and lock[0]
+
+
+@dataclass
+class Loaded:
+    name: str
+    layout: int
+    drawn: bool
+    files: tuple[str, ...]
+    flaws: list[dict[str, Any]]
+
+
+@dataclass
+class Evidence:
+    ready: Record | None = None
+    """The probe's description of the loader, once it has been built."""
+    refusal: str | None = None
+    loaded: dict[int, Loaded] = field(default_factory=dict)
+    failures: list[Failure] = field(default_factory=list)
+    layouts: dict[int, list[Part]] = field(default_factory=dict)
+    batch_flaws: list[tuple[Place, dict[str, Any]]] = field(default_factory=list)
+    usage: dict[int, list[Usage]] = field(default_factory=dict)
+    labelled: bool = False
+    slowest: float = 0.0
+    cuts: set[str] = field(default_factory=set)
+    pickled: Record | None = None
+    rate: float | None = None
+    streak: int = 0
+    """Crashes and hangs since a sample last loaded or raised."""
+
+    @property
+    def visited(self) -> set[int]:
+        failed = (step for failure in self.failures for step in failure.place.steps)
+        return {*self.loaded, *failed}
+
+    def add_sample(self, record: Record, place: Place) -> None:
+        files = tuple(dict.fromkeys([*place.files, *record.get("paths", ())]))
+        self.loaded[place.steps[0]] = Loaded(place.names[0], record["layout"], place.drawn, files, record["flaws"])
+        self.labelled |= record["labelled"]
+        self.slowest = max(self.slowest, record["seconds"])
+        self.streak = 0
+        if "parts" in record:
+            self.layouts[record["layout"]] = record["parts"]
+        if "usage" in record:
+            self.usage.setdefault(record["pid"], []).append(Usage(*record["usage"]))
+
+    def add_failure(self, failure: Failure) -> None:
+        self.failures.append(failure)
+        self.streak = self.streak + 1 if failure.ending in ("crash", "hang") else 0

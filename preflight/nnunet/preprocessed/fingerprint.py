@@ -1,0 +1,103 @@
+"""nnU-Net's dataset_fingerprint.json: the spacing and the cropped shape of every case, without their ids."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from preflight.model.dataset import Case, Reader
+from preflight.model.nnunet.preprocessed import Change, Configuration
+from preflight.model.nnunet.resampling import Extent, Shape, extent_of, new_shape
+from preflight.nnunet.preprocessed.plans import convert, load_json
+
+FINGERPRINT = "dataset_fingerprint.json"
+
+_Axes = list[tuple[int, float]]
+
+
+class Fingerprint(msgspec.Struct, frozen=True):
+    spacings: list[tuple[float, float, float]]
+    shapes_after_crop: list[tuple[int, int, int]]
+
+    def __len__(self) -> int:
+        return len(self.spacings)
+
+
+def read_fingerprint(folder: Path) -> Fingerprint:
+    """Raises ValueError."""
+    found: Fingerprint = convert(load_json(folder / FINGERPRINT), Fingerprint)
+    if len(found.shapes_after_crop) != len(found) or not all(0 < s < math.inf for row in found.spacings for s in row):
+        raise ValueError("is not as nnU-Net writes it: expected a spacing above 0 and a shape for each case")
+    return found
+
+
+def planned_shapes(fingerprint: Fingerprint, configuration: Configuration) -> set[Shape]:
+    """The shapes that preprocessing gives the cases."""
+    shapes = set()
+    for spacing, shape in zip(fingerprint.spacings, fingerprint.shapes_after_crop, strict=True):
+        old = [spacing[axis] for axis in configuration.transpose]
+        new = (old[0], *configuration.spacing)[-3:]
+        shapes.add(new_shape([shape[axis] for axis in configuration.transpose], old, new))
+    return shapes
+
+
+def unexplained(
+    fingerprint: Fingerprint, ids: Sequence[str], cases: Mapping[str, Case], reader: Reader | None
+) -> Iterator[Change]:
+    """Those of `cases` whose spacing and shape the fingerprint does not hold. `ids` are all that the dataset has."""
+    entries = dict(enumerate(map(_axes, fingerprint.shapes_after_crop, fingerprint.spacings)))
+    moved: list[tuple[Case, Extent]] = []
+    # The order is that of the sorted ids, unless dataset.json lists the cases in another.
+    for position, id in enumerate(sorted(ids)):
+        case = cases.get(id)
+        if case and (extent := _comparable_extent(case, reader)):
+            if position in entries and _agree(entries[position], extent, case):
+                del entries[position]
+            else:
+                moved.append((case, extent))
+    spare: dict[Shape, list[_Axes]] = defaultdict(list)
+    for axes in entries.values():
+        spare[_lengths(axes)].append(axes)
+    for case, extent in moved:
+        alike = spare[_lengths(_axes(extent.cropped, extent.spacing))]
+        match = next((index for index, axes in enumerate(alike) if _agree(axes, extent, case)), None)
+        if match is None:
+            yield Change("certain", case.images[0].path, _describe(extent, case, bool(alike)), case.id)
+        else:
+            del alike[match]
+
+
+def _comparable_extent(case: Case, reader: Reader | None) -> Extent | None:
+    """SimpleITK reads NaN and Inf as 0, which can move the crop."""
+    if not case.complete or any(image.stats.nan or image.stats.infinite for image in case.images):
+        return None
+    return extent_of(case, reader)
+
+
+def _axes(shape: Sequence[int], spacing: Sequence[float]) -> _Axes:
+    """In no particular order, since a reader of the user's own may choose any."""
+    return sorted((length, size) for length, size in zip(shape, spacing, strict=True) if length > 1)
+
+
+def _lengths(axes: _Axes) -> Shape:
+    return tuple(length for length, _ in axes)
+
+
+def _agree(recorded: _Axes, extent: Extent, case: Case) -> bool:
+    found = _axes(extent.cropped, extent.spacing)
+    if _lengths(recorded) != _lengths(found):
+        return False
+    if case.images[0].geometry is None and not any(case.sidecar_spacings.values()):
+        return True
+    return all(math.isclose(a, b, rel_tol=1e-4) for (_, a), (_, b) in zip(recorded, found, strict=True))
+
+
+def _describe(extent: Extent, case: Case, shape_is_known: bool) -> str:
+    rank = len(case.images[0].spatial_shape)
+    if shape_is_known:
+        spacing = " x ".join(f"{size:.4g}" for size in extent.spacing[::-1][:rank])
+        return f"its spacing is now {spacing}, which is not what the fingerprint holds"
+    shape = " x ".join(map(str, extent.cropped[::-1][:rank]))
+    return f"its shape after cropping is now {shape}, which is not what the fingerprint holds"

@@ -1,0 +1,1 @@
+"""Finding checks, formats and layouts."""

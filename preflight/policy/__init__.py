@@ -1,0 +1,1 @@
+"""Which checks run, and what their findings count for."""

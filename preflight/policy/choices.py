@@ -1,0 +1,73 @@
+"""Open the gate of one run: the config file, with the caller's choices laid over it."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from preflight.model.errors import UsageError
+from preflight.model.settings import Settings
+from preflight.plugins.registry import Part, discover
+from preflight.policy.config import find_config, read_config
+from preflight.policy.gate import Gate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """What the flags, or the arguments of `scan`, say."""
+
+    config: Path | bool = True
+    """A file; True to look for one; False for none."""
+    select: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    plugins: Sequence[Path | Part] = ()
+    baseline: Path | None = None
+    write_baseline: Path | None = None
+    strict: bool | None = None
+
+
+def open_gate(target: Path | None, choices: Choices) -> Gate:
+    started = time.monotonic()
+    config = find_config(target) if choices.config is True else choices.config or None
+    configured = read_config(config) if config else Settings()
+    registry = discover([plugin for plugin in choices.plugins if isinstance(plugin, Path)])
+    for plugin in choices.plugins:
+        if not isinstance(plugin, Path):
+            registry.add(plugin, "__main__")
+    if config:
+        try:  # on its own first, so that its mistakes are named as its own, and found even where a flag replaces them
+            Gate(registry, msgspec.structs.replace(configured, baseline=None))
+        except UsageError as error:
+            raise UsageError(f"{config}: {error}") from None
+    return Gate(registry, _overlaid(configured, choices, target), started, config, choices.write_baseline)
+
+
+def _overlaid(configured: Settings, choices: Choices, target: Path | None) -> Settings:
+    """To select is to say afresh what runs; ignored checks and excluded paths add to the config's."""
+    select = _split(choices.select)
+    return msgspec.structs.replace(
+        configured,
+        strict=configured.strict if choices.strict is None else choices.strict,
+        select=select or configured.select,
+        ignore=(*(() if select else configured.ignore), *_split(choices.ignore)),
+        exclude=(*configured.exclude, *(_within(target, pattern) for pattern in choices.exclude)),
+        baseline=str(choices.baseline) if choices.baseline else configured.baseline,
+    )
+
+
+def _split(lists: Sequence[str]) -> tuple[str, ...]:
+    return tuple(name for names in lists for name in names.replace(",", " ").split())
+
+
+def _within(target: Path | None, pattern: str) -> str:
+    """A path as the shell completes it starts at the working directory, and a pattern at the dataset."""
+    if target is None:
+        return pattern
+    root = Path(os.path.abspath(target if os.path.isdir(target) else target.parent))
+    given = Path(os.path.abspath(pattern))
+    leads_into_dataset = root in given.parents and (os.path.isabs(pattern) or not Path.cwd().is_relative_to(root))
+    return f"/{given.relative_to(root).as_posix()}" if leads_into_dataset else pattern

@@ -1,0 +1,204 @@
+"""The checks and the policy of one run: facts in, report out."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from preflight.model.check import Check
+from preflight.model.dataset import Dataset
+from preflight.model.errors import UsageError
+from preflight.model.finding import Severity
+from preflight.model.report import SCHEMA_VERSION, CheckResult, Report, ReportedFinding, Summary, Verdict
+from preflight.model.settings import Settings
+from preflight.model.text import encodable
+from preflight.model.version import __version__
+from preflight.plugins.options import options_by_id
+from preflight.plugins.output import prints_to_stderr
+from preflight.plugins.registry import Registry
+from preflight.policy import policy_checks
+from preflight.policy.acceptance import Acceptance, Sorted
+from preflight.policy.explanation import split_explained
+from preflight.policy.gaps import gaps_of_policy, gaps_of_skips
+from preflight.policy.judge import Judge, Judgement, unset_option
+from preflight.policy.patterns import PathPatterns
+from preflight.policy.selection import selected_ids
+
+DESELECTED = "deselected by the policy"
+
+
+@dataclass
+class Gate:
+    """Making one holds the settings against the checks, so that a mistake in them ends the run before it starts."""
+
+    registry: Registry
+    settings: Settings = field(default_factory=Settings)
+    started: float = field(default_factory=time.monotonic)
+    config: Path | None = None
+    """The file that the settings came from."""
+    record_to: Path | None = None
+    """Where to write a baseline of this run's findings."""
+
+    def __post_init__(self) -> None:
+        settings, registry = self.settings, self.registry
+        self.settings = msgspec.structs.replace(settings, options=options_by_id(settings.options, registry))
+        self._selected = selected_ids(settings.select, settings.ignore, registry)
+        self._chosen = [
+            check
+            for id, check in registry.checks.items()
+            if id in self._selected and check.subject is not policy_checks.PolicyUse
+        ]
+        if (settings.select or settings.ignore) and not self._chosen and not registry.failures:
+            raise UsageError("select and ignore leave no check to run")
+        self._acceptance = Acceptance(settings, registry, self.record_to)
+        self._exclusions = PathPatterns(settings.exclude) if settings.exclude else None
+        self._excluded: set[str] = set()
+
+    def selected(self) -> list[Check]:
+        """The checks that will run, where the run gathers their kind of facts."""
+        return [check for check in self._chosen if not unset_option(check, self._options(check))]
+
+    def excludes(self, path: str) -> bool:
+        """Whether a file or folder, relative to the dataset, is to be left out."""
+        if self._exclusions is None or not self._exclusions.match(path):
+            return False
+        self._excluded.add(path)
+        return True
+
+    def report(
+        self,
+        command: str,
+        summary: Summary,
+        *,
+        dataset: Dataset | None = None,
+        facts: Mapping[str, object] | None = None,
+        judged: Sequence[Judgement] = (),
+        unchecked: Sequence[str] = (),
+    ) -> Report:
+        """Run every selected check that the dataset or the facts concern.
+
+        `facts` are the subjects of environment checks, under the names that they get in the JSON report.
+        `judged` is what voxel checks found in the workers.
+        """
+        facts = facts or {}
+        judge = Judge(dataset, list(facts.values()))
+        judgements = [*self._judge(judge), *judged]
+        deselected = [
+            id for id, check in self.registry.checks.items() if id not in self._selected and judge.concerns(check)
+        ]
+        ran = {judgement.check.id for judgement in judgements if judgement.judged and not judgement.crash}
+        absent = set(self.registry.checks) - {judgement.check.id for judgement in judgements if not judgement.crash}
+        raw = [finding for judgement in judgements for finding in judgement.findings]
+        found = self._acceptance.sort(raw, judge.membership, ran, absent)
+        found.standing, explained = split_explained(found.standing, judge.membership)
+        lenient = self._is_lenient()
+        if lenient:
+            judgements += self._judge_policy(found, judgements, dataset, bool(deselected))
+        results = self._results(judgements, deselected, found, explained)
+        gaps = [*gaps_of_skips(judgements), *unchecked]
+        if lenient:
+            gaps += gaps_of_policy(deselected, self._excluded, found, dataset)
+        return Report(
+            schema_version=SCHEMA_VERSION,
+            preflight_version=__version__,
+            command=command,
+            strict=self.settings.strict,
+            verdict=self._verdict(found.standing, results),
+            unchecked=tuple(dict.fromkeys(map(encodable, gaps))),
+            summary=summary,
+            findings=tuple(sorted(found.standing, key=lambda finding: finding.severity.rank)),
+            waived=tuple(found.waived),
+            explained=tuple(explained),
+            checks=tuple(results),
+            facts={**{name: msgspec.to_builtins(subject) for name, subject in facts.items()}, **self._provenance()},
+            seconds=round(time.monotonic() - self.started, 2),
+        )
+
+    def _options(self, check: Check) -> Mapping[str, object]:
+        return self.settings.options.get(check.id, {})
+
+    def _judge(self, judge: Judge) -> list[Judgement]:
+        in_workers = {check.id for check in self.selected() if check.voxels}
+        checks = [check for check in self._chosen if judge.concerns(check) and check.id not in in_workers]
+        with prints_to_stderr() if self.registry.origins else nullcontext():
+            return [judge.run(check, self._options(check)) for check in checks]
+
+    def _is_lenient(self) -> bool:
+        """Whether the policy could keep a fault from failing the run."""
+        s = self.settings
+        return bool(s.select or s.ignore or s.exclude or s.severity or s.waivers or s.baseline or self.record_to)
+
+    def _judge_policy(
+        self, found: Sorted, judgements: Sequence[Judgement], dataset: Dataset | None, narrowed: bool
+    ) -> list[Judgement]:
+        """Run the checks on the policy itself, and add their findings to those that stand."""
+        passing = not any(map(self._fails, found.standing)) and not self.registry.failures
+        use = policy_checks.PolicyUse(
+            found.unused_waivers,
+            found.stale_entries and [entry for entry in found.stale_entries if not self._all_excluded(entry.files)],
+            nothing_ran=passing and narrowed and not any(j.judged or j.findings or j.crash for j in judgements),
+            nothing_read=passing and dataset is not None and not _holds_voxels(dataset),
+        )
+        judge = Judge(None, [use])
+        ignored = set(self.registry.checks) - selected_ids((), self.settings.ignore, self.registry)
+        tidiness = (policy_checks.unused_waiver, policy_checks.stale_baseline)
+        untidy = [judge.run(check, {}) for check in tidiness if check.id not in ignored]
+        hollow = judge.run(policy_checks.nothing_checked, {})
+        found.standing += [self._acceptance.graded(finding) for judgement in untidy for finding in judgement.findings]
+        found.standing += hollow.findings
+        return [*untidy, hollow]
+
+    def _all_excluded(self, paths: Sequence[str]) -> bool:
+        return bool(paths and self._exclusions and all(map(self._exclusions.match, paths)))
+
+    def _fails(self, finding: ReportedFinding) -> bool:
+        return finding.severity is Severity.ERROR or (self.settings.strict and finding.severity is Severity.WARNING)
+
+    def _results(
+        self,
+        judgements: Sequence[Judgement],
+        deselected: Sequence[str],
+        found: Sorted,
+        explained: Sequence[ReportedFinding],
+    ) -> list[CheckResult]:
+        failed = {finding.check for finding in found.standing if self._fails(finding)}
+        waived = Counter(finding.check for finding in found.waived)
+        explainers = {finding.check: finding.explained_by for finding in explained}
+        failures = self.registry.failures.items()
+        return [
+            *(_result(j, j.check.id in failed, waived[j.check.id], explainers.get(j.check.id, ())) for j in judgements),
+            *(CheckResult(id, "skipped", DESELECTED) for id in deselected),
+            *(CheckResult(encodable(f"plugin:{name}"), "crashed", encodable(why)) for name, why in failures),
+        ]
+
+    def _verdict(self, findings: Sequence[ReportedFinding], results: Sequence[CheckResult]) -> Verdict:
+        if any(map(self._fails, findings)):
+            return "fail"
+        return "incomplete" if any(result.status == "crashed" for result in results) else "pass"
+
+    def _provenance(self) -> dict[str, dict[str, str]]:
+        files = {"config": self.config, "baseline": self.record_to or self.settings.baseline}
+        used = {name: encodable(str(path)) for name, path in files.items() if path}
+        return {"policy": used} if used else {}
+
+
+def _holds_voxels(dataset: Dataset) -> bool:
+    return any(file.volumes for file in dataset.files.values()) or any(case.images for case in dataset.cases)
+
+
+def _result(judgement: Judgement, failed: bool, waived: int, explainers: Sequence[str]) -> CheckResult:
+    id = judgement.check.id
+    if judgement.crash:
+        return CheckResult(id, "crashed", encodable(judgement.crash))
+    if failed:
+        return CheckResult(id, "failed")
+    if explainers:
+        return CheckResult(id, "skipped", f"what it found is explained by {' or '.join(explainers)}")
+    if judgement.judged or (judgement.findings and not judgement.skips):
+        return CheckResult(id, "passed", f"{waived:,} of its findings waived" if waived else None)
+    reasons = (reason for reason, _ in judgement.skips)
+    return CheckResult(id, "skipped", encodable(next(reasons, f"no {judgement.check.scope} to check")))

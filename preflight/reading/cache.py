@@ -1,0 +1,139 @@
+"""Remember the facts of files that have not changed.
+
+A dataset's entries lie in segments that are written whole and renamed into place. So the cache needs no lock, two
+scans may share it, and an interrupted scan keeps what it had read. Whatever goes wrong here costs only time.
+"""
+
+import os
+import shutil
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+import msgspec
+import xxhash
+
+from preflight.model.file import TRANSIENT
+from preflight.model.version import __version__
+from preflight.reading.listing import Stamp, stamp
+from preflight.reading.task import Visit
+
+_LIBRARIES = ("numpy", "h5py", "hdf5plugin", "nibabel", "SimpleITK", "PIL", "tifffile", "imagecodecs", "blosc2")
+_FLUSH_SECONDS = 3.0
+_SEGMENT_ENTRIES = 2000
+_SPARE_SEGMENTS = 24
+_UNUSED_SECONDS = 30 * 86400
+
+
+class _Entry(msgspec.Struct, array_like=True, gc=False):
+    stamp: Stamp
+    visit: Visit
+
+
+class Cache:
+    def __init__(self, target: Path, plugin_sources: Sequence[str] = ()) -> None:
+        self._folder = cache_home() / xxhash.xxh3_128_hexdigest(ascii((target, _code_version(plugin_sources))).encode())
+        self._stored: dict[str, list[_Entry]] = {}
+        self._segments: list[Path] = []
+        self._loaded = 0
+        self._used: list[_Entry] = []
+        self._pending: list[_Entry] = []
+        self._flushed = time.monotonic()
+        with suppress(OSError):
+            self._load()
+
+    def get(self, name: str, now: Stamp | None) -> Visit | None:
+        for entry in self._stored.pop(name, ()):
+            if entry.stamp == now and all(stamp(path) == then for path, then in entry.visit.companions):
+                self._used.append(entry)
+                return entry.visit
+        return None
+
+    def put(self, before: Stamp, visit: Visit) -> None:
+        """`before` is the file's stamp from before it was read, which a change meanwhile has outdated."""
+        file = visit.file
+        if any(problem.kind in TRANSIENT for problem in file.problems) or not file.path.isprintable():
+            return
+        self._pending.append(_Entry(before, visit))
+        if len(self._pending) >= _SEGMENT_ENTRIES or time.monotonic() - self._flushed > _FLUSH_SECONDS:
+            self.flush()
+
+    def flush(self) -> None:
+        pending, self._pending, self._flushed = self._pending, [], time.monotonic()
+        self._used += pending
+        with suppress(OSError):
+            self._write(pending)
+
+    def tidy(self) -> None:
+        """After a whole scan: drop outdated entries once they outweigh the rest, and the datasets not seen for long."""
+        self.flush()
+        outdated = self._loaded > 2 * len(self._used)
+        with suppress(OSError):
+            if outdated or len(self._segments) > _SPARE_SEGMENTS + len(self._used) // _SEGMENT_ENTRIES:
+                for start in range(0, len(self._used), _SEGMENT_ENTRIES):
+                    self._write(self._used[start : start + _SEGMENT_ENTRIES])
+                for segment in self._segments:
+                    segment.unlink(missing_ok=True)
+            os.utime(self._folder)
+            if not self._segments:
+                _drop_unused(self._folder.parent)
+
+    def _load(self) -> None:
+        decoder = msgspec.msgpack.Decoder(list[_Entry])
+        for segment in sorted(self._folder.glob("*.facts")):
+            self._segments.append(segment)
+            with suppress(OSError, msgspec.DecodeError):
+                content = memoryview(segment.read_bytes() if segment.is_file() else b"")
+                if xxhash.xxh3_64_digest(content[8:]) != content[:8]:
+                    segment.unlink()
+                    continue
+                for entry in decoder.decode(content[8:]):
+                    self._stored.setdefault(entry.visit.file.path, []).append(entry)
+                    self._loaded += 1
+
+    def _write(self, entries: list[_Entry]) -> None:
+        if not entries:
+            return
+        body = msgspec.msgpack.encode(entries)
+        self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)  # the facts hold coarse pictures of patients
+        draft = self._folder / f"{os.urandom(8).hex()}.draft"
+        try:
+            draft.write_bytes(xxhash.xxh3_64_digest(body) + body)
+            draft.replace(draft.with_suffix(".facts"))
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def cache_home() -> Path:
+    if chosen := os.environ.get("PREFLIGHT_CACHE_DIR"):
+        return Path(chosen) / "facts"
+    import platformdirs
+
+    return platformdirs.user_cache_path("medpreflight", appauthor=False) / "facts"
+
+
+def _drop_unused(home: Path) -> None:
+    for folder in home.glob("[0-9a-f]" * 32):
+        if time.time() - folder.stat().st_mtime > _UNUSED_SECONDS:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _code_version(plugin_sources: Iterable[str]) -> object:
+    """Stamps stand in for version numbers: they are quicker to get, and also follow an editable install."""
+    package = Path(__file__).parents[1]
+    own = sorted(path for part in ("formats", "measure", "model") for path in (package / part).rglob("*.py"))
+    others = [_origin(source) for source in (*_LIBRARIES, *plugin_sources)]
+    return __version__, [path and stamp(path) for path in (*own, package / "reading" / "examine.py", *others)]
+
+
+def _origin(source: str) -> str | None:
+    if source.endswith(".py"):
+        return source
+    name = source.partition(":")[0]
+    if name in sys.modules:
+        return getattr(sys.modules[name], "__file__", None)
+    spec = find_spec(name)
+    return spec.origin if spec else None

@@ -1,0 +1,154 @@
+"""From a path to a Dataset: list the files, read them, and let the first layout that fits arrange them."""
+
+import os
+import posixpath
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec.structs import replace
+
+from preflight.model.dataset import Dataset
+from preflight.model.dataset_settings import DatasetSettings
+from preflight.model.errors import UsageError, describe, did_you_mean
+from preflight.model.file import DataFile
+from preflight.model.finding import Finding
+from preflight.model.plugin import Folder, Layout
+from preflight.policy.gate import Gate
+from preflight.policy.judge import Judge, Judgement
+from preflight.reading.listing import Listing, list_files
+from preflight.reading.reader import FileReader, Pool, ReadOptions
+from preflight.reading.task import Plugins
+
+if TYPE_CHECKING:
+    from preflight.reading.cluster import DaskPool
+
+_STANDS_FOR_ITS_FOLDER = ("dataset.json", "dataset.yaml")
+
+
+class Survey:
+    """The reading of one dataset, with the workers and the cache that it needs."""
+
+    def __init__(self, target: Path, gate: Gate, options: ReadOptions, settings: DatasetSettings | None = None) -> None:
+        if not os.path.lexists(target):
+            raise UsageError(f"{target} does not exist")
+        whole = Path(os.path.abspath(target))
+        self.root = whole if os.path.isdir(whole) else whole.parent
+        self._whole = whole
+        self._target = None if whole == self.root else whole.name
+        self._gate = gate
+        self._options = options
+        self._settings = settings or gate.settings.dataset
+        self._layouts = self._candidates()
+        self._voxel_checks = [check for check in gate.selected() if check.voxels]
+        self._stack = ExitStack()
+        self.cluster: DaskPool | None = None
+
+    def __enter__(self) -> "Survey":
+        with ExitStack() as stack:
+            if self._target is None or self._target in _STANDS_FOR_ITS_FOLDER:
+                self._listing = list_files(self.root, self._gate.excludes)
+            else:
+                self._listing = Listing([self._target])
+            self._open_reader(stack, self._open_pool(stack))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def paths_in_format(self, name: str) -> list[Path]:
+        formats = ((path, self._reader.format_of(path)) for path in self._listing.names)
+        return [self.root / path for path, format in formats if format and format.name == name]
+
+    def dataset(self) -> Dataset:
+        reader, names = self._reader, tuple(self._listing.names)
+        reader.read(names, listed=True)
+        reader.notice_changes()
+        arranged = self._arrange(
+            Folder(self.root, self._target, names, reader.files, reader.read, self._gate.excludes, self._settings)
+        )
+        reader.notice_changes()
+        if self._cache:
+            self._cache.tidy()
+        files = dict(reader.files)
+        for name, problem in self._listing.obstacles.items():
+            files.setdefault(name, DataFile(path=name, format="folder", problems=(problem,)))
+        used = {*files, *arranged.documents}
+        for file in files.values():
+            folder = posixpath.dirname(file.path) if file.companions else ""
+            used.update(posixpath.normpath(posixpath.join(folder, name)) for name in file.companions)
+        return replace(arranged, files=files, unread=tuple(name for name in names if name not in used))
+
+    def voxel_judgements(self, dataset: Dataset) -> list[Judgement]:
+        judgements = {check.id: Judgement(check) for check in self._voxel_checks}
+        judge = Judge(dataset, ()) if judgements else None
+        for name, results in sorted(self._reader.voxel_results.items()):
+            for result in results:
+                judgement, subject = judgements[result.check], dataset.files[name].volume(result.key) or name
+                for message, fix, severity in result.findings:
+                    finding = Finding(message, subject, fix=fix, severity=severity)
+                    judgement.findings += [judge.stamp(finding, judgement.check, subject)] if judge else []
+                if result.skip:
+                    judgement.skips[result.skip] = None
+                judgement.judged += not result.skip
+                judgement.crash = judgement.crash or result.crash
+        return list(judgements.values())
+
+    def _open_pool(self, stack: ExitStack) -> Pool:
+        if self._options.scheduler is None:
+            return stack.enter_context(self._options.local_workers())
+        from preflight.reading.cluster import DaskPool
+
+        self.cluster = stack.enter_context(DaskPool(self._options, self.root, self._listing.names))
+        return self.cluster
+
+    def _open_reader(self, stack: ExitStack, pool: Pool) -> None:
+        registry, settings = self._gate.registry, self._gate.settings
+        sources = tuple(registry.worker_sources)
+        voxel_options = {check.id: settings.options.get(check.id, {}) for check in self._voxel_checks}
+        self._cache = None
+        if self._options.cache and not voxel_options:  # what a voxel check says depends on more than the file
+            from preflight.reading.cache import Cache
+
+            self._cache = Cache(self._whole, sources)
+            stack.callback(self._cache.flush)
+        self._reader = FileReader(
+            self.root,
+            registry.formats.values(),
+            pool,
+            cache=self._cache,
+            plugins=Plugins(sources, msgspec.to_builtins(voxel_options, enc_hook=str)) if sources else None,
+            progress=self._options.progress,
+        )
+
+    def _candidates(self) -> list[Layout]:
+        layouts, wanted = self._gate.registry.layouts, self._settings.layout
+        if wanted is None:
+            return sorted(layouts.values(), key=lambda layout: (-layout.priority, layout.name))
+        if wanted not in layouts:
+            raise UsageError(
+                f"there is no layout {wanted!r}.{did_you_mean(wanted, layouts)} Known: {', '.join(layouts)}"
+            )
+        return [layouts[wanted]]
+
+    def _arrange(self, folder: Folder) -> Dataset:
+        broke = False
+        for layout in self._layouts:
+            try:
+                if (dataset := layout.arrange(folder)) is None:
+                    continue
+                if not isinstance(dataset, Dataset):
+                    raise TypeError(f"a layout must return a Dataset or None, not {type(dataset).__name__}")
+                return dataset
+            except UsageError:
+                raise
+            except (Exception, SystemExit) as error:
+                if os.environ.get("PREFLIGHT_DEBUG"):
+                    raise
+                self._gate.registry.failures[f"layout {layout.name}"] = describe(error)
+                broke = True
+        if self._settings.layout and not broke:
+            raise UsageError(f"{self._whole} is not in the layout {self._settings.layout!r}")
+        return Dataset(root=str(self.root), name=self._whole.name, layout="none", title="no layout")

@@ -1,0 +1,36 @@
+import pytest
+
+from preflight.policy.patterns import PathPatterns
+
+
+@pytest.mark.parametrize(
+    ("pattern", "matching", "other"),
+    [
+        ("scratch", "a/scratch/b.nii", "a/scratch2/b.nii"),
+        ("scratch/", "scratch/b.nii", "scratch.nii"),
+        ("/scratch", "scratch/b.nii", "a/scratch/b.nii"),
+        ("./a/b.nii", "a/b.nii", "x/a/b.nii"),
+        ("a\\b.nii", "a/b.nii", "a/b.nii.gz"),
+        ("*_old.nii", "a/b_old.nii", "a/b_old.nii.gz"),
+        ("a/*.nii", "a/b.nii", "a/b/c.nii"),
+        ("a/**/c.nii", "a/c.nii", "a/bc.nii"),
+        ("a/**/c.nii", "a/b/b/c.nii", "b/a/c.nii"),
+        ("a/**", "a/b/c.nii", "ab/c.nii"),
+        ("case_?", "case_1/image.nii", "case_10/image.nii"),
+        ("case_[1-3].nii", "case_2.nii", "case_4.nii"),
+        ("case_[!1-3].nii", "case_4.nii", "case_2.nii"),
+        ("scan [old].nii", "a/scan [old].nii", "a/scan.nii"),
+        ("[z-a].nii", "z.nii", "m.nii"),
+        ("a(+[", "a(+[", "a"),
+        ("caf\u00e9/*", "cafe\u0301/a.nii", "cafe/a.nii"),
+        ("*.nii", "line\nbreak/\udcff.nii", "a.nii\n"),
+    ],
+)
+def test_a_pattern_matches_as_in_gitignore(pattern, matching, other):
+    patterns = PathPatterns([pattern])
+    assert patterns.match(matching)
+    assert not patterns.match(other)
+
+
+def test_an_empty_pattern_matches_nothing():
+    assert not PathPatterns(["", "/"]).match("a/b.nii")
