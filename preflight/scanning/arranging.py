@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _STANDS_FOR_ITS_FOLDER = ("dataset.json", "dataset.yaml")
 
 
-class Survey:
+class DatasetReader:
     """The reading of one dataset, with the workers and the cache that it needs."""
 
     def __init__(self, target: Path, gate: Gate, options: ReadOptions, settings: DatasetSettings | None = None) -> None:
@@ -45,7 +45,7 @@ class Survey:
         self._stack = ExitStack()
         self.cluster: DaskPool | None = None
 
-    def __enter__(self) -> "Survey":
+    def __enter__(self) -> "DatasetReader":
         with ExitStack() as stack:
             if self._target is None or self._target in _STANDS_FOR_ITS_FOLDER:
                 self._listing = list_files(self.root, self._gate.excludes)
@@ -152,3 +152,6 @@ class Survey:
         if self._settings.layout and not broke:
             raise UsageError(f"{self._whole} is not in the layout {self._settings.layout!r}")
         return Dataset(root=str(self.root), name=self._whole.name, layout="none", title="no layout")
+
+
+Survey = DatasetReader
