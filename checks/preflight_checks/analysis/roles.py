@@ -45,6 +45,20 @@ def is_bare(volume: Volume) -> bool:
     return volume.key is not None or volume.path.lower().endswith((".npy", ".b2nd"))
 
 
+def decoded_channels(volume: Volume, dataset: Dataset) -> int:
+    """As the trainer's reader hands them over."""
+    if volume.colour != "palette":
+        return volume.channel_count
+    # skimage leaves TIFF to tifffile, which returns the indices.
+    is_tiff = volume.path.lower().endswith((".tif", ".tiff"))
+    return 3 if library(dataset) == "SimpleITK" or (library(dataset) == "skimage" and not is_tiff) else 1
+
+
+def is_layered(label: Volume, dataset: Dataset) -> bool:
+    """Whether a label has colours or layers, so that its values are not its classes."""
+    return (label.channel_axis is not None or label.colour is not None) and decoded_channels(label, dataset) > 1
+
+
 def is_flat(volume: Volume) -> bool:
     shape = volume.spatial_shape
     return len(shape) - shape.count(1) < 3
@@ -116,6 +130,20 @@ def loose_volumes(dataset: Dataset) -> list[Volume]:
     used = {(volume.path, volume.key) for case in dataset.cases for volume in volumes_of(case)}
     every = (volume for file in dataset.files.values() for volume in file.volumes if volume.measured)
     return [volume for volume in every if (volume.path, volume.key) not in used]
+
+
+@once_per_dataset
+def with_arrays(dataset: Dataset) -> list[Case]:
+    """The cases, and a stand-in for each file whose arrays are in none, which holds them as its images."""
+    loose: dict[str, list[Volume]] = {}
+    for volume in loose_volumes(dataset):
+        loose.setdefault(volume.path, []).append(volume)
+    unused = bool(dataset.cases) and dataset.certain  # beside real cases, training never opens such a file
+    cases = [case for case in dataset.cases if volumes_of(case)]
+    cases += [Case(id=path, images=tuple(volumes), files=(path,), test=unused) for path, volumes in loose.items()]
+    if not cases:
+        raise Skip("no array was read")
+    return cases
 
 
 def every_volume(dataset: Dataset) -> Iterator[Volume]:

@@ -10,22 +10,14 @@ from preflight_checks.analysis.phrases import by, counted, listed
 from preflight_checks.analysis.robust import commonest
 from preflight_checks.analysis.roles import (
     SELF_CONFIGURING,
+    decoded_channels,
     is_bare,
+    is_layered as is_layered,
     is_nnunet,
     is_preprocessed,
-    library,
     with_images,
     with_labels,
 )
-
-
-def decoded_channels(volume: Volume, dataset: Dataset) -> int:
-    """As the trainer's reader hands them over."""
-    if volume.colour != "palette":
-        return volume.channel_count
-    # skimage leaves TIFF to tifffile, which returns the indices.
-    is_tiff = volume.path.lower().endswith((".tif", ".tiff"))
-    return 3 if library(dataset) == "SimpleITK" or (library(dataset) == "skimage" and not is_tiff) else 1
 
 
 @dataset_check("channel-count")
@@ -115,11 +107,6 @@ def _unlike_other_arrays(image: Volume, case: Case, counts: Counter[int | None])
         usual, share = counts.most_common(1)[0]
         if usual and count != usual:
             yield _miscounted(image, count, usual, f"{counted(share, 'other image')} with {usual}", None)
-
-
-def is_layered(label: Volume, dataset: Dataset) -> bool:
-    """Whether a label has colours or layers, so that its values are not its classes."""
-    return (label.channel_axis is not None or label.colour is not None) and decoded_channels(label, dataset) > 1
 
 
 @dataset_check("label-channels")
