@@ -51,7 +51,7 @@ class Prober:
         attempts: list[Attempt] = []
         for remedy in rules.remedies:
             if remedy.applies(failure) and (rules.thorough or not any(attempt.cured for attempt in attempts)):
-                attempts.append(Attempt(remedy.words, passes(remedy)))
+                attempts.append(Attempt(remedy.words, passes(remedy), dict(remedy.env)))
         return replace(trial, attempts=tuple(attempts))
 
     def _once(

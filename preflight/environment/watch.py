@@ -6,6 +6,8 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from preflight.environment.steps import rules_for
 from preflight.model.trial import Trial
 from preflight.processes import children
@@ -83,7 +85,7 @@ class Watch:
     def _end(self, name: str, trial: Trial, seconds: float) -> None:
         step = self.steps[name]
         doing = "" if trial.passed else step.facts.get("doing", "")
-        step.trial = Trial(trial.outcome, f"{trial.detail} {doing}".strip(), round(seconds, 2))
+        step.trial = replace(trial, detail=f"{trial.detail} {doing}".strip(), seconds=round(seconds, 2))
         self._current = None
 
     def _idle_seconds(self, pid: int, now: float) -> float:
@@ -98,4 +100,5 @@ def _crash(run: ProbeRun) -> Trial:
     # The last words are those before the stack that Python dumps on a fatal signal.
     lines = run.output.partition("Fatal Python error")[0].strip().splitlines()
     ending = children.describe_exit(run.status or 0)
-    return Trial("crashed", f"{ending} after: {lines[-1].strip()[:300]}" if lines else ending)
+    detail = f"{ending} after: {lines[-1].strip()[:300]}" if lines else ending
+    return Trial("crashed", detail, signal=children.signal_name(run.status))

@@ -11,6 +11,8 @@ class Attempt(Fact):
     remedy: str
     """The change, in words that follow "with": "OMP_NUM_THREADS=1", "LD_PRELOAD unset"."""
     cured: bool
+    variables: dict[str, str | None] = {}
+    """The environment variables that it set. None stands for one that it unset."""
 
 
 class Trial(Fact, omit_defaults=True):
@@ -23,6 +25,8 @@ class Trial(Fact, omit_defaults=True):
     attempts: tuple[Attempt, ...] = ()
     intermittent: bool = False
     """It passed when run again unchanged, so no remedy could be proved."""
+    signal: str | None = None
+    """The signal that ended its process, such as "SIGKILL"."""
 
     @property
     def passed(self) -> bool:

@@ -31,12 +31,16 @@ def end(child: "subprocess.Popen[bytes]", *, strays: bool = False) -> None:
         child.wait(0.5)
 
 
-def describe_exit(status: int) -> str:
-    """ "SIGSEGV" or "exit status 3"."""
+def signal_name(status: int | None) -> str | None:
+    """The signal behind an exit status, such as "SIGSEGV"."""
     with suppress(ValueError):
-        if status < 0:
+        if status and status < 0:
             return signal.Signals(-status).name
-    return f"exit status {status}"
+    return None
+
+
+def describe_exit(status: int) -> str:
+    return signal_name(status) or f"exit status {status}"
 
 
 def _kill_descendants(pid: int) -> None:
