@@ -1,53 +1,12 @@
-"""The test convolution: what to run, and how it went."""
+"""The parser moves to environment/conv_shape.py, and the facts have moved to model/gpu.py."""
 
 import re
-from typing import Literal
 
 from preflight.model.errors import UsageError
-from preflight.model.fact import Fact
-from preflight.model.trial import Trial
+from preflight.model.gpu import Convolution as Convolution, ConvShape as ConvShape
 
 PRECISIONS = ("fp32", "fp16", "bf16")
 _EXAMPLE = "4x128x64x48x48,out=128,kernel=3,stride=1x2x2,padding=1,dtype=fp16"
-
-
-class ConvShape(Fact, kw_only=True):
-    input: tuple[int, ...]
-    """Batch, channels, and two or three spatial axes."""
-    out: int
-    kernel: tuple[int, ...]
-    stride: tuple[int, ...]
-    padding: tuple[int, ...]
-    dtype: str | None = None
-    """None is each precision that the device has."""
-
-
-class ConvResult(Fact, kw_only=True, omit_defaults=True):
-    shape: str
-    """In the syntax of --conv-shape."""
-    outcome: Literal["right", "wrong", "out-of-memory", "unsupported"]
-    source: Literal["small", "training", "user"] = "small"
-    errors: dict[str, float | None] = {}
-    """How far the output and each gradient are from the float64 reference, as a share of it; None for NaN or Inf."""
-    backend: str | None = None
-
-
-class Convolution(Fact, kw_only=True):
-    """The convolutions of one device."""
-
-    device: str
-    trial: Trial
-    results: tuple[ConvResult, ...] = ()
-    failed_shape: str | None = None
-
-
-class Soak(Fact, kw_only=True):
-    """One convolution, repeated by several processes at once."""
-
-    trial: Trial
-    jobs: int = 0
-    rounds: int = 0
-    out_of_memory: bool = False
 
 
 def parse_conv_shape(text: str) -> ConvShape:

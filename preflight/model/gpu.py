@@ -1,6 +1,9 @@
-"""The build of torch, the NVIDIA driver and the GPUs."""
+"""The build of torch, the NVIDIA driver, the GPUs, and the test convolution on them."""
+
+from typing import Literal
 
 from preflight.model.fact import Fact
+from preflight.model.trial import Trial
 
 
 class TorchBuild(Fact, kw_only=True):
@@ -92,3 +95,42 @@ class Nvml(Fact, kw_only=True):
     """What nvmlInit returned."""
     driver_version: str | None = None
     gpus: tuple[Gpu, ...] = ()
+
+
+class ConvShape(Fact, kw_only=True):
+    input: tuple[int, ...]
+    """Batch, channels, and two or three spatial axes."""
+    out: int
+    kernel: tuple[int, ...]
+    stride: tuple[int, ...]
+    padding: tuple[int, ...]
+    dtype: str | None = None
+    """None is each precision that the device has."""
+
+
+class ConvResult(Fact, kw_only=True, omit_defaults=True):
+    shape: str
+    """In the syntax of --conv-shape."""
+    outcome: Literal["right", "wrong", "out-of-memory", "unsupported"]
+    source: Literal["small", "training", "user"] = "small"
+    errors: dict[str, float | None] = {}
+    """How far the output and each gradient are from the float64 reference, as a share of it; None for NaN or Inf."""
+    backend: str | None = None
+
+
+class Convolution(Fact, kw_only=True):
+    """The convolutions of one device."""
+
+    device: str
+    trial: Trial
+    results: tuple[ConvResult, ...] = ()
+    failed_shape: str | None = None
+
+
+class Soak(Fact, kw_only=True):
+    """One convolution, repeated by several processes at once."""
+
+    trial: Trial
+    jobs: int = 0
+    rounds: int = 0
+    out_of_memory: bool = False

@@ -2,10 +2,8 @@
 
 import functools
 
-from preflight.model.convolution import Convolution, ConvResult
-from preflight.model.environment import Environment
-from preflight.model.gpu import Cudnn, Device, Driver, Gpu, Nvml, TorchBuild
-from preflight.model.machine import Limits, Toolchain
+from preflight.model.environment import Environment, Limits, Toolchain
+from preflight.model.gpu import Convolution, ConvResult, Cudnn, Device, Driver, Gpu, Nvml, TorchBuild
 from preflight.model.trial import Trial
 from preflight.plugins.registry import discover
 from preflight.policy.judge import Judge

@@ -4,10 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from preflight import Case, Dataset, Device, Mount, Trial, Volume
-from preflight.model.convolution import ConvResult, Soak
-from preflight.model.gpu import Cudnn, Driver, GpuProcess, Library, Nvml, TorchBuild
-from preflight.model.locking import Hdf5Library, Writer
-from preflight.model.machine import Toolchain
+from preflight.model.environment import Hdf5Library, Toolchain, Writer
+from preflight.model.gpu import ConvResult, Cudnn, Driver, GpuProcess, Library, Nvml, Soak, TorchBuild
 from preflight.model.trial import Attempt
 from tests.support.machines import GIB, LIMITS, PASSED, RIGHT, failed, gaps, gpu, machine, ran, verdicts, words
 

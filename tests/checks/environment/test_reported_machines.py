@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from preflight import Dataset, Trial
+from preflight.model.environment import Toolchain
 from preflight.model.gpu import Cudnn, Driver, GpuProcess, Library, Nvml
-from preflight.model.machine import Toolchain
 from tests.support.machines import GIB, RIGHT, failed, gaps, gpu, machine, ran, verdicts, words
 
 OLD = "37 50 60 70 75 80 86"
