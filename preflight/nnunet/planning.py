@@ -12,11 +12,12 @@ from msgspec.structs import replace
 from preflight import reports
 from preflight.environment.gather import probe_limits
 from preflight.model.dataset import Dataset
-from preflight.model.nnunet import NnunetPlanning, forecast_preprocessing
+from preflight.model.nnunet.commands import NnunetPlanning
 from preflight.model.report import Outcome
 from preflight.nnunet import folders, reuse
 from preflight.nnunet.arguments import PlanCall
 from preflight.nnunet.checker import Checker
+from preflight.nnunet.forecast import forecast_preprocessing
 from preflight.nnunet.preprocessed.fingerprint import FINGERPRINT
 from preflight.nnunet.preprocessed.raw_digest import RawDigest, digest_of
 from preflight.nnunet.preprocessed.roots import PREPROCESSED, RAW

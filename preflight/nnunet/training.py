@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from preflight.environment.gather import ProbeOptions, probe_environment
 from preflight.model.check import Check
 from preflight.model.environment import Environment
-from preflight.model.nnunet import NnunetTraining, Preprocessed
-from preflight.model.nnunet.commands import Loading
+from preflight.model.nnunet.commands import Loading, NnunetTraining
+from preflight.model.nnunet.preprocessed import Preprocessed
 from preflight.model.report import Outcome, Report
 from preflight.nnunet import folders, preprocessed
 from preflight.nnunet.arguments import TrainCall

@@ -3,7 +3,6 @@
 from typing import Literal
 
 from preflight.model.fact import Fact
-from preflight.model.nnunet.forecast import Forecast
 from preflight.model.nnunet.preprocessed import Change, Configuration
 
 
@@ -22,6 +21,35 @@ class NnunetSetup(Fact, kw_only=True):
     output: str | None = None
     """The folder that the command will fill, or the nearest one above it that exists."""
     write_error: str | None = None
+
+
+class CaseForecast(Fact):
+    case: str
+    image: str
+    """The file of its first channel."""
+    shape: tuple[int, ...]
+    """After cropping and resampling, as (z, y, x)."""
+    growth: float
+    """The voxels after resampling over those before."""
+    memory: int
+    """The most that a worker takes for it at once, in bytes."""
+
+
+class Forecast(Fact, kw_only=True):
+    """The preprocessing of one configuration."""
+
+    configuration: str
+    spacing: tuple[float, ...]
+    """As (z, y, x); two values for 2d, which leaves the slice axis alone."""
+    cases: tuple[CaseForecast, ...]
+    """The one that takes the most memory first."""
+    process_memory: int = 420_000_000
+    """What each of nnU-Net's processes takes for itself once it has imported torch."""
+    disk: int | None = None
+
+    def memory(self, processes: int) -> int:
+        """With the heaviest cases in work at the same time."""
+        return (processes + 1) * self.process_memory + sum(case.memory for case in self.cases[:processes])
 
 
 class NnunetPlanning(Fact, kw_only=True):

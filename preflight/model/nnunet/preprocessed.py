@@ -18,7 +18,7 @@ class Configuration(Fact, kw_only=True):
     batch_size: int
     transpose: tuple[int, ...]
     stock: bool
-    """nnU-Net's own preprocessor and resampler make its data, so the shapes can be foretold."""
+    """nnU-Net's own preprocessor and resampler make its data, so the shapes can be predicted."""
     previous_stage: str | None = None
     next_stages: tuple[str, ...] = ()
 

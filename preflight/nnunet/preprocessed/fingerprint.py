@@ -9,8 +9,8 @@ import msgspec
 
 from preflight.model.dataset import Case, Reader
 from preflight.model.nnunet.preprocessed import Change, Configuration
-from preflight.model.nnunet.resampling import Extent, Shape, extent_of, new_shape
 from preflight.nnunet.preprocessed.plans import convert, load_json
+from preflight.nnunet.resampling import Extent, Shape, extent_of, new_shape
 
 FINGERPRINT = "dataset_fingerprint.json"
 

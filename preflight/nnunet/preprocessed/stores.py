@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable
 from preflight.layouts.common import names
 from preflight.layouts.common.draft import Draft, Part
 from preflight.model.nnunet.preprocessed import Configuration, Store, StoredCase
-from preflight.model.nnunet.resampling import Shape
 from preflight.model.plugin import Folder
+from preflight.nnunet.resampling import Shape
 
 
 def holds_cases(folder: Folder, paths: Iterable[str]) -> bool:

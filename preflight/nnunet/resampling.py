@@ -1,23 +1,21 @@
-"""Foretell the spacing that nnU-Net's planner chooses, and the shape that it gives each case.
+"""Predict the spacing that nnU-Net's planner chooses, and the shape that it gives each case.
 
 Axes are in nnU-Net's order: (z, y, x), with a first axis of length 1 for a 2D case.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from preflight.model.dataset import Case, Dataset, Reader
 from preflight.model.fact import Fact
 from preflight.model.volume import Volume
-
-if TYPE_CHECKING:  # a Dataset holds facts of this package
-    from preflight.model.dataset import Case, Dataset, Reader
 
 ANISOTROPY = 3
 _FLAT = 999.0
 """What nnU-Net's readers give a 2D case as its slice distance, in multiples of its pixel size."""
+
+_LOWRES_STEP = 1.03
+"""The factor by which the planner coarsens the spacing in one step."""
 
 _LOWRES_VOXELS = 4 * 128 * 128 * 144
 """The planner coarsens until one patch covers a quarter of the median case; this is four typical patches."""
@@ -84,7 +82,7 @@ def lowres_spacing(extents: Sequence[Extent], fullres: Spacing) -> Spacing | Non
     spacing = fullres
     while median * math.prod(fullres) / math.prod(spacing) > _LOWRES_VOXELS:
         growing = max(spacing) / 2 if min(spacing) < max(spacing) / 2 else math.inf  # the fine axes catch up first
-        spacing = tuple(size * 1.03 if size < growing else size for size in spacing)
+        spacing = tuple(size * _LOWRES_STEP if size < growing else size for size in spacing)
     return spacing
 
 
