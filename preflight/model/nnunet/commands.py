@@ -120,6 +120,8 @@ class Rehearsal(Fact, kw_only=True):
     step: str = "starting"
     """The last one that it began."""
     error: str | None = None
+    signal: str | None = None
+    """The signal that ended its process, such as "SIGKILL"."""
     seconds: float = 0.0
     loss: str | None = None
     """As text, since JSON has no NaN."""
