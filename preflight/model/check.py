@@ -37,12 +37,16 @@ class Check:
     """Chooses the cases or files to judge, once for the dataset. It may raise Skip."""
     per_scan: bool = False
     """Findings on the slices or masks of one scan are joined, and those on a test case are warnings at most."""
+    any_role: bool = False
+    """The fault does not depend on an array's role, so a guessed pairing does not soften it."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", self.id):
             raise ValueError(f"the check id {self.id!r} must be lower-case words joined by hyphens")
         if not callable(self.function):
             raise TypeError(f"the check {self.id!r} must be a function")
+        if self.voxels and self.among:
+            raise ValueError(f"the check {self.id!r} takes voxels, so it runs before `among` could see the dataset")
 
     def __call__(self, *subjects: object, **options: object) -> Iterable[Finding]:
         return self.function(*subjects, **options)
@@ -84,10 +88,17 @@ def file_check(
 
 
 def case_check(
-    id: str, *, severity: Severity = Severity.ERROR, among: Among | None = None, per_scan: bool = False
+    id: str,
+    *,
+    severity: Severity = Severity.ERROR,
+    among: Among | None = None,
+    per_scan: bool = False,
+    any_role: bool = False,
 ) -> Decorator:
     """Judge each Case."""
-    return lambda function: Check(id, "case", Severity(severity), function, among=among, per_scan=per_scan)
+    return lambda function: Check(
+        id, "case", Severity(severity), function, among=among, per_scan=per_scan, any_role=any_role
+    )
 
 
 def dataset_check(id: str, *, severity: Severity = Severity.ERROR, per_scan: bool = False) -> Decorator:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from preflight.model.dataset import Case
 from preflight.model.fact import Fact
 from preflight.model.file import DataFile
+from preflight.model.text import encodable
 from preflight.model.volume import Volume
 
 
@@ -37,6 +38,11 @@ class Location(Fact, kw_only=True, omit_defaults=True):
     """Along the slowest axis of a volume, from 0."""
     line: int | None = None
     """Of a table or another text, from 1."""
+
+    def plain(self) -> "Location":
+        """With Python's own types in place of NumPy's, which cannot be encoded."""
+        row, slice, line = (None if number is None else int(number) for number in (self.row, self.slice, self.line))
+        return Location(key=None if self.key is None else encodable(str(self.key)), row=row, slice=slice, line=line)
 
 
 class Finding:

@@ -162,7 +162,7 @@ class Judge:
 
     def _is_doubtful(self, check: Check, culprit: object, case: Case | None) -> bool:
         """The one place where an error becomes a warning: a guessed pairing, or data that training never opens."""
-        if case and self._dataset and (not self._dataset.certain or (check.per_scan and case.test)):
+        if case and self._dataset and (not (self._dataset.certain or check.any_role) or (check.per_scan and case.test)):
             return True
         if isinstance(culprit, DataFile):
             return culprit.path in self.membership.helper_files
@@ -190,11 +190,9 @@ def _joined(scan: str, group: Sequence[ReportedFinding]) -> ReportedFinding:
 
 
 def _location(at: Location | None, culprit: object) -> Location | None:
-    key = at.key if at and at.key is not None else culprit.key if isinstance(culprit, Volume) else None
-    if at is None:
-        return None if key is None else Location(key=_text(key))
-    row, slice, line = (None if number is None else int(number) for number in (at.row, at.slice, at.line))
-    return Location(key=None if key is None else _text(key), row=row, slice=slice, line=line)
+    if isinstance(culprit, Volume) and culprit.key is not None and (at is None or at.key is None):
+        at = replace(at or Location(), key=culprit.key)
+    return None if at is None else at.plain()
 
 
 def unset_option(check: Check, options: Mapping[str, Any]) -> str | None:
