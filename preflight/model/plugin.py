@@ -58,6 +58,8 @@ class Format:
     name: str
     extensions: tuple[str, ...]
     read: ReadFunction
+    read_together: Callable[[Sequence[Path]], Iterator[Stream | Problem | Companion | Note]] | None = None
+    """For a format whose volumes span files. `read` then notes each file's SOURCE, and those that agree come here."""
 
 
 def file_format(name: str, *, extensions: Sequence[str]) -> Callable[[ReadFunction], Format]:
