@@ -20,6 +20,7 @@ from preflight.policy.judge import Judge, Judgement
 from preflight.reading.listing import Listing, list_files
 from preflight.reading.reader import FileReader, Pool, ReadOptions
 from preflight.reading.task import Plugins
+from preflight.scanning.settings import with_settings
 
 if TYPE_CHECKING:
     from preflight.reading.cluster import DaskPool
@@ -141,7 +142,7 @@ class DatasetReader:
                     continue
                 if not isinstance(dataset, Dataset):
                     raise TypeError(f"a layout must return a Dataset or None, not {type(dataset).__name__}")
-                return dataset
+                return with_settings(dataset, folder)
             except UsageError:
                 raise
             except (Exception, SystemExit) as error:

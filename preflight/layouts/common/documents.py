@@ -1,6 +1,7 @@
 """Read manifests and lists: as leniently as possible, with a Flaw for all that a stricter reader would refuse."""
 
 import codecs
+import csv
 import os
 import re
 import stat
@@ -15,6 +16,7 @@ from preflight.model.manifest import Flaw, FlawKind
 MOST_BYTES = 64 << 20
 MOST_LEVELS = 64
 _MOST_YAML_BYTES = 1 << 20
+_ROWS_TO_SAMPLE = 50
 
 _MARKS = (
     (codecs.BOM_UTF8, "utf-8-sig", "starts with a byte order mark (BOM); plain UTF-8 is expected"),
@@ -62,6 +64,20 @@ class Document:
             self.flaw("unreadable", detail, "Split it, or take out what training does not read.")
             return None
         return self._decode(data)
+
+    def lines(self) -> list[str]:
+        return re.split(r"\r\n?|\n", (self.text() or "").replace("\0", "").removesuffix("\n").removesuffix("\r"))
+
+    def rows(self) -> list[list[str]]:
+        """The rows of a table that are not empty, whether commas, semicolons or tabs separate its cells."""
+        lines = self.lines()
+        sample = "".join(lines[:_ROWS_TO_SAMPLE])
+        try:
+            table = csv.reader(lines, delimiter=max(",;\t", key=sample.count), skipinitialspace=True)
+            return [cells for row in table if any(cells := [cell.strip() for cell in row])]
+        except csv.Error as error:
+            self.flaw("syntax", f"is no table: {error}", "Save it as CSV.")
+            return []
 
     def json(self) -> Any:
         text = self.text()

@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -11,8 +10,6 @@ from msgspec.structs import replace
 
 from preflight.layouts.common import names
 from preflight.layouts.common.documents import Document
-from preflight.layouts.common.patients import with_patients
-from preflight.layouts.common.splits import find_splits
 from preflight.model.dataset import Case, Dataset, Reader, Split
 from preflight.model.manifest import Flaw, Gap, Stray
 from preflight.model.plugin import Folder
@@ -25,6 +22,15 @@ class Part(NamedTuple):
     path: str
     name: str | None = None
     key: str | None = None
+
+
+class Roles(NamedTuple):
+    """The slots, such as keys or file names, that hold each role in a dataset."""
+
+    images: list[str]
+    labels: list[str]
+    helpers: list[str]
+    certain: bool
 
 
 def data_files(folder: Folder) -> list[str]:
@@ -106,22 +112,9 @@ class Draft:
         )
         self.cases.append(case)
 
-    def finish(self, layout: str, title: str, **fields: Any) -> Dataset:
-        """The Dataset, with the user's settings laid over what the layout made out."""
-        settings = self.folder.settings
-        self.cases = with_patients(self.cases, settings.patient)
-        if settings.splits or not (self.splits or fields.get("trainer")):
-            self._take_splits()
+    def to_dataset(self, layout: str, title: str, **fields: Any) -> Dataset:
         if not fields.get("declaration"):
             self._note_manifests()
-        if settings.class_names:
-            fields.update(classes=settings.class_names, classes_source="the classes setting")
-        if settings.label_kind not in (None, "none"):
-            fields["label_kind"] = settings.label_kind
-        if settings.label_kind in ("none", "classification"):
-            fields["unlabelled"] = True
-        if settings.patient:
-            fields["patients_known"] = True
         return Dataset(
             root=str(self.folder.root),
             name=names.base(self.folder.target) if self.folder.target else self.folder.root.name,
@@ -136,10 +129,6 @@ class Draft:
             flaws=tuple(self.flaws),
             documents=tuple(dict.fromkeys(self.documents)),
             inferred=tuple(self.inferred),
-            expected_shape=tuple(n if isinstance(n, int) else None for n in settings.shape or ()) or None,
-            expected_rank=settings.rank,
-            expected_dtype=settings.dtype,
-            patch_size=settings.patch_size,
             **fields,
         )
 
@@ -150,20 +139,6 @@ class Draft:
 
     def leave_out(self, paths: Iterable[str]) -> None:
         self.strays += [Stray(path=path, kind="unplaced", matters=False) for path in self.unaccounted(paths)]
-
-    def _take_splits(self) -> None:
-        found = find_splits(self.folder, self.cases)
-        self.splits = found.splits
-        for document in found.documents:
-            self.keep(document)
-        lacking = {gap.case for gap in self.gaps if gap.is_label and not gap.nearest}
-        tests = (split.cases for split in self.splits if split.role == "test")
-        # A test set may have no labels, but one that has some is meant to have all.
-        excused = {id for ids in tests if lacking.issuperset(ids) for id in ids} | found.unlabelled
-        self.gaps = [gap for gap in self.gaps if not (gap.is_label and gap.case in excused)] + found.gaps
-        sources = ", ".join(dict.fromkeys(split.source for split in self.splits))
-        if sources:
-            self.inferred.append(f"splits: {textwrap.shorten(sources, 200, placeholder=' ...')}")
 
     def _note_manifests(self) -> None:
         """A manifest that no layout took is either broken or belongs to a dataset further down."""

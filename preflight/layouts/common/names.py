@@ -18,12 +18,17 @@ IMAGE_WORDS = _set("image img im imaging volume vol scan input original")
 ROLE_WORDS = LABEL_WORDS | IMAGE_WORDS | _set("ground raw data orig")
 OUTPUT_WORDS = _set("pred prediction predicted output result overlay preview thumbnail figure plot vis")
 UNLABELLED_WORDS = _set("unlabeled unlabelled unlabel")
+_IMAGE_KEYS = IMAGE_WORDS | {"raw", "data", "ct", "mr", "mri", "pet", "flair", "adc", "dwi"}
+_LABEL_KEYS = LABEL_WORDS | {"target", "targets", "ground"}
+_HELPER_KEYS = OUTPUT_WORDS | {"weight", "weights", "padded", "scribble", "sdf", "dist", "affine", "spacing"}
+KEY_WORDS = _IMAGE_KEYS | _LABEL_KEYS | _HELPER_KEYS | {"x", "y"}
 SPLIT_WORDS: dict[str, SplitRole] = {
     **dict.fromkeys(("train", "training", "trainset", "tr"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "valset", "va", "dev"), "val"),
     **dict.fromkeys(("test", "testing", "testset", "ts", "holdout"), "test"),
     **dict.fromkeys(("trainval", "valtest"), "other"),
 }
+SPLIT_COLUMNS = ("split", "set", "subset", "partition")
 
 _CACHED = 1 << 17
 """One layout after another takes the same names apart."""
@@ -32,6 +37,7 @@ _WORD = re.compile(r"[0-9]+|[A-Z][a-z]{1,2}TS(?![a-z])|[A-Z]+s?(?![a-z])|[A-Z]?[
 # Random ids hold words such as "gt" by chance.
 _HASH = re.compile(r"(?<![^\W_])(?=(?:[a-zA-Z]*[0-9]+[a-zA-Z]){2})([a-z0-9]{20,}|[A-Z0-9]{20,})")
 _ENDING = re.compile(r"(\.npy(?=\.h5$)|\.seg(?=\.nrrd$))?\.[a-z][a-z0-9]{0,7}(\.gz)?$", re.IGNORECASE)
+_LAST_PIECE = re.compile(r"(.*[^\W_]\)?)[-_. ]+([^\W_]*[^\W_0-9][^\W_]*|000[0-9])")
 _DIGITS = re.compile(r"[0-9]+")
 _PIECE = re.compile(r"[0-9]+|[^\W_0-9]+|.")
 
@@ -65,6 +71,12 @@ def ending(path: str) -> str:
 @functools.lru_cache(maxsize=_CACHED)
 def stem(path: str) -> str:
     return base(path).removesuffix(ending(path))
+
+
+def cut_suffix(stem: str) -> tuple[str, str]:
+    """A name without its last piece, and that piece. A plain number stays, since it tells cases apart."""
+    found = _LAST_PIECE.fullmatch(stem)
+    return (found[1], found[2]) if found else (stem, "")
 
 
 def is_hidden(path: str) -> bool:
@@ -108,6 +120,21 @@ def folder_role(name: str) -> Literal["image", "label"] | None:
     if label_words and not (found[-1] in IMAGE_WORDS and label_words[-1].startswith("seg")):
         return "label"
     return None if IMAGE_WORDS.isdisjoint(found) else "image"
+
+
+@functools.lru_cache(maxsize=4096)
+def key_role(key: str) -> Literal["image", "label", "helper"] | None:
+    """The role that the innermost telling part of a key"""
+    for part in reversed(key.split("/")):
+        found = set(words(part))
+        bare = found.difference(SPLIT_WORDS)
+        if found & _HELPER_KEYS:
+            return "helper"
+        if found & _LABEL_KEYS or bare == {"y"}:
+            return "label"
+        if found & _IMAGE_KEYS or bare == {"x"} or re.fullmatch(r"t[12](ce|[cnwf])?", part, re.IGNORECASE):
+            return "image"
+    return None
 
 
 def split_role(found: Iterable[str]) -> SplitRole | None:

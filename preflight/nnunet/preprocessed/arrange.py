@@ -9,8 +9,8 @@ from preflight.layouts.common import names
 from preflight.layouts.common.declaration import declared_channels, declared_classes, read_declaration
 from preflight.layouts.common.documents import Document
 from preflight.layouts.common.draft import Draft
-from preflight.layouts.common.folds import read_folds
-from preflight.layouts.nnunet import choose_reader
+from preflight.layouts.nnunet.folds import read_folds
+from preflight.layouts.nnunet.raw import choose_reader
 from preflight.model.dataset import Dataset
 from preflight.model.manifest import Declaration
 from preflight.model.nnunet.preprocessed import Change, Configuration, Preprocessed, Store
@@ -71,7 +71,7 @@ class Arrangement:
         fields = declared_classes(self._declaration)
         if fields:
             fields["classes"] = _OUTSIDE | fields["classes"]
-        return self._draft.finish(
+        return self._draft.to_dataset(
             layout,
             "nnU-Net v2, preprocessed",
             trainer="nnunet",

@@ -5,7 +5,7 @@ from collections import Counter
 from preflight.layouts.common import names
 from preflight.layouts.common.draft import Draft, single_array_files
 from preflight.layouts.common.foreign import foreign_files
-from preflight.layouts.common.groups import Group, add_groups
+from preflight.layouts.folders.groups import FileGroup, add_groups
 from preflight.model.dataset import Dataset
 from preflight.model.plugin import Folder, layout
 
@@ -21,10 +21,10 @@ def class_folders(folder: Folder) -> Dataset | None:
     if foreign_files(folder) or len(classes) < 2 or "" in classes or not (asked or _looks_so(folder, folders, classes)):
         return None
     draft = Draft(folder)
-    add_groups(draft, [Group(id, {"": path}) for path, id in names.unique_ids(paths).items()])
+    add_groups(draft, [FileGroup(id, {"": path}) for path, id in names.unique_ids(paths).items()])
     more = f" and {len(classes) - _MOST_SHOWN:,} more" if len(classes) > _MOST_SHOWN else ""
     draft.inferred.append(f"classes, from the folders: {', '.join(classes[:_MOST_SHOWN])}{more}")
-    return draft.finish("class-folders", "a folder a class", label_kind="classification", unlabelled=True)
+    return draft.to_dataset("class-folders", "a folder a class", label_kind="classification", unlabelled=True)
 
 
 def _looks_so(folder: Folder, folders: Counter[str], classes: list[str]) -> bool:

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from preflight.layouts.common import names
 from preflight.layouts.common.documents import Document
-from preflight.layouts.common.lists import CaseIndex, Entries, is_list_name, read_lists
-from preflight.model.dataset import Case, Split
+from preflight.model.dataset import Case, Dataset, Split
 from preflight.model.dataset_settings import several
 from preflight.model.errors import UsageError
 from preflight.model.manifest import Gap
 from preflight.model.plugin import Folder
+from preflight.scanning.split_lists import CaseIndex, Entries, is_list_name, read_lists
 
 _MOST_HOMES = 8
 _PLAIN = frozenset({"train", "val", "test"})
@@ -31,10 +31,11 @@ class FoundSplits:
     labelled: set[str] = field(default_factory=set)
 
 
-def find_splits(folder: Folder, cases: Sequence[Case]) -> FoundSplits:
+def find_splits(folder: Folder, dataset: Dataset) -> FoundSplits:
     """From the files that the user names, else from list files in the dataset, else from folders such as train/."""
+    cases, read = dataset.cases, set(dataset.documents)
     given = [_located(folder, path) for path in several(folder.settings.splits)]
-    paths = given or [path for path in folder.names if is_list_name(path)]
+    paths = given or [path for path in folder.names if is_list_name(path) and path not in read]
     found, index = FoundSplits(), CaseIndex(cases if paths else ())
     for path in paths if cases else ():
         document = Document(folder.root, path, binding=False)

@@ -21,7 +21,7 @@ _VISIT = re.compile(
 _FEWEST_SERIES = 3
 
 
-def with_patients(cases: Sequence[Case], pattern: str | None) -> list[Case]:
+def with_patients(cases: Sequence[Case], pattern: str | None) -> tuple[Case, ...]:
     """The cases with `scan` and `patient` filled in, where the layout has not done so."""
     scans = _scans(cases)
     compiled = re.compile(pattern) if pattern else None
@@ -32,7 +32,7 @@ def with_patients(cases: Sequence[Case], pattern: str | None) -> list[Case]:
         scan = case.scan or scans.get(case.id)
         patient = _matched(compiled, case) if compiled else case.patient or _guessed(case.id, restarts) or scan
         filled.append(replace(case, scan=scan, patient=patient) if scan or patient != case.patient else case)
-    return filled
+    return tuple(filled)
 
 
 def _scans(cases: Sequence[Case]) -> dict[str, str]:

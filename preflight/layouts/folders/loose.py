@@ -21,7 +21,7 @@ def single_file(folder: Folder) -> Dataset | None:
     for case in draft.cases:
         if case.label:
             draft.inferred.append(f"{case.label.key or 'the file'} is a label map{_values(case.label)}")
-    return draft.finish("file", "single file", certain=certain, label_kind=looks.label_kind(draft.cases))
+    return draft.to_dataset("file", "single file", certain=certain, label_kind=looks.label_kind(draft.cases))
 
 
 @layout("folder", priority=0)
@@ -30,7 +30,7 @@ def any_folder(folder: Folder) -> Dataset:
     certain = _add_arrays(draft, data_files(folder))
     if labels := sum(bool(case.labels) for case in draft.cases):
         draft.inferred.append(f"label maps, by their values or names: {labels:,} of {len(draft.cases):,} arrays")
-    return draft.finish("folder", "unpaired files", certain=certain)
+    return draft.to_dataset("folder", "unpaired files", certain=certain)
 
 
 def _add_arrays(draft: Draft, paths: list[str]) -> bool:

@@ -12,7 +12,6 @@ from preflight.model.volume import Volume
 
 _MOST_CHANNELS = 8
 _SAMPLE = 32
-_LAST_PIECE = re.compile(r"(.*[^\W_]\)?)[-_. ]+([^\W_]*[^\W_0-9][^\W_]*|000[0-9])")
 _PIECE = re.compile(r"[^\W_]+")
 
 
@@ -76,16 +75,10 @@ def _around_label_word(stem: str) -> tuple[str, str]:
     return stem[:start].rstrip("-_. "), stem[start:].lower()
 
 
-def cut_suffix(stem: str) -> tuple[str, str]:
-    """A name without its last piece, and that piece. A plain number stays, since it tells cases apart."""
-    found = _LAST_PIECE.fullmatch(stem)
-    return (found[1], found[2]) if found else (stem, "")
-
-
 def structure_of(label: str) -> str:
     """The liver of case_1_liver_mask."""
     before, affix = _around_label_word(names.stem(label))
-    return cut_suffix(before)[1] or affix or names.base(names.parent(label))
+    return names.cut_suffix(before)[1] or affix or names.base(names.parent(label))
 
 
 def _before_label_word(stem: str) -> str:
@@ -94,11 +87,11 @@ def _before_label_word(stem: str) -> str:
 
 Reduce = Callable[[str], Hashable]
 _WHOLE: Reduce = names.identity
-_IMAGE_FORMS: tuple[Reduce, ...] = (_WHOLE, lambda stem: names.identity(cut_suffix(stem)[0]))
+_IMAGE_FORMS: tuple[Reduce, ...] = (_WHOLE, lambda stem: names.identity(names.cut_suffix(stem)[0]))
 _LABEL_FORMS: tuple[Reduce, ...] = (
     _WHOLE,
     lambda stem: names.identity(_before_label_word(stem)),
-    lambda stem: names.identity(cut_suffix(_before_label_word(stem))[0]),
+    lambda stem: names.identity(names.cut_suffix(_before_label_word(stem))[0]),
 )
 # From the closest agreement of two folders to none at all.
 _PLACES: tuple[Reduce, ...] = (

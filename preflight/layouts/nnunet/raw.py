@@ -11,8 +11,8 @@ from preflight.layouts.common import names
 from preflight.layouts.common.declaration import declared_channels, declared_classes, read_declaration
 from preflight.layouts.common.documents import Document
 from preflight.layouts.common.draft import Draft, Part, data_files, normalised
-from preflight.layouts.common.folds import read_folds
-from preflight.layouts.common.numbered import NumberedFolders, usual_ending
+from preflight.layouts.nnunet.folds import read_folds
+from preflight.layouts.nnunet.numbered import NumberedFolders, usual_ending
 from preflight.model.dataset import Case, Dataset, Reader
 from preflight.model.file import DataFile
 from preflight.model.manifest import Gap
@@ -58,7 +58,9 @@ def nnunet(folder: Folder) -> Dataset | None:
     if draft.reader and draft.reader.library == "tifffile":
         draft.cases = [_with_spacings(draft, case) for case in draft.cases]
     fields = {**declared_classes(declaration), "excludes_files": _excludes_images(folder)}
-    return draft.finish("nnunet", "nnU-Net v2", trainer="nnunet", declaration=declaration, channels=channels, **fields)
+    return draft.to_dataset(
+        "nnunet", "nnU-Net v2", trainer="nnunet", declaration=declaration, channels=channels, **fields
+    )
 
 
 def choose_reader(entries: dict[str, Any], ending: str, first_image: DataFile | None) -> Reader | None:

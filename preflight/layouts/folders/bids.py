@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, single_array_files
-from preflight.layouts.common.groups import Group, add_groups
+from preflight.layouts.folders.groups import FileGroup, add_groups
 from preflight.model.dataset import Dataset
 from preflight.model.manifest import Gap
 from preflight.model.plugin import Folder, layout
@@ -62,10 +62,10 @@ def bids(folder: Folder) -> Dataset | None:
     groups = _pair(draft, images, masks) if masks else [_group([image]) for image in images if "/anat/" in image.path]
     add_groups(draft, groups or [_group([image]) for image in images])
     draft.leave_out(paths)
-    return draft.finish("bids", "BIDS", patients_known=True, label_kind=looks.label_kind(draft.cases))
+    return draft.to_dataset("bids", "BIDS", patients_known=True, label_kind=looks.label_kind(draft.cases))
 
 
-def _pair(draft: Draft, images: Sequence[_File], masks: Sequence[_File]) -> list[Group]:
+def _pair(draft: Draft, images: Sequence[_File], masks: Sequence[_File]) -> list[FileGroup]:
     sessions: dict[tuple[str, str | None], list[_File]] = defaultdict(list)
     for image in sorted(images, key=lambda image: "derivatives/" in image.path):
         sessions[image.session].append(image)
@@ -76,7 +76,7 @@ def _pair(draft: Draft, images: Sequence[_File], masks: Sequence[_File]) -> list
     draft.inferred.append(
         f"labels: {target}" + f"; helper masks: {', '.join(sorted({*counts} - {target}))}" * (len(counts) > 1)
     )
-    groups: dict[str, Group] = {}
+    groups: dict[str, FileGroup] = {}
     for mask in sorted(masks, key=lambda mask: mask.family != target):
         if own := sources[mask.path]:
             group = groups.setdefault(own[0].path, _group(own))
@@ -85,7 +85,7 @@ def _pair(draft: Draft, images: Sequence[_File], masks: Sequence[_File]) -> list
         elif mask.family == target:
             id, on_own_grid = names.stem(mask.path), any(key in mask.entities for key in _GRID)
             draft.lack(Gap(kind="image", case=id, expected="", beside=mask.path, certain=not on_own_grid))
-            groups[mask.path] = Group(id, labels={"": mask.path}, complete=False, patient=f"sub-{mask.session[0]}")
+            groups[mask.path] = FileGroup(id, labels={"": mask.path}, complete=False, patient=f"sub-{mask.session[0]}")
     return [*groups.values(), *_unlabelled(draft, images, groups)]
 
 
@@ -120,16 +120,16 @@ def _on_one_grid(draft: Draft, *paths: str) -> bool:
     return image.geometry.corner_shift(mask.geometry, image.spatial_shape) < 0.5
 
 
-def _group(images: Sequence[_File]) -> Group:
+def _group(images: Sequence[_File]) -> FileGroup:
     slots = {"_".join(image.suffixes): image.path for image in reversed(images)}
-    return Group(names.stem(images[0].path), slots, patient=f"sub-{images[0].session[0]}")
+    return FileGroup(names.stem(images[0].path), slots, patient=f"sub-{images[0].session[0]}")
 
 
-def _unlabelled(draft: Draft, images: Sequence[_File], groups: dict[str, Group]) -> list[Group]:
+def _unlabelled(draft: Draft, images: Sequence[_File], groups: dict[str, FileGroup]) -> list[FileGroup]:
     """The sessions without a label. Derivatives often cover only some, so these are gaps only as a minority."""
     labelled = [_File.of(path) for path, group in groups.items() if group.labels and group.images]
     covered, suffixes = {file.session for file in labelled}, {tuple(file.suffixes) for file in labelled}
-    bare: dict[tuple[str, str | None], Group] = {}
+    bare: dict[tuple[str, str | None], FileGroup] = {}
     for image in images:
         if image.session not in covered and image.session not in bare and tuple(image.suffixes) in suffixes:
             group = bare[image.session] = groups.get(image.path) or _group([image])

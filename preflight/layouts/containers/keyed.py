@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from preflight.layouts.common import looks, names
-from preflight.layouts.common.draft import Draft, Part, data_files
-from preflight.layouts.common.groups import Roles
-from preflight.layouts.common.keys import cases_in, key_role
+from preflight.layouts.common.draft import Draft, Part, Roles, data_files
+from preflight.layouts.common.names import key_role
+from preflight.layouts.containers.keys import cases_in
 from preflight.model.dataset import Dataset, Reader, Split
 from preflight.model.dataset_settings import several
 from preflight.model.file import EMPTY_GROUP, DataFile
@@ -57,7 +57,7 @@ def keyed(folder: Folder) -> Dataset | None:
             draft.inferred.append(f"{role} key{'s' * (len(found) > 1)}: {', '.join(found)}")
     kind = "classification" if classified else looks.label_kind(draft.cases)
     title = " and ".join(_TITLES[format] for format in formats)
-    return draft.finish("keys", f"{title} with keys", certain=slots.certain, label_kind=kind, unlabelled=classified)
+    return draft.to_dataset("keys", f"{title} with keys", certain=slots.certain, label_kind=kind, unlabelled=classified)
 
 
 def _units(folder: Folder, paths: Sequence[str]) -> list[_Unit]:

@@ -7,8 +7,7 @@ from typing import Any
 
 from preflight.layouts.common import names
 from preflight.layouts.common.documents import Document, whole_number
-from preflight.layouts.common.keys import key_role
-from preflight.layouts.common.lists import SPLIT_COLUMNS, table_rows
+from preflight.layouts.common.names import SPLIT_COLUMNS, key_role
 
 _MOST_NAMED = 20
 
@@ -80,7 +79,7 @@ def _note_odd_channels(document: Document, items: Sequence[Item]) -> None:
 
 
 def table_items(document: Document) -> list[Item]:
-    rows = table_rows(document)
+    rows = document.rows()
     first = next((n for n, row in enumerate(rows) if any(names.ending(cell) for cell in row) and n), len(rows))
     header = [title.lower() for title in rows[first - 1]] if rows else []
     records = (dict(zip(header, row, strict=False)) for row in rows[first:] if 2 * len(row) >= len(header))

@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from preflight.layouts.common import looks, names
-from preflight.layouts.common.datalists import Item, json_items, table_items
 from preflight.layouts.common.declaration import declaration_of, declared_channels, declared_classes
 from preflight.layouts.common.documents import Document
 from preflight.layouts.common.draft import Draft, Part, data_files, normalised
 from preflight.layouts.common.foreign import format_name
+from preflight.layouts.manifests.items import Item, json_items, table_items
 from preflight.model.dataset import Dataset, Reader, Split
 from preflight.model.manifest import Declaration, Gap, Stray
 from preflight.model.plugin import Folder, layout
@@ -71,7 +71,7 @@ def _arrange(folder: Folder, document: Document, written: Sequence[Item], declar
     _note_unlisted(draft, matters=id != "datalist")
     classified = any(item.classified for item in items) and not any(item.labels for item in items)
     fields: dict[str, Any] = {} if classified else declared_classes(declaration)
-    return draft.finish(
+    return draft.to_dataset(
         id,
         _TITLES[id] if document.path.lower().endswith(".json") else "table of files",
         trainer={"nnunet-v1": "nnunet-v1", "datalist": "monai"}.get(id) if declaration.entries else None,

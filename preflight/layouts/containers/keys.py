@@ -1,33 +1,10 @@
-"""Sort the keys of one HDF5 or .npz file into cases, and tell images from labels by name."""
+"""Sort the keys of one HDF5 or .npz file into cases."""
 
 import functools
-import re
 from collections import defaultdict
-from typing import Literal
 
 from preflight.layouts.common import names
-
-Role = Literal["image", "label", "helper"]
-
-_IMAGE_WORDS = names.IMAGE_WORDS | {"raw", "data", "ct", "mr", "mri", "pet", "flair", "adc", "dwi"}
-_LABEL_WORDS = names.LABEL_WORDS | {"target", "targets", "ground"}
-_HELPER_WORDS = names.OUTPUT_WORDS | {"weight", "weights", "padded", "scribble", "sdf", "dist", "affine", "spacing"}
-_ROLE_WORDS = _IMAGE_WORDS | _LABEL_WORDS | _HELPER_WORDS | {"x", "y"}
-
-
-@functools.lru_cache(maxsize=4096)
-def key_role(key: str) -> Role | None:
-    """The role that the innermost telling part of a key names."""
-    for part in reversed(key.split("/")):
-        found = set(names.words(part))
-        bare = found.difference(names.SPLIT_WORDS)
-        if found & _HELPER_WORDS:
-            return "helper"
-        if found & _LABEL_WORDS or bare == {"y"}:
-            return "label"
-        if found & _IMAGE_WORDS or bare == {"x"} or re.fullmatch(r"t[12](ce|[cnwf])?", part, re.IGNORECASE):
-            return "image"
-    return None
+from preflight.layouts.common.names import key_role
 
 
 @functools.lru_cache(maxsize=256)
@@ -59,7 +36,7 @@ def _by_role_word(key: str) -> tuple[str, str]:
         if _is_bare_role(part) and len(parts) > 1 and key_role(part) == key_role(key):
             return "/".join(parts[:index] + parts[index + 1 :]), part
     found = names.words(key)
-    return "_".join(w for w in found if w not in _ROLE_WORDS), "_".join(w for w in found if w in _ROLE_WORDS)
+    return "_".join(w for w in found if w not in names.KEY_WORDS), "_".join(w for w in found if w in names.KEY_WORDS)
 
 
 def _is_bare_role(part: str) -> bool:

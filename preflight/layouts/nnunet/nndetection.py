@@ -6,7 +6,7 @@ from preflight.layouts.common import names
 from preflight.layouts.common.declaration import declared_channels, read_declaration
 from preflight.layouts.common.documents import Document, whole_number
 from preflight.layouts.common.draft import Draft
-from preflight.layouts.common.numbered import NumberedFolders
+from preflight.layouts.nnunet.numbered import NumberedFolders
 from preflight.model.dataset import Case, Dataset, Reader
 from preflight.model.plugin import Folder, layout
 
@@ -30,7 +30,7 @@ def nndetection(folder: Folder) -> Dataset | None:
         folders.add(folders.gather())
     draft.cases = [_with_instances(draft, case) for case in draft.cases]
     fields = {"trainer": "nndetection", "declaration": declaration, "channels": channels, "label_kind": "instances"}
-    return draft.finish("nndetection", "nnDetection", **fields)
+    return draft.to_dataset("nndetection", "nnDetection", **fields)
 
 
 def _with_instances(draft: Draft, case: Case) -> Case:

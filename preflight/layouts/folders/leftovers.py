@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from preflight.layouts.common import names
 from preflight.layouts.common.draft import Draft
-from preflight.layouts.common.groups import Group
-from preflight.layouts.common.matching import cut_suffix, role_folder
+from preflight.layouts.folders.groups import FileGroup
+from preflight.layouts.folders.matching import role_folder
 from preflight.model.manifest import Gap
 
 _FEWEST_FOR_A_RULE = 4
@@ -24,7 +24,7 @@ class Leftovers:
     def __init__(
         self,
         draft: Draft,
-        paired: Sequence[Group],
+        paired: Sequence[FileGroup],
         images: Sequence[str],
         labels: Sequence[str],
         *,
@@ -35,14 +35,14 @@ class Leftovers:
         self._certain = certain
         self._by_suffix = by_suffix
         self._paired = [group for group in paired if group.labels]
-        self._neighbours: dict[str, list[Group]] = defaultdict(list)
+        self._neighbours: dict[str, list[FileGroup]] = defaultdict(list)
         for group in self._paired:
             for place in {place_of(path) for path in (*group.images.values(), *group.labels.values())}:
                 self._neighbours[place].append(group)
         taken = {path for group in paired for path in (*group.images.values(), *group.labels.values())}
         taken.update(stray.path for stray in draft.strays)
         self._outlines = {names.outline(names.stem(path)) for path in taken}
-        self._orphans = [Group("", labels={"": path}, complete=False) for path in labels if path not in taken]
+        self._orphans = [FileGroup("", labels={"": path}, complete=False) for path in labels if path not in taken]
         self._unlabelled = self._group_images([path for path in images if path not in taken])
         self._adopt_misnamed_labels()
         self.groups = [*self._unlabelled, *self._orphans]
@@ -61,13 +61,13 @@ class Leftovers:
             self._lack(group, certain=understood)
         self._note_odd_names()
 
-    def _group_images(self, images: Sequence[str]) -> list[Group]:
+    def _group_images(self, images: Sequence[str]) -> list[FileGroup]:
         """The cases among unpaired images. A series of which none has a label, such as *_4d, is no case."""
         series = Counter(names.outline(names.stem(path)) for path in images)
         slots = {slot for group in self._paired for slot in group.images}
-        groups: dict[tuple[str, str], Group] = {}
+        groups: dict[tuple[str, str], FileGroup] = {}
         for path in images:
-            folder, (stem, slot) = names.parent(path), cut_suffix(names.stem(path))
+            folder, (stem, slot) = names.parent(path), names.cut_suffix(names.stem(path))
             among_pairs = place_of(path) in self._neighbours
             outline = names.outline(names.stem(path))
             if among_pairs and role_folder(folder)[1] != "image" and outline not in self._outlines:
@@ -84,7 +84,7 @@ class Leftovers:
             test = not among_pairs and (
                 names.folder_split(folder) not in ("train", "val") or names.says_unlabelled(folder)
             )
-            groups.setdefault(key, Group("", test=test, complete=test)).images[slot] = path
+            groups.setdefault(key, FileGroup("", test=test, complete=test)).images[slot] = path
         return list(groups.values())
 
     def _adopt_misnamed_labels(self) -> None:
@@ -103,7 +103,7 @@ class Leftovers:
         """Whether an image is named like those with a label, as far as they follow one pattern at all."""
         return role_folder(names.parent(image))[1] == "image" or names.outline(names.stem(image)) in self._outlines
 
-    def _lack(self, group: Group, *, certain: bool) -> None:
+    def _lack(self, group: FileGroup, *, certain: bool) -> None:
         example = next(iter(self._neighbours.get(place_of(group.first)) or self._paired), None)
         label = next(iter(example.labels.values())) if example else ""
         if group.images:

@@ -1,4 +1,4 @@
-"""Turn files that are grouped by case into cases and gaps, by holding each case against the others."""
+"""Turn files that are grouped by case into cases and gaps, by comparing each case with the others."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ _SAMPLE = 32
 
 
 @dataclass
-class Group:
+class FileGroup:
     """The files of one case, each under its slot: the channel or structure that it stands for."""
 
     id: str
@@ -31,16 +31,6 @@ class Group:
         return next(iter((*self.images.values(), *self.labels.values(), *self.helpers.values())))
 
 
-@dataclass(frozen=True)
-class Roles:
-    """The slots that hold each role in a dataset."""
-
-    images: list[str]
-    labels: list[str]
-    helpers: list[str]
-    certain: bool
-
-
 def usual_slots(slotted: Sequence[dict[str, str]]) -> list[str]:
     """The slots that at least half of the cases fill, among those that fill any."""
     counts = Counter(slot for slots in slotted for slot in slots)
@@ -48,7 +38,7 @@ def usual_slots(slotted: Sequence[dict[str, str]]) -> list[str]:
     return sorted(slot for slot, count in counts.items() if 2 * count >= filled)
 
 
-def drop_other_grids(draft: Draft, groups: Sequence[Group]) -> None:
+def drop_other_grids(draft: Draft, groups: Sequence[FileGroup]) -> None:
     """Take out the images that lie on another grid than the label in most cases: they are no channels."""
     votes: dict[str, list[bool]] = defaultdict(list)
     for group in [group for group in groups if group.labels][:_SAMPLE]:
@@ -65,8 +55,8 @@ def drop_other_grids(draft: Draft, groups: Sequence[Group]) -> None:
 
 def lack_slots(
     draft: Draft,
-    groups: Sequence[Group],
-    examples: Sequence[Group],
+    groups: Sequence[FileGroup],
+    examples: Sequence[FileGroup],
     role: Literal["image", "label"],
     slots: Sequence[str],
     *,
@@ -88,7 +78,7 @@ def lack_slots(
             group.complete = False
 
 
-def add_groups(draft: Draft, groups: Sequence[Group]) -> None:
+def add_groups(draft: Draft, groups: Sequence[FileGroup]) -> None:
     settings = draft.folder.settings
     image_key = next(iter(several(settings.image_key)), None)
     named_images = any(len(group.images) > 1 for group in groups)
@@ -105,11 +95,11 @@ def add_groups(draft: Draft, groups: Sequence[Group]) -> None:
         )
 
 
-def _of(group: Group, role: str) -> dict[str, str]:
+def _of(group: FileGroup, role: str) -> dict[str, str]:
     return group.images if role == "image" else group.labels
 
 
-def _expected(example: Group, partner: str, group: Group) -> str:
+def _expected(example: FileGroup, partner: str, group: FileGroup) -> str:
     for theirs, ours in ((example.images, group.images), (example.labels, group.labels)):
         for slot in (slot for slot in ours if slot in theirs):
             return names.analogous(theirs[slot], partner, ours[slot])

@@ -8,8 +8,8 @@ from typing import Literal
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, data_files
-from preflight.layouts.common.groups import Group, add_groups, lack_slots, usual_slots
-from preflight.layouts.keyed import keyed
+from preflight.layouts.containers.keyed import keyed
+from preflight.layouts.folders.groups import FileGroup, add_groups, lack_slots, usual_slots
 from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import several
 from preflight.model.manifest import Gap, Stray
@@ -41,7 +41,7 @@ def patterns(folder: Folder) -> Dataset | None:
     _record_gaps(draft, groups, "image", several(settings.images))
     add_groups(draft, groups)
     draft.leave_out(paths)
-    return draft.finish("patterns", "your patterns", label_kind=looks.label_kind(draft.cases))
+    return draft.to_dataset("patterns", "your patterns", label_kind=looks.label_kind(draft.cases))
 
 
 def _compiled(pattern: str) -> re.Pattern[str]:
@@ -79,21 +79,23 @@ def _matching(wanted: Sequence[str], paths: Sequence[str]) -> Found:
     return found
 
 
-def _group(draft: Draft, images: Found, labels: Found) -> list[Group]:
+def _group(draft: Draft, images: Found, labels: Found) -> list[FileGroup]:
     """Cases whose captured names are equal. If none are, role words and leading zeros stop counting."""
     exact = not {id for id, _, _ in images}.isdisjoint(id for id, _, _ in labels) or not labels
     key: Callable[[str], Hashable] = str if exact else names.identity
-    groups: dict[Hashable, Group] = {}
+    groups: dict[Hashable, FileGroup] = {}
     for found, is_image in ((images, True), (labels, False)):
         for id, slot, path in found:
-            group = groups.setdefault(key(id), Group(id))
+            group = groups.setdefault(key(id), FileGroup(id))
             kept = (group.images if is_image else group.labels).setdefault(slot, path)
             if kept != path:
                 draft.strays.append(Stray(path=path, kind="ambiguous", proper=kept))
     return list(groups.values())
 
 
-def _record_gaps(draft: Draft, groups: Sequence[Group], role: Literal["image", "label"], wanted: Sequence[str]) -> None:
+def _record_gaps(
+    draft: Draft, groups: Sequence[FileGroup], role: Literal["image", "label"], wanted: Sequence[str]
+) -> None:
     if not wanted:
         return
     slots = usual_slots([group.images if role == "image" else group.labels for group in groups])

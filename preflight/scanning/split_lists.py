@@ -1,6 +1,5 @@
 """Splits that list files, tables or the names of folders declare."""
 
-import csv
 import posixpath
 import re
 from collections import Counter, defaultdict
@@ -9,14 +8,13 @@ from dataclasses import dataclass
 
 from preflight.layouts.common import names
 from preflight.layouts.common.documents import Document
-from preflight.layouts.common.names import SplitRole
+from preflight.layouts.common.names import SPLIT_COLUMNS, SplitRole
 from preflight.model.dataset import Case
 from preflight.model.text import composed
 
 _ENDINGS = (".list", ".lst", ".txt", ".csv", ".tsv", ".json")
 _LIST_WORDS = frozenset({"all", "labeled", "labelled", "split", "splits", "meta", "metadata", "participants"})
 _LABELLED_WORDS = frozenset({"label", "labeled", "labelled"})
-SPLIT_COLUMNS = ("split", "set", "subset", "partition")
 _ROWS_TO_SAMPLE = 50
 _TWO_PATHS = re.compile(r"([^\s,;]{1,999}\.[a-zA-Z]\w{0,7})[\s,;]+([^\s,;]{1,999}\.[a-zA-Z]\w{0,7})")
 
@@ -105,7 +103,7 @@ def read_lists(document: Document, index: CaseIndex) -> list[Entries]:
         return _json_lists(document)
     if document.path.lower().endswith((".csv", ".tsv")):
         return _table_lists(document, index)
-    lines = _lines(document)
+    lines = document.lines()
     _note_untidiness(document, lines)
     kept = [line for line in map(str.strip, lines) if line and not line.startswith("#")]
     return [_named_by_file(document.path, [entry for line in kept for entry in _entries_in(line, index)])]
@@ -156,24 +154,8 @@ def _json_lists(document: Document) -> list[Entries]:
     return lists
 
 
-def table_rows(document: Document) -> list[list[str]]:
-    """The rows of a table that are not empty, whether commas, semicolons or tabs part its cells."""
-    lines = _lines(document)
-    sample = "".join(lines[:_ROWS_TO_SAMPLE])
-    try:
-        table = csv.reader(lines, delimiter=max(",;\t", key=sample.count), skipinitialspace=True)
-        return [cells for row in table if any(cells := [cell.strip() for cell in row])]
-    except csv.Error as error:
-        document.flaw("syntax", f"is no table: {error}", "Save it as CSV.")
-        return []
-
-
-def _lines(document: Document) -> list[str]:
-    return re.split(r"\r\n?|\n", (document.text() or "").replace("\0", "").removesuffix("\n").removesuffix("\r"))
-
-
 def _table_lists(document: Document, index: CaseIndex) -> list[Entries]:
-    rows = table_rows(document)
+    rows = document.rows()
     sample = rows[:_ROWS_TO_SAMPLE]
     hits = Counter(n for row in sample for n, cell in enumerate(row) if cell and index.find(cell))
     column = hits.most_common(1)[0][0] if hits else 0

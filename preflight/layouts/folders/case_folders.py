@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from preflight.layouts.common import looks, names
-from preflight.layouts.common.draft import Draft, single_array_files
+from preflight.layouts.common.draft import Draft, Roles, single_array_files
 from preflight.layouts.common.foreign import foreign_files
-from preflight.layouts.common.groups import Group, Roles, add_groups, drop_other_grids, lack_slots, usual_slots
+from preflight.layouts.folders.groups import FileGroup, add_groups, drop_other_grids, lack_slots, usual_slots
 from preflight.model.dataset import Dataset
 from preflight.model.manifest import Gap
 from preflight.model.plugin import Folder, layout
@@ -48,7 +48,7 @@ def case_folders(folder: Folder) -> Dataset | None:
             more = f" and {len(slots) - 6:,} more" if len(slots) > 6 else ""
             draft.inferred.append(f"{what}: {', '.join(slot or 'named as the folder' for slot in slots[:6])}{more}")
     kind = looks.label_kind(draft.cases)
-    return draft.finish("case-folders", "a folder a case", certain=roles.certain, label_kind=kind)
+    return draft.to_dataset("case-folders", "a folder a case", certain=roles.certain, label_kind=kind)
 
 
 def _gather(paths: Sequence[str]) -> dict[str, Slots]:
@@ -140,17 +140,17 @@ def _has_foreign_images(folder: Folder) -> bool:
     return sum(map(len, foreign_files(folder).values())) >= len(folder.files)
 
 
-def _group(id: str, slots: Slots, roles: Roles) -> Group:
+def _group(id: str, slots: Slots, roles: Roles) -> FileGroup:
     images, labels, helpers = (
         {names.base(slot) or slot: slots[slot] for slot in wanted if slot in slots}
         for wanted in (roles.images, roles.labels, roles.helpers)
     )
-    return Group(id, images, labels, helpers)
+    return FileGroup(id, images, labels, helpers)
 
 
-def _record_gaps(draft: Draft, cases: dict[str, Slots], groups: dict[str, Group], roles: Roles) -> None:
-    """Hold each case against the others in the same folder, since a validation set may come without labels."""
-    neighbours: dict[str, list[Group]] = defaultdict(list)
+def _record_gaps(draft: Draft, cases: dict[str, Slots], groups: dict[str, FileGroup], roles: Roles) -> None:
+    """Compare each case with the others in the same folder, since a validation set may come without labels."""
+    neighbours: dict[str, list[FileGroup]] = defaultdict(list)
     for home, group in groups.items():
         neighbours[names.parent(home)].append(group)
     everyone, first = list(groups.values()), len(draft.gaps)
@@ -173,7 +173,7 @@ def _record_gaps(draft: Draft, cases: dict[str, Slots], groups: dict[str, Group]
     _point_to_odd_files(draft, first, cases, groups)
 
 
-def _record_empty_folders(draft: Draft, groups: dict[str, Group], *, certain: bool) -> None:
+def _record_empty_folders(draft: Draft, groups: dict[str, FileGroup], *, certain: bool) -> None:
     """A folder that is named like the cases beside it and holds none of their files is what a failed copy leaves."""
     places = Counter(map(names.parent, groups))
     for place, count in places.most_common(_MOST_PLACES):
@@ -195,7 +195,7 @@ def _folders_in(folder: Folder, place: str) -> list[str]:
         return []
 
 
-def _point_to_odd_files(draft: Draft, first: int, cases: dict[str, Slots], groups: dict[str, Group]) -> None:
+def _point_to_odd_files(draft: Draft, first: int, cases: dict[str, Slots], groups: dict[str, FileGroup]) -> None:
     """Where a case lacks one file and holds one that no other case has, that is the file under another name."""
     counts = Counter(slot for slots in cases.values() for slot in slots)
     gaps = Counter(gap.case for gap in draft.gaps[first:])

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 from preflight.layouts.common import names
 from preflight.layouts.common.draft import Draft, Part
-from preflight.layouts.common.matching import cut_suffix
 from preflight.model.manifest import Gap, Stray
 
 _CHANNEL = re.compile(r"(.+)_([0-9]{4})")
@@ -93,7 +92,7 @@ class NumberedFolders:
         labelled = set(map(names.identity, labels)) if odd else set()
         suffixes: dict[str, dict[str, str]] = defaultdict(dict)
         for stem in odd:
-            id, suffix = cut_suffix(stem)
+            id, suffix = names.cut_suffix(stem)
             if suffix and names.identity(id) in labelled:
                 suffixes[id][stem] = suffix.lower()
         declared, found = [name.lower() for name in self.channels], {}

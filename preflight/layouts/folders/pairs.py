@@ -6,17 +6,9 @@ from collections.abc import Sequence
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, data_files, single_array_files
 from preflight.layouts.common.foreign import foreign_files
-from preflight.layouts.common.groups import Group, add_groups, drop_other_grids, lack_slots, usual_slots
-from preflight.layouts.common.leftovers import Leftovers, place_of
-from preflight.layouts.common.matching import (
-    Match,
-    Matcher,
-    cut_suffix,
-    family_of,
-    labels_among,
-    role_folder,
-    structure_of,
-)
+from preflight.layouts.folders.groups import FileGroup, add_groups, drop_other_grids, lack_slots, usual_slots
+from preflight.layouts.folders.leftovers import Leftovers, place_of
+from preflight.layouts.folders.matching import Match, Matcher, family_of, labels_among, role_folder, structure_of
 from preflight.model.dataset import Dataset
 from preflight.model.manifest import Stray
 from preflight.model.plugin import Folder, layout
@@ -50,7 +42,7 @@ def pairs(folder: Folder) -> Dataset | None:
     draft.leave_out(data_files(folder))
     _describe(draft, groups, certain)
     title = "paired images and labels"
-    return draft.finish("pairs", title, certain=certain, label_kind=looks.label_kind(draft.cases))
+    return draft.to_dataset("pairs", title, certain=certain, label_kind=looks.label_kind(draft.cases))
 
 
 def _rank(family: str, matches: dict[str, Match]) -> tuple[bool, int, int, str]:
@@ -66,9 +58,9 @@ def _images_never_came(folder: Folder, labels: Sequence[str], images: Sequence[s
     return named and not images and folder.target is None and unread < len(labels)
 
 
-def _group(draft: Draft, matches: Sequence[tuple[str, Match]]) -> tuple[list[Group], list[str]]:
+def _group(draft: Draft, matches: Sequence[tuple[str, Match]]) -> tuple[list[FileGroup], list[str]]:
     """A group for each set of images, and the families that are a training target rather than a helper."""
-    groups: dict[str, Group] = {}
+    groups: dict[str, FileGroup] = {}
     image_places: set[str] = set()
     label_folders: set[str] = set()
     targets = []
@@ -95,10 +87,10 @@ def _group(draft: Draft, matches: Sequence[tuple[str, Match]]) -> tuple[list[Gro
     return list(groups.values()), targets
 
 
-def _of_images(draft: Draft, images: Sequence[str], *, by_suffix: bool, by_folder: bool) -> Group:
-    group = Group("")
+def _of_images(draft: Draft, images: Sequence[str], *, by_suffix: bool, by_folder: bool) -> FileGroup:
+    group = FileGroup("")
     for image in images:
-        slot = cut_suffix(names.stem(image))[1].lower() if by_suffix else ""
+        slot = names.cut_suffix(names.stem(image))[1].lower() if by_suffix else ""
         _fill(draft, group.images, slot or (names.base(names.parent(image)) if by_folder else ""), image)
     return group
 
@@ -108,12 +100,12 @@ def _fill(draft: Draft, slots: dict[str, str], slot: str, path: str) -> None:
         draft.strays.append(Stray(path=path, kind="ambiguous", proper=slots[slot]))
 
 
-def _name_cases(groups: Sequence[Group]) -> None:
+def _name_cases(groups: Sequence[FileGroup]) -> None:
     """Name each case after its first file, and its folder too where names repeat."""
     stems = {}
     for group in groups:
         stem, slot = names.stem(group.first), next(iter(group.images), "")
-        stems[group.first] = cut_suffix(stem)[0] if slot and cut_suffix(stem)[1].lower() == slot else stem
+        stems[group.first] = names.cut_suffix(stem)[0] if slot and names.cut_suffix(stem)[1].lower() == slot else stem
     repeats = len(set(stems.values())) < len(stems)
     taken: set[str] = set()
     for group in groups:
@@ -123,7 +115,7 @@ def _name_cases(groups: Sequence[Group]) -> None:
         taken.add(group.id)
 
 
-def _describe(draft: Draft, groups: Sequence[Group], certain: bool) -> None:
+def _describe(draft: Draft, groups: Sequence[FileGroup], certain: bool) -> None:
     example = next((group for group in groups if group.labels), None)
     if example:
         images, labels = (" + ".join(list(slots.values())[:4]) for slots in (example.images, example.labels))

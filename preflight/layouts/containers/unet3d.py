@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from preflight.layouts.common.documents import Document
 from preflight.layouts.common.draft import Draft, normalised
-from preflight.layouts.keyed import keyed
+from preflight.layouts.containers.keyed import keyed
 from preflight.model.dataset import Dataset, Split
 from preflight.model.manifest import Gap
 from preflight.model.plugin import Folder, layout
@@ -35,7 +35,7 @@ def unet3d(folder: Folder) -> Dataset | None:
         label_key=folder.settings.label_key or (str(loaders.get("label_internal_path", "label")) if labelled else None),
     )
     listed = dataclasses.replace(folder, names=tuple(paths), settings=settings)
-    dataset = keyed.arrange(listed) or Draft(listed).finish("keys", "")
+    dataset = keyed.arrange(listed) or Draft(listed).to_dataset("keys", "")
     cases_in = defaultdict(list)
     for case in dataset.cases:
         cases_in[case.files[0]].append(case.id)

@@ -1,0 +1,1 @@
+"""Datasets in HDF5 and .npz files, whose arrays have keys."""

@@ -1,0 +1,1 @@
+"""Datasets that only the names of their files and folders arrange."""

@@ -1,0 +1,1 @@
+"""Datasets whose files a manifest lists."""
