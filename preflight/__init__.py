@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 # Each name is imported on first use, so that `--help`, workers and `import preflight` load only what they need.
 _HOMES = {
     "api": "ScanFailed ScanResult scan",
+    "nnunet.forecast": "forecast_preprocessing",
     "scanning.run_check": "run_check",
     "model.check": "case_check dataset_check environment_check file_check",
     "model.cluster": "Cluster",
@@ -24,8 +25,7 @@ _HOMES = {
     "model.locking": "Mount",
     "model.log": "LogEvent TrainingLog",
     "model.manifest": "Declaration Flaw Gap Stray",
-    "model.nnunet.commands": "NnunetPlanning NnunetSetup NnunetTraining",
-    "model.nnunet.forecast": "Forecast forecast_preprocessing",
+    "model.nnunet.commands": "Forecast NnunetPlanning NnunetSetup NnunetTraining",
     "model.nnunet.preprocessed": "Preprocessed",
     "model.plugin": "Companion Folder Stream Unreadable file_format layout",
     "model.stats": "ClassStats Stats",
@@ -56,11 +56,11 @@ if TYPE_CHECKING:
     from preflight.model.log import LogEvent as LogEvent, TrainingLog as TrainingLog
     from preflight.model.manifest import Declaration as Declaration, Flaw as Flaw, Gap as Gap, Stray as Stray
     from preflight.model.nnunet.commands import (
+        Forecast as Forecast,
         NnunetPlanning as NnunetPlanning,
         NnunetSetup as NnunetSetup,
         NnunetTraining as NnunetTraining,
     )
-    from preflight.model.nnunet.forecast import Forecast as Forecast, forecast_preprocessing as forecast_preprocessing
     from preflight.model.nnunet.preprocessed import Preprocessed as Preprocessed
     from preflight.model.plugin import (
         Companion as Companion,
@@ -74,6 +74,7 @@ if TYPE_CHECKING:
     from preflight.model.trial import Trial as Trial
     from preflight.model.units import size_text as size_text
     from preflight.model.volume import Volume as Volume
+    from preflight.nnunet.forecast import forecast_preprocessing as forecast_preprocessing
     from preflight.scanning.run_check import run_check as run_check
 else:
     _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}

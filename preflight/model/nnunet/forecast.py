@@ -1,1 +1,0 @@
-from preflight.nnunet.forecast import Forecast, forecast_preprocessing  # noqa: F401
