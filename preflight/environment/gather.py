@@ -8,12 +8,10 @@ from typing import Any
 
 import msgspec
 
-from preflight.environment.prober import Prober, Steps, facts_of
-from preflight.environment.watch import StepRun
-from preflight.model.convolution import parse_conv_shape
-from preflight.model.environment import Environment
+from preflight.environment.conv_shape import parse_conv_shape
+from preflight.environment.prober import Prober, StepRun, Steps, facts_of
+from preflight.model.environment import Environment, Limits, nnunet_compiles
 from preflight.model.errors import UsageError
-from preflight.model.machine import Limits, nnunet_compiles
 from preflight.model.text import encodable
 from preflight.processes.background import in_background
 from preflight.processes.supervisor import Record, Supervisor
@@ -71,11 +69,11 @@ def _probe_under_load(prober: Prober, options: ProbeOptions, shapes: list[Record
     facts = facts_of(steps)
     free = {device["id"]: device.get("memory_free") for device in facts.get("devices", ())} or {"cpu": None}
     tested = {id: steps.get(f"convolution {id}") for id in free}
-    sound = {id: free[id] for id, step in tested.items() if step and _computed(step)}
+    working = {id: free[id] for id, step in tested.items() if step and _computed(step)}
     more: Steps = {}
-    if options.soak and sound:
-        more |= prober.run("soak", devices=sound, jobs=options.gpu_jobs, seconds=options.soak, shapes=shapes)
-    whole = [device["id"] for device in facts.get("devices", ()) if device["id"] in sound and not _is_slice(device)]
+    if options.soak and working:
+        more |= prober.run("soak", devices=working, jobs=options.gpu_jobs, seconds=options.soak, shapes=shapes)
+    whole = [device["id"] for device in facts.get("devices", ()) if device["id"] in working and not _is_slice(device)]
     if len(whole) > 1 and facts["platform"] == "linux":  # there is no NCCL elsewhere
         more |= prober.run("all_reduce", devices=whole)
     return more

@@ -1,19 +1,114 @@
 """Take a probe through all its steps, past those that crash or hang, and try the remedies on those that fail."""
 
-import math
 import re
+import shutil
+import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from preflight.environment.steps import Remedy, rules_for
-from preflight.environment.watch import StepRun, Watch
+from preflight.environment.steps import rules_for
 from preflight.model.trial import Attempt, Trial
-from preflight.processes.supervisor import Record, Supervisor
+from preflight.processes import children
+from preflight.processes.remedy import Remedy, RemedySearch
+from preflight.processes.supervisor import ProbeRun, Record, Supervisor, merge_records, tail
+
+_CHECK_SECONDS = 0.5
+_IDLE_CPU_SECONDS = 0.1
+_QUICK_STEP_SECONDS = 1.0
+_LONGEST_QUOTE = 300
+
+
+@dataclass
+class StepRun:
+    records: list[Record] = field(default_factory=list)
+    trial: Trial = field(default_factory=lambda: Trial("hung"))
+
+    @property
+    def facts(self) -> Record:
+        return merge_records(self.records)
+
+    def every(self, name: str) -> list[Record]:
+        return [record[name] for record in self.records if name in record]
+
 
 Steps = dict[str, StepRun]
+
+
+class _StepWatcher:
+    """Follows one process of a probe through its steps, and tells a hang from a slow machine."""
+
+    def __init__(self) -> None:
+        self.steps: dict[str, StepRun] = {}
+        self.finished = False
+        self._current: str | None = None
+        self._waiting = False
+        self._began = self._last_record = self._last_check = self._last_active = time.monotonic()
+        self._cpu = 0.0
+        self._ending: Trial | None = None
+        self._temporary_folders: list[str] = []
+
+    def on_record(self, record: Record) -> None:
+        self._last_record = self._last_active = time.monotonic()
+        if "began" in record:
+            self._current, self._began, self._waiting = record["began"], self._last_record, False
+            self.steps[record["began"]] = StepRun()
+        elif "finished" in record:
+            self.finished = True
+        elif "temporary_folder" in record:
+            self._temporary_folders.append(record["temporary_folder"])
+        elif self._current and "ended" in record:
+            self._end(self._current, Trial(record["ended"], record.get("detail", "")), record["seconds"])
+        elif self._current:
+            self._waiting |= "waiting" in record
+            self.steps[self._current].records.append(record)
+
+    def should_stop(self, pid: int, output: Path) -> bool:
+        now = time.monotonic()
+        if now - self._last_check < _CHECK_SECONDS:
+            return False
+        self._last_check = now
+        rules = rules_for(self._current or "")
+        fatal = rules.fatal and re.search(rf"(?m)^.*({rules.fatal}).*\n", tail(output))
+        if fatal:
+            self._ending = Trial("failed", fatal.group().strip())
+        elif now - self._last_record > (rules.wait if self._waiting and rules.wait else rules.deadline):
+            self._ending = Trial("hung", f"no answer within {now - self._last_record:.0f} s")
+        elif self._waiting and rules.idle_limit and self._idle_seconds(pid, now) > rules.idle_limit:
+            self._ending = Trial("hung", f"every process slept for {rules.idle_limit:g} s")
+        return self._ending is not None
+
+    def close(self, probe: str, run: ProbeRun) -> None:
+        """Account for a process that ended before its probe did, and remove what a killed one leaves behind."""
+        for folder in self._temporary_folders:
+            shutil.rmtree(folder, ignore_errors=True)
+        if self.finished or (not self._current and not all(step.trial.passed for step in self.steps.values())):
+            return
+        name = self._current or probe
+        self.steps.setdefault(name, StepRun())
+        self._end(name, self._ending or _crash(run), time.monotonic() - self._began)
+
+    def _end(self, name: str, trial: Trial, seconds: float) -> None:
+        step = self.steps[name]
+        doing = "" if trial.passed else step.facts.get("doing", "")
+        step.trial = replace(trial, detail=f"{trial.detail} {doing}".strip(), seconds=round(seconds, 2))
+        self._current = None
+
+    def _idle_seconds(self, pid: int, now: float) -> float:
+        if now - self._last_record > _QUICK_STEP_SECONDS:  # a healthy step is over before psutil is even imported
+            cpu = children.activity(pid)
+            if cpu is None or abs(cpu - self._cpu) > _IDLE_CPU_SECONDS:
+                self._cpu, self._last_active = cpu or self._cpu, now
+        return now - self._last_active
+
+
+def _crash(run: ProbeRun) -> Trial:
+    ending = children.describe_exit(run.status or 0)
+    detail = f"{ending} after: {run.last_line[:_LONGEST_QUOTE]}" if run.last_line else ending
+    return Trial("crashed", detail, signal=children.signal_name(run.status))
 
 
 @dataclass(frozen=True)
@@ -24,53 +119,41 @@ class Prober:
     def run(self, probe: str, **request: Any) -> Steps:
         steps: Steps = {}
         while True:
-            watch = self._once(probe, request, steps)
-            new = {name: step for name, step in watch.steps.items() if name not in steps}
+            watcher = self._once(probe, request, steps)
+            new = {name: step for name, step in watcher.steps.items() if name not in steps}
             steps.update(new)
             stuck = not new or any(rules_for(name).essential and not new[name].trial.passed for name in new)
-            if watch.finished or stuck:
+            if watcher.finished or stuck:
                 break
         for name, step in steps.items():
             if not step.trial.passed:
-                step.trial = self._treat(probe, {**request, "only": name}, steps, step.trial)
+                step.trial = self._try_remedies(probe, {**request, "only": name}, steps, step.trial)
         return steps
 
-    def _treat(self, probe: str, request: Mapping[str, Any], steps: Steps, trial: Trial) -> Trial:
+    def _try_remedies(self, probe: str, request: Mapping[str, Any], steps: Steps, trial: Trial) -> Trial:
         name = request["only"]
         rules, failure = rules_for(name), f"{name} {trial.outcome} {trial.detail}"
         others = {other: step for other, step in steps.items() if other != name}
 
-        def passes(remedy: Remedy) -> bool:
-            again = self._once(probe, {**request, **remedy.request}, others, remedy.env).steps.get(name)
+        def passes(*remedies: Remedy) -> bool:
+            again = self._once(probe, request, others, *remedies).steps.get(name)
             return again is not None and again.trial.passed
 
-        if rules.hopeless and re.search(rules.hopeless, failure):
+        if rules.no_remedy_for and re.search(rules.no_remedy_for, failure):
             return trial
-        if rules.thorough and passes(Remedy("no change")):
+        if rules.try_all and passes():
             return replace(trial, intermittent=True)
-        attempts: list[Attempt] = []
-        for remedy in rules.remedies:
-            if remedy.applies(failure) and (rules.thorough or not any(attempt.cured for attempt in attempts)):
-                attempts.append(Attempt(remedy.words, passes(remedy), dict(remedy.env)))
-        return replace(trial, attempts=tuple(attempts))
+        tried = RemedySearch(rules.remedies, failure).run(passes, try_all=rules.try_all).tried
+        return replace(trial, attempts=tuple(Attempt(each.name, worked, dict(each.env)) for each, worked in tried))
 
-    def _once(
-        self, probe: str, request: Mapping[str, Any], earlier: Steps, env: Mapping[str, str | None] | None = None
-    ) -> Watch:
+    def _once(self, probe: str, request: Mapping[str, Any], earlier: Steps, *remedies: Remedy) -> _StepWatcher:
         done = {name: step.trial.passed for name, step in earlier.items()}
-        watch = Watch()
-        run = self.supervisor.run(
-            probe,
-            {**request, "done": done, "known": facts_of(earlier)},
-            python=self.python,
-            deadline=math.inf,  # each step has its own, which the watch holds it to
-            env=env,
-            on_record=watch.hear,
-            give_up=watch.give_up,
+        request, watcher = {**request, "done": done, "known": facts_of(earlier)}, _StepWatcher()
+        watcher.close(
+            probe, self.supervisor.run(probe, request, python=self.python, remedies=remedies, watcher=watcher)
         )
-        watch.close(probe, run)
-        return watch
+        return watcher
 
 
 def facts_of(steps: Steps) -> Record:
-    return {name: value for step in steps.values() for name, value in step.facts.items()}
+    return merge_records(step.facts for step in steps.values())

@@ -1,106 +1,89 @@
 """What each step of the probes is allowed, and the remedies to try when it fails."""
 
-import os
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+
+from preflight.processes.remedy import Remedy, set_variable
 
 
 @dataclass(frozen=True)
-class Remedy:
-    words: str
-    env: Mapping[str, str | None] = field(default_factory=dict)
-    request: Mapping[str, object] = field(default_factory=dict)
-    when: str = ""
-    """A pattern for the step's name, outcome and failure."""
-
-    def applies(self, failure: str) -> bool:
-        changes = bool(self.request) or any(os.environ.get(name) != value for name, value in self.env.items())
-        return changes and re.search(self.when, failure) is not None
-
-
-@dataclass(frozen=True)
-class Rules:
+class StepRules:
     deadline: float = 600
-    """Seconds without a word. It is long, because an import from a cold network file system takes minutes."""
+    """Seconds without a record. It is long, because an import from a cold network file system takes minutes."""
     wait: float | None = None
     """The deadline once the step has said that it only waits."""
-    patience: float | None = None
+    idle_limit: float | None = None
     """From then on, seconds in which none of its processes does anything. A slow machine is busy, and a hang is not."""
     fatal: str | None = None
     """A pattern for printed lines after which it would wait for ever."""
     remedies: tuple[Remedy, ...] = ()
-    hopeless: str | None = None
-    """A pattern for failures that no remedy bears on."""
-    thorough: bool = False
-    """Run it again unchanged, lest luck be taken for a cure, and then try every remedy instead of stopping at one."""
+    """Their `when` is matched with the step's name, outcome and detail."""
+    no_remedy_for: str | None = None
+    """A pattern for failures that no remedy can help with."""
+    try_all: bool = False
+    """Run it again unchanged, so that luck is not taken for a fix. Then try every remedy instead of stopping at one."""
     essential: bool = False
     """No later step can run without it."""
 
 
-def _setting(name: str, value: str, when: str = "") -> Remedy:
-    return Remedy(f"{name}={value}", {name: value}, when=when)
-
-
-_LIBRARY_PATHS = tuple(Remedy(f"{name} unset", {name: None}) for name in ("LD_PRELOAD", "LD_LIBRARY_PATH"))
-_SEARCH_PATHS = (*_LIBRARY_PATHS, Remedy("PYTHONPATH unset", {"PYTHONPATH": None}))
+_LIBRARY_PATHS = (set_variable("LD_PRELOAD", None), set_variable("LD_LIBRARY_PATH", None))
+_SEARCH_PATHS = (*_LIBRARY_PATHS, set_variable("PYTHONPATH", None))
 _WORKERS_FATAL = r"AF_UNIX path too long|unable to (allocate shared memory|write to file)|Too many open files"
 
 _RULES = {
-    "driver": Rules(deadline=180),
-    "nvml": Rules(deadline=180),
-    "torch": Rules(remedies=_SEARCH_PATHS, hopeless=" hung ", essential=True),
-    "h5py": Rules(remedies=_SEARCH_PATHS, hopeless=" hung "),
-    "cudnn": Rules(remedies=_SEARCH_PATHS),
-    "devices": Rules(deadline=300),
-    "writers": Rules(deadline=60),
-    "locks": Rules(
+    "driver": StepRules(deadline=180),
+    "nvml": StepRules(deadline=180),
+    "torch": StepRules(remedies=_SEARCH_PATHS, no_remedy_for=" hung ", essential=True),
+    "h5py": StepRules(remedies=_SEARCH_PATHS, no_remedy_for=" hung "),
+    "cudnn": StepRules(remedies=_SEARCH_PATHS),
+    "devices": StepRules(deadline=300),
+    "writers": StepRules(deadline=60),
+    "locks": StepRules(
         deadline=60,
         remedies=(
-            _setting("HDF5_USE_FILE_LOCKING", "BEST_EFFORT", when=r"errno 38$"),
-            _setting("HDF5_USE_FILE_LOCKING", "FALSE"),
+            set_variable("HDF5_USE_FILE_LOCKING", "BEST_EFFORT", when=r"errno 38$"),
+            set_variable("HDF5_USE_FILE_LOCKING", "FALSE"),
         ),
     ),
-    "workers": Rules(
-        patience=15,
+    "workers": StepRules(
+        idle_limit=15,
         fatal=_WORKERS_FATAL,
         remedies=(
-            _setting("TMPDIR", "/tmp", when="AF_UNIX"),
+            set_variable("TMPDIR", "/tmp", when="AF_UNIX"),
             Remedy(
                 'torch.multiprocessing.set_sharing_strategy("file_system")',
                 request={"sharing": "file_system"},
                 when="open files|ancdata",
             ),
-            _setting("OMP_NUM_THREADS", "1", when=" hung |[Tt]hread"),
+            set_variable("OMP_NUM_THREADS", "1", when=" hung |[Tt]hread"),
             Remedy('multiprocessing_context="spawn"', request={"start_method": "spawn"}, when=" hung "),
         ),
     ),
-    "fork": Rules(
+    "fork": StepRules(
         wait=180,
-        patience=10,
+        idle_limit=10,
         fatal=_WORKERS_FATAL,
         remedies=(
-            _setting("OMP_NUM_THREADS", "1"),
+            set_variable("OMP_NUM_THREADS", "1"),
             Remedy("cv2.setNumThreads(0)", request={"opencv_threads": 0}, when="OpenCV"),
             Remedy('multiprocessing_context="spawn"', request={"start_method": "spawn"}),
         ),
     ),
-    "convolution": Rules(
+    "convolution": StepRules(
         deadline=300,
-        thorough=True,
-        hopeless=" hung |no kernel image|unsupported toolchain|busy or unavailable|ECC|SM < 7.5|incompatibility",
+        try_all=True,
+        no_remedy_for=" hung |no kernel image|unsupported toolchain|busy or unavailable|ECC|SM < 7.5|incompatibility",
         remedies=(
-            _setting("CUDA_LAUNCH_BLOCKING", "1", when="^convolution cuda"),
+            set_variable("CUDA_LAUNCH_BLOCKING", "1", when="^convolution cuda"),
             Remedy("torch.backends.cudnn.benchmark = False", request={"benchmark": False}, when="^convolution cuda"),
             Remedy("torch.backends.cudnn.enabled = False", request={"cudnn": False}, when="^convolution cuda"),
             Remedy("torch.backends.mkldnn.enabled = False", request={"mkldnn": False}, when="^convolution cpu"),
             *_LIBRARY_PATHS,
         ),
     ),
-    "all-reduce": Rules(wait=90, remedies=(_setting("NCCL_P2P_DISABLE", "1"),)),
+    "all-reduce": StepRules(wait=90, remedies=(set_variable("NCCL_P2P_DISABLE", "1"),)),
 }
 
 
-def rules_for(step: str) -> Rules:
+def rules_for(step: str) -> StepRules:
     """A step is named by its kind and then, where there are several, its subject: "convolution cuda:0"."""
-    return _RULES.get(step.partition(" ")[0], Rules())
+    return _RULES.get(step.partition(" ")[0], StepRules())

@@ -1,1 +1,1 @@
-"""Drive the user's dataset through the loader probes, and find out why samples fail."""
+"""Run the user's dataset through the loader probes, and find out why samples fail."""

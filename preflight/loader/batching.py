@@ -3,26 +3,26 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from preflight.loader.driver import Driver
-from preflight.loader.evidence import Evidence, Failure, Part
+from preflight.loader.evidence import Evidence, LoadFailure, Part
+from preflight.loader.runner import LoaderRunner
 from preflight.processes.supervisor import Record
 
 _MOST_TRIED = 24
 
 
-def misfits(driver: Driver, evidence: Evidence, loader: Record) -> Iterator[tuple[int, str, str, bool]]:
+def odd_samples(runner: LoaderRunner, evidence: Evidence, loader: Record) -> Iterator[tuple[int, str, str, bool]]:
     """Each odd sample's step, its odd part, how that differs, and whether collating then fails."""
     drawn = {step: sample for step, sample in sorted(evidence.loaded.items()) if sample.drawn}
     common = Counter(sample.layout for sample in drawn.values())
     if len(common) < 2 or not loader["batched"]:
         return
     usual = common.most_common(1)[0][0]
-    blamed = dict(_blame(evidence, evidence.failures, common))
+    blamed = dict(_odd_in_batches(evidence, evidence.failures, common))
     if loader["mixes"] and loader["batch_size"] > 1 and not loader["streams"]:
         examples = {sample.layout: step for step, sample in drawn.items()}
         failing = {drawn[step].layout: other for step, other in blamed.items()}
         untried = [layout for layout in common if layout != usual and layout not in failing]
-        failing.update(_clashing(driver, evidence, [examples[usual]] * (loader["batch_size"] - 1), untried, examples))
+        failing.update(_clashing(runner, evidence, [examples[usual]] * (loader["batch_size"] - 1), untried, examples))
         if all(layout in failing for layout in untried[:_MOST_TRIED]):
             failing.update(dict.fromkeys(untried, usual))
         blamed = {step: failing[sample.layout] for step, sample in drawn.items() if sample.layout in failing}
@@ -34,7 +34,9 @@ def misfits(driver: Driver, evidence: Evidence, loader: Record) -> Iterator[tupl
             yield step, *difference, False
 
 
-def _blame(evidence: Evidence, failures: Sequence[Failure], common: Counter[int]) -> Iterator[tuple[int, int]]:
+def _odd_in_batches(
+    evidence: Evidence, failures: Sequence[LoadFailure], common: Counter[int]
+) -> Iterator[tuple[int, int]]:
     """In each batch that failed, the samples unlike its most usual one, with that one's layout."""
     for failure in failures:
         layouts = {step: evidence.loaded[step].layout for step in failure.place.steps if step in evidence.loaded}
@@ -45,14 +47,14 @@ def _blame(evidence: Evidence, failures: Sequence[Failure], common: Counter[int]
 
 
 def _clashing(
-    driver: Driver, evidence: Evidence, usual: list[int], layouts: list[int], examples: dict[int, int]
+    runner: LoaderRunner, evidence: Evidence, usual: list[int], layouts: list[int], examples: dict[int, int]
 ) -> dict[int, int]:
     """Shuffling may batch any two samples, so one of each odd layout is collated with usual ones, first and last."""
     odd = [examples[layout] for layout in layouts[:_MOST_TRIED]]
     if not odd:
         return {}
     trial = Evidence()
-    driver.run(trial, only=[batch for step in odd for batch in ([step, *usual], [*usual, step])])
+    runner.run(trial, only=[batch for step in odd for batch in ([step, *usual], [*usual, step])])
     steps = {step for failure in trial.failures if failure.ending == "mismatch" for step in failure.place.steps}
     return {evidence.loaded[step].layout: evidence.loaded[usual[0]].layout for step in steps.intersection(odd)}
 

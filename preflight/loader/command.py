@@ -3,53 +3,59 @@
 import itertools
 from collections.abc import Iterator
 
-from preflight.loader import batching, facts, tuning
-from preflight.loader.driver import Driver
+from preflight.loader import batching, facts
+from preflight.loader.diagnosis import Diagnoser
 from preflight.loader.evidence import Evidence
+from preflight.loader.full_pass import FullPass
 from preflight.loader.options import LoaderOptions
-from preflight.loader.survey import Survey
-from preflight.loader.triage import Triage
-from preflight.model.loader import LoaderRun, Sample
+from preflight.loader.runner import LoaderRunner, with_workers
+from preflight.model.loader import LoaderRun, LoaderSample
 from preflight.model.report import Outcome, Summary
 from preflight.policy.gate import Gate
+from preflight.processes.cpus import allotted_cpus
 from preflight.processes.progress import Progress
 from preflight.processes.supervisor import Record
 
 _MOST_KILLS_TRACED = 4
+TUNE_SECONDS = 3.0
+_ALWAYS_TRIED, _MOST_WORKERS, _MOST_WORKERS_A_CPU = 4, 64, 8
+_LEAST_GAIN = 1.25
 
 
 def check_loader(options: LoaderOptions, gate: Gate) -> Outcome:
-    driver = Driver(options)
+    runner = LoaderRunner(options)
     with Progress("loading", None, "samples") as progress:
-        survey = Survey(driver, progress)
-        survey.run()
-    run = _conclude(driver, survey)
-    files = {path for sample in survey.evidence.loaded.values() for path in sample.files}
+        full_pass = FullPass(runner, progress)
+        full_pass.run()
+    run = _conclude(runner, full_pass)
+    files = {path for sample in full_pass.evidence.loaded.values() for path in sample.files}
     summary = Summary(
         name=f"{options.target.module}:{options.target.expression}",
         description=_describe(run),
         cases=run.visited,
         files=len(files),
     )
-    return Outcome(gate.report("loader", summary, facts={"loader": run}, unchecked=list(_gaps(survey, options, run))))
+    return Outcome(
+        gate.report("loader", summary, facts={"loader": run}, unchecked=list(_gaps(full_pass, options, run)))
+    )
 
 
-def _conclude(driver: Driver, survey: Survey) -> LoaderRun:
-    evidence, options = survey.evidence, driver.options
-    loader: Record = survey.loader
+def _conclude(runner: LoaderRunner, full_pass: FullPass) -> LoaderRun:
+    evidence, options = full_pass.evidence, runner.options
+    loader: Record = full_pass.loader
     if not loader:
         return LoaderRun(dataset="dataset", is_loader=True, faults=tuple(facts.faults(evidence.failures, {})))
-    failures = survey.suspects()
-    stackless = (failure for failure in failures if failure.ending == "crash" and not failure.stack)
-    for failure in itertools.islice(stackless, _MOST_KILLS_TRACED if not survey.gave_up else 0):
-        inquiry = survey.inquiries.get(failure.kind)
-        if inquiry and inquiry.fails_alone:
-            Triage(driver, loader).find_stack(failure)
-    flaws = tuple(facts.flaws([*facts.value_flaws(evidence), *_misfits(driver, evidence, loader)]))
+    failures = full_pass.suspects()
+    stackless = (failure for failure in failures if failure.lacks_stack)
+    for failure in itertools.islice(stackless, _MOST_KILLS_TRACED if not full_pass.gave_up else 0):
+        diagnosis = full_pass.diagnoses.get(failure.kind)
+        if diagnosis and diagnosis.fails_alone:
+            Diagnoser(runner, loader).find_stack(failure)
+    flaws = tuple(facts.flaws([*facts.value_flaws(evidence), *_odd_samples(runner, evidence, loader)]))
     rates, untuned = None, None
     if options.tune:
         broken = evidence.failures or not evidence.loaded
-        rates, untuned = ({}, "samples fail to load") if broken else tuning.measure(driver)
+        rates, untuned = ({}, "samples fail to load") if broken else measure_rates(runner)
     failed = {name for failure in evidence.failures for name in failure.place.names}
     loaded = {sample.name for sample in evidence.loaded.values()}
     return LoaderRun(
@@ -61,7 +67,7 @@ def _conclude(driver: Driver, survey: Survey) -> LoaderRun:
         timeout=options.timeout,
         classes=options.classes,
         labelled=evidence.labelled,
-        faults=tuple(facts.faults(failures, survey.inquiries)),
+        faults=tuple(facts.faults(failures, full_pass.diagnoses)),
         flaws=flaws,
         usage=facts.usage(evidence),
         pickled=evidence.pickled is not None,
@@ -71,10 +77,10 @@ def _conclude(driver: Driver, survey: Survey) -> LoaderRun:
     )
 
 
-def _misfits(driver: Driver, evidence: Evidence, loader: Record) -> Iterator[facts.Flawed]:
-    for step, part, detail, fails in batching.misfits(driver, evidence, loader):
+def _odd_samples(runner: LoaderRunner, evidence: Evidence, loader: Record) -> Iterator[facts.Flawed]:
+    for step, part, detail, fails in batching.odd_samples(runner, evidence, loader):
         sample = evidence.loaded[step]
-        yield "layout" if fails else "dtype", part, Sample(sample.name, sample.files, detail=detail)
+        yield "layout" if fails else "dtype", part, LoaderSample(sample.name, sample.files, detail=detail)
 
 
 def _describe(run: LoaderRun) -> str:
@@ -84,9 +90,9 @@ def _describe(run: LoaderRun) -> str:
     return f"{run.dataset} without a DataLoader, tried with {workers}"
 
 
-def _gaps(survey: Survey, options: LoaderOptions, run: LoaderRun) -> Iterator[str]:
-    evidence = survey.evidence
-    loader: Record = survey.loader
+def _gaps(full_pass: FullPass, options: LoaderOptions, run: LoaderRun) -> Iterator[str]:
+    evidence = full_pass.evidence
+    loader: Record = full_pass.loader
     if loader.get("script_broke"):
         yield f"{loader['script_broke']}: the rest of the script not run"
     if "limit" in evidence.cuts:
@@ -101,3 +107,27 @@ def _gaps(survey: Survey, options: LoaderOptions, run: LoaderRun) -> Iterator[st
         yield f"samples kept failing: {missed:,} of {planned:,} not checked"
     if run.length and options.limit == planned < run.length:
         yield f"--limit {options.limit}: {run.length - planned:,} of {run.length:,} samples not checked"
+
+
+def measure_rates(runner: LoaderRunner) -> tuple[dict[int, float], str | None]:
+    """Samples a second at 0, 1, 2, 4 ... workers, each in a fresh process, and why it stopped if it did so early."""
+    rates: dict[int, float] = {}
+    workers = 0
+    with Progress("tuning", None, "worker counts") as progress:
+        while workers <= _MOST_WORKERS and _worth_trying(workers, rates):
+            trial = runner.trial(probe="tune", trying=[with_workers(workers)], seconds=TUNE_SECONDS)
+            if trial.rate is None:
+                why = next((f"{failure.ending} ({failure.detail})" for failure in trial.failures), trial.refusal)
+                return rates, f"{why} at {workers} workers"
+            rates[workers] = float(f"{trial.rate:.4g}")
+            workers = 2 * workers or 1
+            progress.advance()
+    return rates, None
+
+
+def _worth_trying(workers: int, rates: dict[int, float]) -> bool:
+    """Workers that wait for a disk gain from outnumbering the CPUs, so go on for as long as doubling pays."""
+    cpus = allotted_cpus()
+    if workers <= max(_ALWAYS_TRIED, cpus):
+        return True
+    return workers <= _MOST_WORKERS_A_CPU * cpus and rates[workers // 2] > _LEAST_GAIN * rates[workers // 4]

@@ -1,6 +1,7 @@
 """What the records of one or more passes add up to."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,14 +27,20 @@ class Place:
 
 
 @dataclass
-class Failure:
+class LoadFailure:
     ending: Ending
     detail: str
-    """The exception, or the signal."""
+    """The exception, the signal or the time waited."""
     place: Place
     stack: tuple[Frame, ...]
     in_worker: bool
     unpicklable: str | None = None
+    signal: str | None = None
+
+    @property
+    def lacks_stack(self) -> bool:
+        """A process that is killed has no time to write one."""
+        return self.ending == "crash" and not self.stack
 
     @property
     def kind(self) -> Kind:
@@ -44,8 +51,15 @@ class Failure:
         return self.ending, self.place.stage, name, own[-1] if own else None, lock and lock[0]
 
 
+def by_kind(failures: Iterable[LoadFailure]) -> dict[Kind, list[LoadFailure]]:
+    kinds: dict[Kind, list[LoadFailure]] = {}
+    for failure in failures:
+        kinds.setdefault(failure.kind, []).append(failure)
+    return kinds
+
+
 @dataclass
-class Loaded:
+class LoadedSample:
     name: str
     layout: int
     drawn: bool
@@ -58,8 +72,8 @@ class Evidence:
     ready: Record | None = None
     """The probe's description of the loader, once it has been built."""
     refusal: str | None = None
-    loaded: dict[int, Loaded] = field(default_factory=dict)
-    failures: list[Failure] = field(default_factory=list)
+    loaded: dict[int, LoadedSample] = field(default_factory=dict)
+    failures: list[LoadFailure] = field(default_factory=list)
     layouts: dict[int, list[Part]] = field(default_factory=dict)
     batch_flaws: list[tuple[Place, dict[str, Any]]] = field(default_factory=list)
     usage: dict[int, list[Usage]] = field(default_factory=dict)
@@ -78,7 +92,9 @@ class Evidence:
 
     def add_sample(self, record: Record, place: Place) -> None:
         files = tuple(dict.fromkeys([*place.files, *record.get("paths", ())]))
-        self.loaded[place.steps[0]] = Loaded(place.names[0], record["layout"], place.drawn, files, record["flaws"])
+        self.loaded[place.steps[0]] = LoadedSample(
+            place.names[0], record["layout"], place.drawn, files, record["flaws"]
+        )
         self.labelled |= record["labelled"]
         self.slowest = max(self.slowest, record["seconds"])
         self.streak = 0
@@ -87,6 +103,6 @@ class Evidence:
         if "usage" in record:
             self.usage.setdefault(record["pid"], []).append(Usage(*record["usage"]))
 
-    def add_failure(self, failure: Failure) -> None:
+    def add_failure(self, failure: LoadFailure) -> None:
         self.failures.append(failure)
         self.streak = self.streak + 1 if failure.ending in ("crash", "hang") else 0

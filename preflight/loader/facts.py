@@ -1,62 +1,71 @@
-"""Boil the evidence down to the few facts that checks judge."""
+"""Reduce the evidence to the few facts that checks judge."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from preflight.loader import stacks
-from preflight.loader.evidence import Evidence, Failure, Kind
-from preflight.loader.triage import Inquiry
+from preflight.loader.diagnosis import Diagnosis
+from preflight.loader.evidence import Evidence, Kind, LoadFailure, by_kind
 from preflight.logs.table import known_fix
-from preflight.model.loader import Flaw, LoaderFault, Sample, Usage
+from preflight.model.loader import LoaderFault, LoaderSample, RemedyAttempt, SampleFlaw, Usage
 
 _MOST_SAMPLES = 100
 _MOST_RANGES = 200
 
-Flawed = tuple[Any, str, Sample]
+Flawed = tuple[Any, str, LoaderSample]
 """A flaw's kind, its part, and the sample that has it."""
 
 
-def faults(failures: Sequence[Failure], inquiries: dict[Kind, Inquiry]) -> Iterator[LoaderFault]:
-    kinds: dict[Kind, list[Failure]] = {}
-    for failure in failures:
-        kinds.setdefault(failure.kind, []).append(failure)
-    for inquiry in {id(inquiry): inquiry for inquiry in inquiries.values() if inquiry.cure}.values():
-        yield _fault(inquiry.cured, inquiry)
-    for kind, alike in sorted(kinds.items(), key=lambda item: min(failure.place.steps for failure in item[1])):
-        yield _fault(alike, inquiries.get(kind) or inquiries.get((*kind[:3], None, None)) or Inquiry())
+def faults(failures: Sequence[LoadFailure], diagnoses: dict[Kind, Diagnosis]) -> Iterator[LoaderFault]:
+    distinct = {id(diagnosis): diagnosis for diagnosis in diagnoses.values()}.values()
+    yield from (_fault(diagnosis.fixed, diagnosis) for diagnosis in distinct if diagnosis.remedies.working)
+    for kind, alike in sorted(by_kind(failures).items(), key=lambda item: min(each.place.steps for each in item[1])):
+        yield _fault(alike, diagnoses.get(kind) or diagnoses.get((*kind[:3], None, None)) or Diagnosis())
 
 
-def _fault(failures: Sequence[Failure], inquiry: Inquiry) -> LoaderFault:
+def _fault(failures: Sequence[LoadFailure], diagnosis: Diagnosis) -> LoaderFault:
     ordered = sorted(failures, key=lambda failure: failure.place.steps)
     first = next((failure for failure in ordered if failure.stack), ordered[0])
-    samples = _distinct(
-        Sample(", ".join(f.place.names), tuple(dict.fromkeys(f.place.files)), f.place.drawn, f.detail) for f in ordered
-    )
+    samples = _distinct(map(_sample, ordered))
     return LoaderFault(
         ending=first.ending,
         stage=first.place.stage,
         samples=tuple(samples[:_MOST_SAMPLES]),
         indices=ranges(name for failure in ordered for name in failure.place.names),
         count=len(samples),
-        stack=stacks.abridged(first.stack),
+        stack=stacks.shortened(first.stack),
         in_worker=first.in_worker,
-        fails_alone=inquiry.fails_alone,
-        recurs=inquiry.recurs,
-        attempts=tuple(inquiry.attempts),
+        fails_alone=diagnosis.fails_alone,
+        recurs=diagnosis.recurs,
+        attempts=tuple(
+            RemedyAttempt(remedy.name, remedy.advice, worked, remedy.request.get("workers"))
+            for remedy, worked in diagnosis.remedies.tried
+        ),
+        signal=first.signal,
         unpicklable=first.unpicklable,
         known_fix=known_fix(first.detail),
     )
 
 
+def _sample(failure: LoadFailure) -> LoaderSample:
+    place = failure.place
+    files = tuple(dict.fromkeys(place.files))
+    return LoaderSample(", ".join(place.names), files, place.drawn, failure.detail, is_batch=len(place.names) > 1)
+
+
 def value_flaws(evidence: Evidence) -> Iterator[Flawed]:
     for _, loaded in sorted(evidence.loaded.items()):
         for flaw in loaded.flaws:
-            yield flaw["kind"], flaw["part"], Sample(loaded.name, loaded.files, loaded.drawn, _detail(flaw))
+            yield flaw["kind"], flaw["part"], LoaderSample(loaded.name, loaded.files, loaded.drawn, _detail(flaw))
     for place, flaw in evidence.batch_flaws:
         if not any(evidence.loaded[step].flaws for step in place.steps if step in evidence.loaded):
             detail = f"{_detail(flaw)}, which the collate function put there"
-            yield flaw["kind"], flaw["part"], Sample(", ".join(place.names), detail=detail)
+            yield (
+                flaw["kind"],
+                flaw["part"],
+                LoaderSample(", ".join(place.names), detail=detail, is_batch=len(place.names) > 1),
+            )
 
 
 def _detail(flaw: dict[str, Any]) -> str:
@@ -71,14 +80,16 @@ def _detail(flaw: dict[str, Any]) -> str:
     return f"has {flaw['count']:,} {name} value{'s' * (flaw['count'] > 1)}{within}"
 
 
-def flaws(found: Iterable[Flawed]) -> Iterator[Flaw]:
-    groups: dict[tuple[Any, str], list[Sample]] = {}
+def flaws(found: Iterable[Flawed]) -> Iterator[SampleFlaw]:
+    groups: dict[tuple[Any, str], list[LoaderSample]] = {}
     for kind, part, sample in found:
         groups.setdefault((kind, part), []).append(sample)
     for (kind, part), group in groups.items():
         samples = _distinct(group)
         indices = ranges(sample.index for sample in samples)
-        yield Flaw(kind=kind, part=part, samples=tuple(samples[:_MOST_SAMPLES]), indices=indices, count=len(samples))
+        yield SampleFlaw(
+            kind=kind, part=part, samples=tuple(samples[:_MOST_SAMPLES]), indices=indices, count=len(samples)
+        )
 
 
 def usage(evidence: Evidence) -> tuple[Usage, ...]:
@@ -98,9 +109,9 @@ def ranges(names: Iterable[str]) -> str:
     return ", ".join(parts[:_MOST_RANGES]) + ", ..." * (len(parts) > _MOST_RANGES)
 
 
-def _distinct(samples: Iterable[Sample]) -> list[Sample]:
+def _distinct(samples: Iterable[LoaderSample]) -> list[LoaderSample]:
     """A sample that fails in every epoch is one bad sample."""
-    first: dict[str, Sample] = {}
+    first: dict[str, LoaderSample] = {}
     for sample in samples:
         first.setdefault(sample.index, sample)
     return list(first.values())

@@ -1,4 +1,4 @@
-"""What to drive, and how far."""
+"""What to load, and how far."""
 
 import ast
 import os
@@ -69,7 +69,7 @@ class LoaderOptions:
             "opencv_threads_off": False,
             "skip": [],
             "only": None,
-            "company": 0,
+            "extra_batches": 0,
             "trail": False,
         }
 

@@ -58,7 +58,7 @@ def fatal_signal(text: str) -> str | None:
     return next((name for words, name in _FATAL.items() if f"Fatal Python error: {words}" in text), None)
 
 
-def abridged(stack: Sequence[Frame]) -> tuple[str, ...]:
+def shortened(stack: Sequence[Frame]) -> tuple[str, ...]:
     """The user's own frames and the innermost ones, which is where a cause is to be found."""
     kept = [frame for position, frame in enumerate(stack) if not frame.in_library or position >= len(stack) - 3]
     return tuple(map(str, kept[-_MOST_SHOWN:]))

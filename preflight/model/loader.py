@@ -1,4 +1,4 @@
-"""What driving the user's dataset showed."""
+"""What running the user's dataset showed."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ Ending = Literal["exception", "crash", "hang", "mismatch"]
 """`mismatch`: the samples of a batch collate one by one, but not together."""
 
 
-class Sample(Fact):
+class LoaderSample(Fact):
     index: str
     """As it is printed. A sampler's keys need not be numbers."""
     files: tuple[str, ...] = ()
@@ -16,12 +16,16 @@ class Sample(Fact):
     """False where the loader's sampler leaves the sample out."""
     detail: str = ""
     """What was observed in this one."""
+    is_batch: bool = False
+    """Whether `index` lists the several samples of a batch."""
 
 
 class RemedyAttempt(Fact):
     remedy: str
     advice: str
     worked: bool
+    workers: int | None = None
+    """The num_workers that it set, if it set that."""
 
 
 class LoaderFault(Fact, kw_only=True):
@@ -30,7 +34,7 @@ class LoaderFault(Fact, kw_only=True):
     ending: Ending
     stage: str
     """sampler, start, init, load, collate or send."""
-    samples: tuple[Sample, ...]
+    samples: tuple[LoaderSample, ...]
     """The first ones. A failure before any sample has one with an empty index."""
     indices: str
     """All of them, as ranges."""
@@ -46,19 +50,21 @@ class LoaderFault(Fact, kw_only=True):
     unpicklable: str | None = None
     known_fix: str | None = None
     """From the table of symptoms, where that knows the error."""
+    signal: str | None = None
+    """The signal that ended the process, such as "SIGKILL"."""
 
     @property
     def cure(self) -> RemedyAttempt | None:
         return next((attempt for attempt in self.attempts if attempt.worked), None)
 
 
-class Flaw(Fact, kw_only=True):
+class SampleFlaw(Fact, kw_only=True):
     """The samples that have the same thing wrong in the same part."""
 
     kind: Literal["nan", "inf", "label", "cuda", "layout", "dtype"]
     """`layout` differs from most samples and does not collate with them; `dtype` differs, and does."""
     part: str
-    samples: tuple[Sample, ...]
+    samples: tuple[LoaderSample, ...]
     indices: str
     count: int
 
@@ -86,9 +92,9 @@ class LoaderRun(Fact, kw_only=True):
     classes: tuple[int, ...] | None = None
     labelled: bool = False
     faults: tuple[LoaderFault, ...] = ()
-    flaws: tuple[Flaw, ...] = ()
+    flaws: tuple[SampleFlaw, ...] = ()
     usage: tuple[Usage, ...] = ()
-    """Of the process that loaded most samples, at its leanest in each fifth of its life."""
+    """Of the process that loaded most samples, at its lowest memory in each fifth of its life."""
     pickled: bool = False
     """Whether pickling was tried."""
     unpicklable: str | None = None

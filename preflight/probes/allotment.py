@@ -104,7 +104,7 @@ def _tmpdir() -> dict[str, Any]:
         from multiprocessing.util import get_temp_dir
 
         try:
-            emit(litter=get_temp_dir())
+            emit(temporary_folder=get_temp_dir())
             Listener(family="AF_UNIX").close()  # as a worker does to hand over a tensor
         except OSError as error:
             facts["socket_error"] = str(error)

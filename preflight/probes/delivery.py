@@ -68,7 +68,7 @@ def _load(dataset: object, request: Request, **options: int) -> list[Any]:
     if sys.platform != "win32":
         from multiprocessing.util import get_temp_dir
 
-        emit(litter=get_temp_dir())  # made here, so that the workers share it and none leaves its own behind
+        emit(temporary_folder=get_temp_dir())  # made here, so that the workers share it and none leaves its own behind
     emit(waiting=True)
     return list(torch.utils.data.DataLoader(dataset, multiprocessing_context=request.get("start_method"), **options))
 

@@ -2,26 +2,35 @@
 
 import errno
 import json
+import math
 import os
 import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from preflight.model.errors import UsageError
 from preflight.processes import children
+from preflight.processes.remedy import Remedy
 
 LAUNCHER = Path(__file__).parents[1] / "probes" / "launch.py"
 _OUTPUT_KEPT = 16_384
 _POLL_SECONDS = 0.05
 
 Record = dict[str, Any]
-GiveUp = Callable[[int, Path], bool]
-"""Takes the probe's pid and the file that holds what it has printed."""
+
+
+class Watcher(Protocol):
+    """Follows a probe while it runs."""
+
+    def on_record(self, record: Record) -> None: ...
+
+    def should_stop(self, pid: int, output: Path) -> bool:
+        """Asked at every poll, with the probe's pid and the file that holds what it has printed."""
 
 
 class Cancelled(Exception):
@@ -33,15 +42,19 @@ class ProbeRun:
     records: list[Record]
     """All that the probe emitted, also before a crash or a hang."""
     status: int | None
-    """None past the deadline; below 0 for a signal."""
+    """None where it was stopped; below 0 for a signal."""
     output: str
     """The end of what it printed, on both streams."""
     seconds: float
 
     @property
     def facts(self) -> Record:
-        """The records laid over one another."""
-        return {name: value for record in self.records for name, value in record.items()}
+        return merge_records(self.records)
+
+    @property
+    def last_line(self) -> str:
+        """The last that it printed, without the stack that Python dumps on a fatal signal."""
+        return self.output.partition("Fatal Python error")[0].strip().rpartition("\n")[2].strip()
 
 
 class Supervisor:
@@ -69,18 +82,21 @@ class Supervisor:
         request: Mapping[str, Any],
         *,
         python: str,
-        deadline: float,
-        env: Mapping[str, str | None] | None = None,
-        on_record: Callable[[Record], None] | None = None,
-        give_up: GiveUp | None = None,
+        deadline: float = math.inf,
+        env: Mapping[str, str] | None = None,
+        remedies: Sequence[Remedy] = (),
+        watcher: Watcher | None = None,
     ) -> ProbeRun:
         """Call `run(request)` of the module `probe` in the probes package.
 
-        `env` changes the user's environment, and None removes a variable. With `on_record`, records are handed over
-        as they arrive instead of being kept, and the deadline counts from the latest one. `give_up` is asked
-        at every poll, and ends the probe as the deadline would.
+        `env` is added to the user's environment. A later remedy overrides an earlier one. A `watcher` gets the records
+        as they arrive, and then they are not kept.
         """
-        merged = {name: value for name, value in {**os.environ, **(env or {})}.items() if value is not None}
+        variables: dict[str, str | None] = {**os.environ, **(env or {})}
+        for remedy in remedies:
+            request = {**request, **remedy.request}
+            variables.update(remedy.env)
+        merged = {name: value for name, value in variables.items() if value is not None}
         with self._changed:
             self._active += 1
         try:
@@ -88,7 +104,7 @@ class Supervisor:
                 Path(scratch, "request.json").write_text(json.dumps(request), encoding="ascii")
                 Path(scratch, "records.jsonl").touch()
                 child = self._start([python, str(LAUNCHER), probe, scratch], merged, Path(scratch, "output"))
-                return self._watch(child, Path(scratch), deadline, on_record, give_up)
+                return self._watch(child, Path(scratch), deadline, watcher)
         finally:
             with self._changed:
                 self._active -= 1
@@ -108,27 +124,20 @@ class Supervisor:
             return child
 
     def _watch(
-        self,
-        child: "subprocess.Popen[bytes]",
-        scratch: Path,
-        deadline: float,
-        on_record: Callable[[Record], None] | None,
-        give_up: GiveUp | None,
+        self, child: "subprocess.Popen[bytes]", scratch: Path, deadline: float, watcher: Watcher | None
     ) -> ProbeRun:
         records: list[Record] = []
-        started = heard = time.monotonic()
+        started = time.monotonic()
         status, pending = None, b""
         try:
             with (scratch / "records.jsonl").open("rb") as stream:
-                while status is None and time.monotonic() - heard < deadline:
+                while status is None and time.monotonic() - started < deadline:
                     time.sleep(_POLL_SECONDS)
                     status = child.poll()
                     *lines, pending = (pending + stream.read()).split(b"\n")
                     for line in lines:
-                        (on_record or records.append)(json.loads(line))
-                    if lines and on_record:
-                        heard = time.monotonic()
-                    if status is None and give_up and give_up(child.pid, scratch / "output"):
+                        (watcher.on_record if watcher else records.append)(json.loads(line))
+                    if status is None and watcher and watcher.should_stop(child.pid, scratch / "output"):
                         break
         finally:
             with self._changed:
@@ -137,6 +146,11 @@ class Supervisor:
         if self._closed:
             raise Cancelled
         return ProbeRun(records, status, tail(scratch / "output"), time.monotonic() - started)
+
+
+def merge_records(records: Iterable[Record]) -> Record:
+    """A later record overrides an earlier one."""
+    return {name: value for record in records for name, value in record.items()}
 
 
 def tail(path: Path) -> str:

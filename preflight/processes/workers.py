@@ -187,9 +187,9 @@ class _Lane:
                 if len(batch) >= _GATHERED and len(batch) % _GATHERED == 0:
                     time.sleep(_GATHER_SECONDS)
         except (EOFError, OSError):
-            culprit = batch.popleft()
+            failed = batch.popleft()
             work.waiting.extendleft(reversed(batch))
-            work.events.put((culprit, self._bury(child)))
+            work.events.put((failed, self._reap_worker(child)))
         finally:
             self._deadline = None
 
@@ -202,11 +202,11 @@ class _Lane:
             child = self._child = children.start(command, env={**os.environ, **_ENVIRONMENT}, **pipes)
         self._stalled, self._deadline = False, time.monotonic() + _START_SECONDS
         if not worker.await_ready(cast(BinaryIO, child.stdout)):
-            last_words = cast(BinaryIO, child.stderr).read().decode(errors="replace").strip().rpartition("\n")[2]
-            raise OSError(f"a worker did not start: {last_words or self._bury(child).detail}")
+            last_line = cast(BinaryIO, child.stderr).read().decode(errors="replace").strip().rpartition("\n")[2]
+            raise OSError(f"a worker did not start: {last_line or self._reap_worker(child).detail}")
         return child
 
-    def _bury(self, child: "subprocess.Popen[bytes]") -> Failure:
+    def _reap_worker(self, child: "subprocess.Popen[bytes]") -> Failure:
         with suppress(subprocess.TimeoutExpired):
             child.wait(1)  # for its own status, before the kill gives it another
         children.end(child)

@@ -3,7 +3,7 @@ import sys
 import psutil
 import pytest
 
-from preflight.loader import survey
+from preflight.loader import full_pass
 from tests.support.loaders import alarms, drive, forks, messages, on_linux, only, passed, plain, script
 
 
@@ -62,7 +62,7 @@ def test_a_fault_in_every_sample_is_one_finding(tmp_path):
 
 
 def test_a_hang_in_every_sample_ends_the_run_and_says_what_is_left(tmp_path, monkeypatch):
-    monkeypatch.setattr(survey, "_HOPELESS_SECONDS", 0)
+    monkeypatch.setattr(full_pass, "_GIVE_UP_SECONDS", 0)
     report = drive(plain(tmp_path, "time.sleep(3600)", length=500), timeout=0.3)
     assert alarms(report) == {"loader-hang"}
     assert "of 500 not checked" in report.unchecked[0]

@@ -6,9 +6,9 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from preflight.loader import tuning
-from preflight.loader.driver import Driver
+from preflight.loader import command
 from preflight.loader.options import LoaderOptions, Target
+from preflight.loader.runner import LoaderRunner
 from tests.support.loaders import alarms, drive, forks, messages, only, passed, script
 from tests.support.phantoms import save_nifti
 
@@ -140,8 +140,8 @@ def test_a_torchio_queue_is_visited_by_subject(tmp_path, volumes):
 
 @forks
 def test_tuning_measures_each_count_through_a_real_loader(tmp_path, monkeypatch):
-    monkeypatch.setattr(tuning, "SECONDS", 0.2)
-    monkeypatch.setattr(tuning, "_MOST_WORKERS", 1)
+    monkeypatch.setattr(command, "TUNE_SECONDS", 0.2)
+    monkeypatch.setattr(command, "_MOST_WORKERS", 1)
     source = """
         class Slow(Dataset):
             def __len__(self): return 3
@@ -149,6 +149,6 @@ def test_tuning_measures_each_count_through_a_real_loader(tmp_path, monkeypatch)
         loader = DataLoader(Slow(), batch_size=2)
     """
     target = Target.parse(f"{torch_script(tmp_path, source)}:loader")
-    rates, problem = tuning.measure(Driver(LoaderOptions(target, sys.executable)))
+    rates, problem = command.measure_rates(LoaderRunner(LoaderOptions(target, sys.executable)))
     assert (list(rates), problem) == ([0, 1], None)
     assert all(0 < rate < 60 for rate in rates.values())  # the sleep allows 50

@@ -6,9 +6,9 @@ import tracemalloc
 
 import pytest
 
+from preflight.environment.conv_shape import parse_conv_shape
 from preflight.logs import blocks, table
 from preflight.logs.reader import read_log
-from preflight.model.convolution import parse_conv_shape
 from tests.support.loaders import messages, passed
 from tests.support.logs import diagnosed, symptoms
 from tests.support.running import run_cli

@@ -74,7 +74,7 @@ def _rounds(plan: Plan, source: Source, request: dict[str, Any]) -> list[tuple[i
         return [[Visit(s, plan.key(s), label(plan.key(s)), plan.is_drawn(s)) for s in batch] for batch in left if batch]
 
     if request["only"] is not None:
-        return [(0, visits(request["only"] + plan.batches[: request["company"]]))]
+        return [(0, visits(request["only"] + plan.batches[: request["extra_batches"]]))]
     epochs = [visits(plan.batches, epoch * len(plan.keys)) for epoch in range(request["epochs"])]
     if source.persistent or not source.workers:
         return [(0, [batch for batches in epochs for batch in batches])]

@@ -3,7 +3,7 @@
 import pytest
 
 from preflight import LoaderRun, Skip
-from preflight.model.loader import Flaw, Sample
+from preflight.model.loader import LoaderSample, SampleFlaw
 from preflight_checks.loader.failures import cuda
 from preflight_checks.loader.resources import tune
 from preflight_checks.loader.samples import empty
@@ -24,7 +24,11 @@ def test_speed_that_was_not_measured_is_a_gap():
 
 
 def test_cuda_tensors_matter_only_in_workers():
-    flaws = (Flaw(kind="cuda", part="", samples=(Sample("0", detail="has a CUDA tensor"),), indices="0", count=1),)
+    flaws = (
+        SampleFlaw(
+            kind="cuda", part="", samples=(LoaderSample("0", detail="has a CUDA tensor"),), indices="0", count=1
+        ),
+    )
     assert len(list(cuda(run(flaws=flaws, workers=2)))) == 1
     assert list(cuda(run(flaws=flaws, workers=0))) == []
 
