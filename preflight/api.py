@@ -1,29 +1,22 @@
 """Scan from Python: in a training script, in a notebook, or in a plugin's tests."""
 
-import os
 import sys
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import msgspec
 
 from preflight import reports
-from preflight.environment.gather import ProbeOptions
-from preflight.model.check import Check
 from preflight.model.dataset import Dataset
 from preflight.model.errors import UsageError
-from preflight.model.plugin import Format
 from preflight.model.report import Outcome, ReportedFinding, Verdict
-from preflight.nnunet.paths import resolve_dataset
+from preflight.nnunet.folders import resolve_dataset
 from preflight.plugins.registry import Part
-from preflight.policy.choices import Choices, open_gate
-from preflight.policy.config import dataset_settings
+from preflight.policy.choices import Choices
 from preflight.reading.reader import ReadOptions
-from preflight.scanning import pipeline
-
-AnyPath = str | os.PathLike[str]
-_T = TypeVar("_T")
+from preflight.reports.escaping import plain
+from preflight.scanning import options, pipeline
+from preflight.scanning.options import AnyPath
 
 
 class ScanResult:
@@ -40,7 +33,7 @@ class ScanResult:
 
     @property
     def findings(self) -> tuple[ReportedFinding, ...]:
-        """Those that were not waived, the gravest first."""
+        """Those that were not waived, the most serious first."""
         return self._outcome.report.findings
 
     @property
@@ -60,7 +53,7 @@ class ScanResult:
 
     def save(self, path: AnyPath) -> None:
         """Write the format that the extension asks for: .html, .json, .xml (JUnit), .md, .csv or .txt."""
-        path = _path(path)
+        path = options.as_path(path)
         reports.save(self._illustrated() if reports.format_for(path) == "html" else self._outcome, path)
 
     def __bool__(self) -> bool:
@@ -119,46 +112,42 @@ def scan(
     a file, True to look for one, or False for none. `dataset` holds keys of the config's [dataset] table. `plugins` are
     Python files, or checks and layouts themselves. A wrong call raises UsageError; a fault in the data never raises.
     """
-    if workers is not None and workers < 1:
-        raise UsageError(f"workers must be at least 1, not {workers}")
-    if require_gpu and not env:
-        raise UsageError("require_gpu needs the environment checks, which env=False turns off")
-    target = resolve_dataset(_path(str(path) if isinstance(path, int) else path))
-    choices = Choices(
-        config=config is not False if isinstance(config, bool | None) else _path(config),
-        select=_listed(select),
-        ignore=_listed(ignore),
-        exclude=[os.fspath(pattern) for pattern in _listed(exclude)],
-        plugins=[_plugin(plugin) for plugin in _listed(plugins)],
-        baseline=_path(baseline) if baseline else None,
-        strict=strict,
+    choices = options.policy_choices(
+        config=config, select=select, ignore=ignore, exclude=exclude, plugins=plugins, baseline=baseline, strict=strict
     )
-    gate = open_gate(target, choices)
-    if gate.config and progress:
-        print(f"preflight: using the config {gate.config}", file=sys.stderr)
-    probing = ProbeOptions(python=os.fspath(python or sys.executable), require_gpu=require_gpu) if env else None
-    reading = ReadOptions(workers=workers, cache=cache, progress=progress, scheduler=scheduler)
-    arrangement = dataset_settings(dataset or {}, gate.settings.dataset)
-    return ScanResult(pipeline.scan(target, gate, reading, probing, arrangement), images=images)
+    outcome = run_scan(
+        str(path) if isinstance(path, int) else path,
+        choices,
+        ReadOptions(workers=options.worker_count(workers), cache=cache, progress=progress, scheduler=scheduler),
+        dataset or {},
+        _say if progress else lambda line: None,
+        env=env,
+        python=python,
+        require_gpu=require_gpu,
+    )
+    return ScanResult(outcome, images=images)
 
 
-def _path(path: AnyPath) -> Path:
-    """No shell has expanded the tilde."""
-    if not os.fspath(path):
-        raise UsageError("the path is empty")
-    return Path(os.path.expanduser(path))
+def run_scan(
+    path: AnyPath,
+    choices: Choices,
+    reading: ReadOptions,
+    dataset: Mapping[str, Any],
+    say: Callable[[str], None],
+    *,
+    env: bool,
+    **probes: Any,
+) -> Outcome:
+    """What the function and the command `scan` both do. `probes` are the arguments of `probe_options`."""
+    if probes.get("require_gpu") and not env:
+        raise UsageError("--require-gpu needs the environment checks, which --no-env (env=False in Python) turns off")
+    target = resolve_dataset(options.as_path(path))
+    gate = options.gate_for(target, choices, say)
+    probing = options.probe_options(**probes, remote=reading.scheduler is not None) if env else None
+    return pipeline.scan(target, gate, reading, probing, options.dataset_settings(dataset, gate.settings.dataset))
 
 
-def _listed(values: Sequence[_T]) -> list[Any]:
-    """One value where a list is expected must not be taken for its letters."""
-    return [values] if isinstance(values, str | os.PathLike | Part) else list(values or ())
-
-
-def _plugin(plugin: AnyPath | Part) -> Path | Part:
-    if isinstance(plugin, Format) or (isinstance(plugin, Check) and plugin.voxels):
-        raise UsageError("formats and voxel checks run in workers, which need them in a file: pass that file's path")
-    if isinstance(plugin, Part):
-        return plugin
-    if not isinstance(plugin, str | os.PathLike):
-        raise UsageError(f"{plugin!r} is neither a path nor a check; is a decorator such as @case_check missing?")
-    return _path(plugin)
+def _say(line: str) -> None:
+    """Through sys.stderr, which a notebook shows."""
+    if sys.stderr:
+        print(f"preflight: {plain(line)}", file=sys.stderr)

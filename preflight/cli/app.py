@@ -1,13 +1,16 @@
-"""The commands, put together."""
+"""The commands, put together. Each imports what it needs when it runs, so that --help stays quick."""
 
-from importlib import import_module
 from typing import Annotated
 
 import typer
 
+from preflight.cli.check_commands import diagnose, env, loader, scan
+from preflight.cli.flags import with_groups
+from preflight.cli.nnunet_commands import nnunet_group
+from preflight.cli.starter_commands import checks, demo, explain, init
 from preflight.model.version import __version__
 
-COMMANDS = ("scan", "env", "loader", "diagnose", "nnunet", "init", "checks", "explain", "demo")
+_COMMANDS = {command.__name__: command for command in (scan, env, loader, diagnose, init, checks, explain, demo)}
 
 
 def _show_version(wanted: bool) -> None:
@@ -28,7 +31,7 @@ def _root(
 
 
 def build(only: str | None = None) -> typer.Typer:
-    """With `only` naming a command, the others are not even imported."""
+    """With `only` naming a command, the others are left out, since typer takes time for each flag."""
     app = typer.Typer(
         callback=_root,
         add_completion=False,
@@ -37,6 +40,9 @@ def build(only: str | None = None) -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name in [only] if only in COMMANDS else COMMANDS:
-        import_module(f"preflight.cli.commands.{name}").register(app)
+    for name in [only] if only in (*_COMMANDS, "nnunet") else [*_COMMANDS, "nnunet"]:
+        if name == "nnunet":
+            app.add_typer(nnunet_group(), name=name)
+        else:
+            app.command(name)(with_groups(_COMMANDS[name]))
     return app

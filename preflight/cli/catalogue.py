@@ -26,7 +26,7 @@ with its usual severity; one finding may be milder or graver, for instance where
 """
 
 
-class Entry(msgspec.Struct, frozen=True):
+class CheckEntry(msgspec.Struct, frozen=True):
     """One check, with its docstring taken apart."""
 
     id: str
@@ -44,22 +44,22 @@ class Entry(msgspec.Struct, frozen=True):
         return self.id.partition("-")[0]
 
 
-def entry_for(check: Check, plugin: str | None = None) -> Entry:
+def entry_for(check: Check, plugin: str | None = None) -> CheckEntry:
     first, *others = re.split(r"\n\s*\n", check.doc)
     rest = "\n\n".join([" ".join(first.split()).removeprefix(check.summary), *map(_unwrapped, others)])
     why, *fix = re.split(r"(?:^|(?<=\s))Fix: ?", rest, maxsplit=1)
     options = {config_key(name): _plain(default) for name, default in check.options.items()}
-    return Entry(
+    return CheckEntry(
         check.id, check.scope, str(check.severity), check.summary, why.strip(), "".join(fix).strip(), options, plugin
     )
 
 
-def listing(entries: Sequence[Entry]) -> str:
+def listing(entries: Sequence[CheckEntry]) -> str:
     width = max((len(entry.id) for entry in entries), default=0)
     return "".join(f"{entry.id:{width}}  {entry.severity:7}  {entry.summary}".rstrip() + "\n" for entry in entries)
 
 
-def explanation(entry: Entry) -> str:
+def explanation(entry: CheckEntry) -> str:
     """Always the same sections in the same order."""
     sections = {
         "What it checks": _wrapped(entry.summary or "Its author does not say."),
@@ -72,7 +72,7 @@ def explanation(entry: Entry) -> str:
     return f"{entry.id}  ({entry.severity}{origin})\n{body}"
 
 
-def reference_page(entries: Sequence[Entry]) -> str:
+def reference_page(entries: Sequence[CheckEntry]) -> str:
     topics = {topic: list(group) for topic, group in itertools.groupby(entries, lambda entry: entry.topic)}
     blocks = [_PAGE_HEAD.rstrip(), _wrapped("Topics: " + ", ".join(f"[{t}](#{t})" for t in topics) + ".", 120)]
     for topic, group in topics.items():
@@ -87,7 +87,7 @@ def reference_page(entries: Sequence[Entry]) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def in_order(entries: Iterable[Entry]) -> list[Entry]:
+def in_order(entries: Iterable[CheckEntry]) -> list[CheckEntry]:
     return sorted(entries, key=lambda entry: entry.id.split("-"))
 
 
@@ -109,7 +109,7 @@ def _plain(default: Any) -> Any:
         return str(default)
 
 
-def _option_lines(entry: Entry) -> list[str]:
+def _option_lines(entry: CheckEntry) -> list[str]:
     lines = [f"# {key} is not set" if v is None else f"{key} = {toml_value(v)}" for key, v in entry.options.items()]
     return [f"[options.{entry.id}]", *lines] if lines else []
 

@@ -19,10 +19,6 @@ class Checker:
     machine: bool = True
     """Whether this machine is to be checked too."""
 
-    @property
-    def unchecked(self) -> tuple[str, ...]:
-        return () if self.machine else ("--no-env: environment not checked",)
-
     def without_dataset(self, command: str, dataset: str, setup: NnunetSetup) -> Outcome:
         """The report where nnU-Net would not find the dataset. No policy can make that a pass."""
         gate = Gate(self.gate(None).registry)

@@ -41,7 +41,7 @@ def inspect_run(call: TrainCall, folder: Path, plans: Path) -> Run:
         saves=not call.unsaved and not call.validate,
         existing=existing,
         loaded=loaded,
-        sound=_sound_neighbours(unusable) if unusable else (),
+        sound=_valid_neighbours(unusable) if unusable else (),
         replanned=changed_settings(folder.parent / "plans.json", plans, call.configuration) if resumes else (),
         free_disk=free_space(folder),
     )
@@ -66,7 +66,7 @@ def _mode(call: TrainCall) -> Literal["fresh", "continue", "validate", "pretrain
     return "fresh" if call.pretrained is None else "pretrained"
 
 
-def _sound_neighbours(path: Path) -> tuple[str, ...]:
+def _valid_neighbours(path: Path) -> tuple[str, ...]:
     """The newest first."""
     others = [other for other in path.parent.glob("*.pth") if other != path and other.is_file()]
     others.sort(key=lambda other: -other.stat().st_mtime)

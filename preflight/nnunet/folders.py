@@ -1,4 +1,4 @@
-"""Look at the folders that an nnU-Net command will read and write."""
+"""Find a dataset by its nnU-Net id or name, and look at the folders that a command will read and write."""
 
 import os
 import shutil
@@ -7,12 +7,39 @@ from pathlib import Path
 
 import msgspec
 
+from preflight.model.errors import UsageError
 from preflight.model.nnunet.commands import NnunetSetup
-from preflight.nnunet.paths import dataset_folder
-from preflight.nnunet.preprocessed.roots import VARIABLES, folders_with_id, root
+from preflight.nnunet.preprocessed.roots import RAW, VARIABLES, folders_with_id, root
 
 
-def survey(dataset: str, source: str, destination: str) -> tuple[NnunetSetup, Path | None]:
+def resolve_dataset(target: Path) -> Path:
+    """The path itself where it exists, else the folder under nnUNet_raw with that id or name."""
+    text = str(target)
+    if os.path.lexists(target):
+        return target
+    if text != target.name or not (text.isdecimal() or text.startswith("Dataset")):
+        raise UsageError(f"{target} does not exist")
+    if root(RAW) is None:
+        raise UsageError(f"{target} does not exist, and {RAW} is not set to look it up as an nnU-Net dataset")
+    return _dataset_folder(text, RAW)
+
+
+def _dataset_folder(dataset: str, variable: str) -> Path:
+    """The one folder with that id or name, under the folder that a variable names."""
+    parent = root(variable) or Path()
+    if dataset.isdecimal():
+        found = folders_with_id(int(dataset), (variable,))
+    else:
+        found = [parent / dataset] if os.path.isdir(parent / dataset) else []
+    if len(found) > 1:
+        raise UsageError(f"{' and '.join(f.name for f in found)} share the id {dataset} in {parent}; give a name")
+    if not found:
+        wanted = f"Dataset{int(dataset):03d}_<name>" if dataset.isdecimal() else dataset
+        raise UsageError(f"{wanted} does not exist in {parent} ({variable})")
+    return found[0]
+
+
+def inspect_setup(dataset: str, source: str, destination: str) -> tuple[NnunetSetup, Path | None]:
     """The facts, and the dataset's folder under `source`; None where nnU-Net could not get that far."""
     roots = {variable: root(variable) for variable in VARIABLES}
     same_id = folders_with_id(int(dataset)) if dataset.isdecimal() else []
@@ -27,7 +54,7 @@ def survey(dataset: str, source: str, destination: str) -> tuple[NnunetSetup, Pa
     parent = roots[destination]
     if clash or parent is None or roots[source] is None or source in setup.not_folders:
         return setup, None
-    folder = dataset_folder(dataset, source)
+    folder = _dataset_folder(dataset, source)
     return writing_to(setup, parent / folder.name), folder
 
 

@@ -12,13 +12,14 @@ from preflight.nnunet import planning
 from preflight.nnunet.arguments import PlanCall, plan_call
 from preflight.nnunet.checker import Checker
 from preflight.nnunet.preprocessed.roots import RAW, folders_with_id
-from preflight.policy.choices import Choices, open_gate
+from preflight.policy.choices import Choices
 from preflight.reading.reader import ReadOptions
 from preflight.reports import delivery
+from preflight.scanning.options import gate_for
 
 _WRONG_CALL = 2
 
-_waiting: dict[str, planning.Checked] = {}
+_waiting: dict[str, planning.CheckedDataset] = {}
 """nnU-Net takes its datasets one by one, and all are scanned before it writes anything for the first."""
 
 
@@ -52,8 +53,10 @@ def _call_of(argv: Sequence[str]) -> PlanCall:
     return PlanCall(datasets=(), processes={}, clean=True)
 
 
-def _pass_or_exit(datasets: Sequence[str], call: PlanCall) -> dict[str, planning.Checked]:
-    checker = Checker(lambda folder: open_gate(folder, Choices()), ReadOptions(progress=True), sys.executable)
+def _pass_or_exit(datasets: Sequence[str], call: PlanCall) -> dict[str, planning.CheckedDataset]:
+    checker = Checker(
+        lambda folder: gate_for(folder, Choices(), delivery.complain), ReadOptions(progress=True), sys.executable
+    )
     results = {}
     try:
         for name, checked in zip(datasets, planning.check_datasets(datasets, call, checker), strict=True):

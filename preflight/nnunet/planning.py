@@ -1,4 +1,7 @@
-"""The gate before nnUNetv2_plan_and_preprocess."""
+"""The gate before nnUNetv2_plan_and_preprocess.
+
+nnU-Net silently reuses a fingerprint, so the gate also tells whether the raw data is still what that was made from.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -13,25 +16,32 @@ from preflight import reports
 from preflight.environment.gather import probe_limits
 from preflight.model.dataset import Dataset
 from preflight.model.nnunet.commands import NnunetPlanning
+from preflight.model.nnunet.preprocessed import Change
 from preflight.model.report import Outcome
-from preflight.nnunet import folders, reuse
+from preflight.nnunet import folders
 from preflight.nnunet.arguments import PlanCall
 from preflight.nnunet.checker import Checker
 from preflight.nnunet.forecast import forecast_preprocessing
-from preflight.nnunet.preprocessed.fingerprint import FINGERPRINT
-from preflight.nnunet.preprocessed.raw_digest import RawDigest, digest_of
+from preflight.nnunet.preprocessed.fingerprint import FINGERPRINT, read_fingerprint, unexplained
+from preflight.nnunet.preprocessed.raw_digest import (
+    RawDigest,
+    difference,
+    digest_of,
+    load_digest,
+    modified,
+    save_digest,
+)
 from preflight.nnunet.preprocessed.roots import PREPROCESSED, RAW
 from preflight.processes.supervisor import Supervisor
 from preflight.reports.delivery import complain
-from preflight.scanning.arranging import Survey
-from preflight.scanning.pipeline import summarise
+from preflight.scanning.pipeline import measure
 
 _COMMAND = "nnunet plan"
 _REPORTS = ("preflight_report.json", "preflight_report.txt")
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckedDataset:
     """One dataset after its scan. All but the outcome is None where it was not found."""
 
     outcome: Outcome
@@ -40,43 +50,35 @@ class Checked:
     planning: NnunetPlanning | None = None
 
 
-def check_datasets(datasets: Sequence[str], call: PlanCall, checker: Checker) -> Iterator[Checked]:
+def check_datasets(datasets: Sequence[str], call: PlanCall, checker: Checker) -> Iterator[CheckedDataset]:
     # An id that does not exist is a wrong call, which should not wait for the scans before it.
-    surveys = [(name, *folders.survey(name, RAW, PREPROCESSED)) for name in datasets]
-    spoken_for = 0
-    for name, setup, raw in surveys:
+    setups = [(name, *folders.inspect_setup(name, RAW, PREPROCESSED)) for name in datasets]
+    reserved = 0
+    for name, setup, raw in setups:
         if raw is None:
-            yield Checked(checker.without_dataset(_COMMAND, name, setup))
+            yield CheckedDataset(checker.without_dataset(_COMMAND, name, setup))
             continue
         destination = Path(setup.variables[PREPROCESSED] or "", raw.name)
         gate = checker.gate(raw)
-        with Survey(raw, gate, checker.reading, replace(gate.settings.dataset, layout="nnunet")) as survey:
-            dataset = survey.dataset()
-        digest = digest_of(dataset)
-        planning = _planning(dataset, digest, destination, call)
+        measured = measure(raw, gate, checker.reading, settings=replace(gate.settings.dataset, layout="nnunet"))
+        digest = digest_of(measured.dataset)
+        planning = _planning(measured.dataset, digest, destination, call)
         if checker.machine:
-            planning = _on_this_machine(planning, destination, call, checker.python, spoken_for)
-        spoken_for += sum(forecast.disk or 0 for forecast in planning.forecasts)
-        report = gate.report(
-            _COMMAND,
-            summarise(dataset),
-            dataset=dataset,
-            facts={"setup": setup, "planning": planning},
-            judged=survey.voxel_judgements(dataset),
-            unchecked=checker.unchecked,
-        )
-        yield Checked(Outcome(report, dataset), destination, digest, planning)
+            planning = _on_this_machine(planning, destination, call, checker.python, reserved)
+        reserved += sum(forecast.disk or 0 for forecast in planning.forecasts)
+        outcome = measured.judge(_COMMAND, env=checker.machine, setup=setup, planning=planning)
+        yield CheckedDataset(outcome, destination, digest, planning)
 
 
 @contextmanager
-def recording(passed: Sequence[Checked]) -> Iterator[None]:
+def recording(passed: Sequence[CheckedDataset]) -> Iterator[None]:
     """Around nnU-Net's run: save each report before it, and each digest after it."""
     with ExitStack() as stack:
         for checked in passed:
             if checked.destination and checked.digest and checked.planning:
                 _save_report(checked.outcome, checked.destination)
                 unchanged = checked.planning.reuses_fingerprint and not checked.planning.changes
-                stack.enter_context(reuse.keeping_digest(checked.digest, checked.destination, unchanged=unchanged))
+                stack.enter_context(_keeping_digest(checked.digest, checked.destination, unchanged=unchanged))
         yield
 
 
@@ -88,12 +90,12 @@ def _planning(dataset: Dataset, digest: RawDigest, destination: Path, call: Plan
         processes=call.processes,
         stock=call.stock,
         reuses_fingerprint=reuses,
-        changes=reuse.changes_since_fingerprint(dataset, digest, destination) if reuses else (),
+        changes=_changes_since_fingerprint(dataset, digest, destination) if reuses else (),
     )
 
 
 def _on_this_machine(
-    planning: NnunetPlanning, destination: Path, call: PlanCall, python: str, spoken_for: int
+    planning: NnunetPlanning, destination: Path, call: PlanCall, python: str, reserved: int
 ) -> NnunetPlanning:
     with Supervisor() as supervisor:
         memory = probe_limits(supervisor, python).memory
@@ -103,7 +105,7 @@ def _on_this_machine(
         planning,
         memory=memory,
         swap=psutil.swap_memory().total,
-        disk=None if free is None else max(0, free + rewritten - spoken_for),
+        disk=None if free is None else max(0, free + rewritten - reserved),
     )
 
 
@@ -114,3 +116,61 @@ def _save_report(outcome: Outcome, folder: Path) -> None:
             reports.save(outcome, folder / name, verbose=True)
     except OSError as error:
         complain(f"could not save the report in {folder}: {error.strerror or error}")
+
+
+def _changes_since_fingerprint(dataset: Dataset, now: RawDigest, folder: Path) -> tuple[Change, ...]:
+    before = load_digest(folder)
+    return tuple(_against_digest(before, now) if before else _against_fingerprint(dataset, now, folder))
+
+
+@contextmanager
+def _keeping_digest(digest: RawDigest, folder: Path, *, unchanged: bool) -> Iterator[None]:
+    """Around a run of nnU-Net. Preprocessing that fails or is interrupted leaves its fingerprint too.
+
+    `unchanged` says that the fingerprint which is there already fits the data.
+    """
+    before = modified(folder / FINGERPRINT)
+    try:
+        yield
+    finally:
+        after = modified(folder / FINGERPRINT)
+        # An older digest that still holds knows when the data last changed, and not merely when it was touched.
+        if after and (after != before or (unchanged and load_digest(folder) is None)):
+            try:
+                save_digest(digest, folder)
+            except OSError as error:
+                complain(f"could not save the digest of the raw data in {folder}: {error.strerror or error}")
+
+
+def _against_digest(before: RawDigest, now: RawDigest) -> Iterator[Change]:
+    if before.reader != now.reader:
+        yield Change("certain", "dataset.json", f"the reader has changed from {before.reader} to {now.reader}")
+    for path, entry in now.files.items():
+        if path not in before.files:
+            yield Change("certain", path, "has been added", entry.case)
+        elif not entry.values:
+            continue  # unreadable, which has its own finding; a fresh copy may well be what it was
+        elif detail := difference(before.files[path], entry):
+            yield Change("certain", path, detail, entry.case)
+        elif before.sidecars.get(path) != now.sidecars.get(path):
+            yield Change("certain", path, "the spacing in its sidecar has changed", entry.case)
+    for path in sorted(before.files.keys() - now.files.keys()):
+        yield Change("certain", path, "has been removed", before.files[path].case)
+
+
+def _against_fingerprint(dataset: Dataset, now: RawDigest, folder: Path) -> list[Change]:
+    """For a fingerprint that was made without preflight, which tells shapes and spacings but not values."""
+    path = str(folder / FINGERPRINT)
+    try:
+        fingerprint = read_fingerprint(folder)
+    except ValueError as error:
+        return [Change("certain", path, str(error))]
+    cases = {case.id: case for case in dataset.cases if not case.test and case.images}
+    if len(fingerprint) != len(cases):
+        return [Change("certain", path, f"holds {len(fingerprint):,} cases, and the dataset has {len(cases):,}")]
+    made = modified(folder / FINGERPRINT)
+    return list(unexplained(fingerprint, list(cases), cases, dataset.reader)) or [
+        Change("newer", name, "has been modified", entry.case)
+        for name, entry in now.files.items()
+        if entry.modified > made
+    ]

@@ -3,19 +3,20 @@
 import os
 from contextlib import suppress
 from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from preflight.environment.gather import ProbeOptions, probe_environment
+from preflight.environment.gather import ProbeOptions
 from preflight.model.check import Check
 from preflight.model.environment import Environment
-from preflight.model.nnunet.commands import Loading, NnunetTraining
-from preflight.model.nnunet.preprocessed import Preprocessed
-from preflight.model.report import Outcome, Report
+from preflight.model.file import DataFile
+from preflight.model.nnunet.commands import Loading, NnunetTraining, PreviousStage
+from preflight.model.nnunet.preprocessed import Preprocessed, Store
+from preflight.model.report import Outcome
 from preflight.nnunet import folders, preprocessed
 from preflight.nnunet.arguments import TrainCall
-from preflight.nnunet.cascade import inspect_previous_stage
 from preflight.nnunet.checker import Checker
 from preflight.nnunet.checkpoints import inspect_run
 from preflight.nnunet.installation import Installation
@@ -25,10 +26,8 @@ from preflight.nnunet.preprocessed.roots import PREPROCESSED, RESULTS
 from preflight.nnunet.preprocessed.staleness import GROUND_TRUTH, SPLITS
 from preflight.nnunet.rehearsal import rehearse
 from preflight.policy.gate import Gate
-from preflight.processes.background import in_background
-from preflight.processes.supervisor import Supervisor
-from preflight.scanning.arranging import Survey
-from preflight.scanning.pipeline import summarise
+from preflight.reading.reader import ReadOptions
+from preflight.scanning.pipeline import measure, read_dataset
 
 _COMMAND = "nnunet train"
 _CUDA_CHECKS = ("cuda-", "cudnn-", "gpu-", "torch-build", "torch-compile")
@@ -50,42 +49,28 @@ class _NarrowGate(Gate):
 
 def check_training(call: TrainCall, checker: Checker, nnunet: Installation | None, deadline: float | None) -> Outcome:
     """`nnunet` is needed to check the machine. Without a `deadline` there is no rehearsal."""
-    setup, folder = folders.survey(call.dataset, PREPROCESSED, RESULTS)
+    setup, folder = folders.inspect_setup(call.dataset, PREPROCESSED, RESULTS)
     if folder is None:
         return checker.without_dataset(_COMMAND, call.dataset, setup)
     gate = _narrowed(checker.gate(folder), folder, call)
-    probing = ProbeOptions(python=checker.python, require_gpu=call.device == "cuda")
+    probing = ProbeOptions(python=checker.python, require_gpu=call.device == "cuda") if checker.machine else None
     settings = replace(gate.settings.dataset, layout=preprocessed.ID)
-    with Survey(folder, gate, checker.reading, settings) as survey, Supervisor() as supervisor:
-        probed = in_background(
-            lambda: {"environment": probe_environment(supervisor, probing, folder)} if checker.machine else {}
-        )
-        dataset = survey.dataset()
-        machine = probed()
+    measured = measure(folder, gate, checker.reading, probing, settings, trains_here=True)
     results = Path(setup.variables[RESULTS] or "", folder.name)
-    training = _training(call, dataset.preprocessed, folder, results, gate, checker)
+    training = _training(call, measured.dataset.preprocessed, folder, results, gate, checker)
     if training.run:
         setup = folders.writing_to(setup, Path(training.run.folder))
-    if nnunet and isinstance(environment := machine.get("environment"), Environment):
+    if nnunet and isinstance(environment := measured.machine.get("environment"), Environment):
         limits = environment.limits
         loading = Loading(workers=nnunet.workers, cpus=limits.cpus, memory=limits.memory, shm_free=limits.shm_free)
         training = replace(training, loading=loading)
-
-    def judge(training: NnunetTraining) -> Report:
-        return gate.report(
-            _COMMAND,
-            summarise(dataset),
-            dataset=dataset,
-            facts={**machine, "setup": setup, "training": training},
-            judged=survey.voxel_judgements(dataset),
-            unchecked=checker.unchecked,
-        )
-
-    report = judge(replace(training, no_rehearsal=_why_no_rehearsal(call, checker, gate, deadline) or ""))
+    judge = partial(measured.judge, _COMMAND, env=checker.machine, setup=setup)
+    ruled_out = _why_no_rehearsal(call, checker, gate, deadline)
+    outcome = judge(training=replace(training, no_rehearsal=ruled_out or ""))
     # The rehearsal unpickles the cases' properties, so it only runs on data that has passed.
-    if deadline and report.verdict == "pass" and not _why_no_rehearsal(call, checker, gate, deadline):
-        report = judge(replace(training, rehearsal=rehearse(call, folder.name, checker.python, deadline)))
-    return Outcome(report, dataset)
+    if deadline and not ruled_out and outcome.report.verdict == "pass":
+        return judge(training=replace(training, rehearsal=rehearse(call, folder.name, checker.python, deadline)))
+    return outcome
 
 
 def _narrowed(gate: Gate, folder: Path, call: TrainCall) -> Gate:
@@ -125,7 +110,7 @@ def _training(
     previous = None
     if chosen.previous_stage and facts.stores:
         predictions = output_of(chosen.previous_stage) / "predicted_next_stage" / chosen.name
-        previous = inspect_previous_stage(predictions, facts.stores[0], gate, checker.reading)
+        previous = _previous_stage(predictions, facts.stores[0], gate, checker.reading)
     unprepared = (
         name for name in chosen.next_stages if name not in known or not _has_files(folder / known[name].folder)
     )
@@ -135,6 +120,30 @@ def _training(
         previous_stage=previous,
         unprepared_stages=tuple(unprepared),
     )
+
+
+def _previous_stage(folder: Path, store: Store, gate: Gate, reading: ReadOptions) -> PreviousStage:
+    """The predictions that the next stage of a cascade takes as further channels."""
+    files = read_dataset(folder, Gate(gate.registry), reading).files if os.path.isdir(folder) else {}
+    missing, faulty = [], {}
+    for case in store.cases:
+        file = next((files[name] for end in ("b2nd", "npy", "npz") if (name := f"{case.id}.{end}") in files), None)
+        if file is None:
+            missing.append(case.id)
+        elif fault := _prediction_fault(file, case.shape):
+            faulty[str(folder / file.path)] = fault
+    return PreviousStage(folder=str(folder), cases=len(store.cases), missing=tuple(missing), faulty=faulty)
+
+
+def _prediction_fault(file: DataFile, shape: tuple[int, ...] | None) -> str | None:
+    if not file.readable:
+        return file.problems[0].detail
+    volume = file.volume("seg") or file.volume()
+    if volume is None:
+        return "holds no segmentation"
+    if shape and volume.shape != shape:
+        return f"its shape is {'x'.join(map(str, volume.shape))}, and the case's is {'x'.join(map(str, shape))}"
+    return None
 
 
 def _has_files(folder: Path) -> bool:

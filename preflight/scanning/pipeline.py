@@ -1,9 +1,10 @@
-"""A scan from end to end: list, read, arrange, probe and judge."""
+"""A scan from end to end: list, read, arrange and probe, then judge. nnU-Net's gates add their facts in between."""
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,12 +13,38 @@ from preflight.model.dataset_settings import DatasetSettings
 from preflight.model.report import Outcome, Summary
 from preflight.model.text import encodable
 from preflight.policy.gate import Gate
+from preflight.policy.judge import Judgement
 from preflight.processes.background import in_background
 from preflight.reading.reader import ReadOptions
-from preflight.scanning.arranging import Survey
+from preflight.scanning.arranging import DatasetReader
 
 if TYPE_CHECKING:
     from preflight.environment.gather import ProbeOptions
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The facts of one dataset and of the machine, ready to be judged."""
+
+    gate: Gate
+    dataset: Dataset
+    machine: Mapping[str, object]
+    """What the probes found, under the names that it gets in the JSON report."""
+    voxel_judgements: Sequence[Judgement]
+    workers: int | None
+
+    def judge(self, command: str, *, env: bool, **facts: object) -> Outcome:
+        """`facts` are more subjects for environment checks. Without `env` the user has left the machine out."""
+        report = self.gate.report(
+            command,
+            _summarise(self.dataset),
+            dataset=self.dataset,
+            facts={**self.machine, **facts},
+            judged=self.voxel_judgements,
+            unchecked=() if env else ("--no-env: environment not checked",),
+        )
+        plugins = tuple(self.gate.registry.worker_sources)
+        return Outcome(report, self.dataset, workers=self.workers, worker_plugins=plugins)
 
 
 def scan(
@@ -26,31 +53,33 @@ def scan(
     reading: ReadOptions,
     probing: "ProbeOptions | None" = None,
     settings: DatasetSettings | None = None,
-    facts: Callable[[Dataset], Mapping[str, object]] | None = None,
-    command: str = "scan",
 ) -> Outcome:
-    """Without `probing` the machine is not checked. `facts` adds subjects for environment checks."""
+    """Without `probing` the machine is not checked."""
     wanted = any(check.scope == "environment" and check.subject is None for check in gate.selected())
-    with Survey(target, gate, reading, settings) as survey, _probing(probing if wanted else None, survey) as probed:
-        dataset = survey.dataset()
-        subjects = {**probed(), **(facts(dataset) if facts else {})}
-    report = gate.report(
-        command,
-        summarise(dataset),
-        dataset=dataset,
-        facts=subjects,
-        judged=survey.voxel_judgements(dataset),
-        unchecked=() if probing else ("--no-env: environment not checked",),
-    )
-    return Outcome(report, dataset, workers=reading.workers, worker_plugins=tuple(gate.registry.worker_sources))
+    return measure(target, gate, reading, probing if wanted else None, settings).judge("scan", env=probing is not None)
 
 
-def read_dataset(target: Path, gate: Gate, reading: ReadOptions, settings: DatasetSettings | None = None) -> Dataset:
-    with Survey(target, gate, reading, settings) as survey:
-        return survey.dataset()
+def measure(
+    target: Path,
+    gate: Gate,
+    reading: ReadOptions,
+    probing: "ProbeOptions | None" = None,
+    settings: DatasetSettings | None = None,
+    *,
+    trains_here: bool = False,
+) -> Measured:
+    """Where a cluster reads the files, its nodes are probed instead of this machine, unless that `trains_here`."""
+    with DatasetReader(target, gate, reading, settings) as reader, _probing(probing, reader, trains_here) as probed:
+        dataset = reader.dataset()
+        machine = probed()
+    return Measured(gate, dataset, machine, reader.voxel_judgements(dataset), reading.workers)
 
 
-def summarise(dataset: Dataset) -> Summary:
+def read_dataset(target: Path, gate: Gate, reading: ReadOptions) -> Dataset:
+    return measure(target, gate, reading).dataset
+
+
+def _summarise(dataset: Dataset) -> Summary:
     return Summary(
         name=encodable(dataset.name),
         description=dataset.title,
@@ -72,10 +101,12 @@ def _extension(name: str) -> str:
 
 
 @contextmanager
-def _probing(options: "ProbeOptions | None", survey: Survey) -> Iterator[Callable[[], Mapping[str, object]]]:
+def _probing(
+    options: "ProbeOptions | None", reader: DatasetReader, here: bool
+) -> Iterator[Callable[[], Mapping[str, object]]]:
     """Start the probes beside the scan, and give a function that waits for their facts."""
-    hdf5_files = survey.paths_in_format("hdf5") if options else []
-    if cluster := survey.cluster:
+    hdf5_files = reader.paths_in_format("hdf5") if options else []
+    if (cluster := reader.cluster) and not here:
         probes = cluster.start_probes(options, hdf5_files) if options else {}
         yield lambda: cluster.facts(probes)
     elif options:
@@ -84,7 +115,7 @@ def _probing(options: "ProbeOptions | None", survey: Survey) -> Iterator[Callabl
 
         with Supervisor() as supervisor:
             yield in_background(
-                lambda: {"environment": probe_environment(supervisor, options, survey.root, hdf5_files)}
+                lambda: {"environment": probe_environment(supervisor, options, reader.root, hdf5_files)}
             )
     else:
         yield dict

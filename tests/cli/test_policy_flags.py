@@ -3,7 +3,7 @@ import json
 import pytest
 
 from preflight import UsageError
-from preflight.cli.policy_flags import PolicyFlags
+from preflight.cli.flags import PolicyFlags
 from tests.support.phantoms import nnunet_dataset
 from tests.support.policy import truncate, write
 from tests.support.running import run_cli

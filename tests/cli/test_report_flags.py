@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from preflight.cli.report_flags import ReportFlags
+from preflight.cli.flags import ReportFlags
 from preflight.model.errors import UsageError
 from tests.support.outcomes import finding, outcome
 from tests.support.phantoms import nnunet_dataset, rewrite
@@ -123,7 +123,7 @@ def test_a_terminal_gets_colour_unless_no_color_is_set(monkeypatch, no_color, co
 
 def test_the_text_report_imports_nothing_heavy():
     code = (
-        "import sys; from preflight.cli.report_flags import ReportFlags; from tests.support.outcomes import outcome;"
+        "import sys; from preflight.cli.flags import ReportFlags; from tests.support.outcomes import outcome;"
         "ReportFlags().publish(outcome()); sys.exit(str({'jinja2', 'numpy', 'rich', 'xml', 'PIL'} & set(sys.modules)))"
     )
     root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))

@@ -7,11 +7,10 @@ from pathlib import Path
 import pytest
 
 from preflight.model.errors import UsageError
-from preflight.nnunet import handover
 from preflight.nnunet.arguments import plan_call, train_call
+from preflight.nnunet.folders import resolve_dataset
 from preflight.nnunet.hook import _call_of
-from preflight.nnunet.installation import PLAN, TRAIN, Installation, find_nnunet
-from preflight.nnunet.paths import resolve_dataset
+from preflight.nnunet.installation import PLAN, TRAIN, Installation, find_nnunet, run_command
 from tests.support.nnunet import cut, needs_nnunet, raw_site
 from tests.support.running import json_report
 
@@ -77,7 +76,7 @@ def test_without_a_script_the_entry_point_is_called(tmp_path):
 
 
 def test_the_status_of_the_command_is_returned():
-    assert handover.run([sys.executable, "-c", "raise SystemExit(7)"], keep_stdout_clean=False) == 7
+    assert run_command([sys.executable, "-c", "raise SystemExit(7)"], keep_stdout_clean=False) == 7
 
 
 def test_one_baseline_is_not_written_for_two_datasets(tmp_path):

@@ -1,14 +1,12 @@
+"""The commands under `preflight nnunet`."""
+
 from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from preflight.cli.groups import with_groups
-from preflight.cli.policy_flags import PolicyFlags
-from preflight.cli.probe_flags import PythonFlag, training_python
-from preflight.cli.read_flags import ReadFlags
-from preflight.cli.report_flags import ReportFlags
+from preflight.cli.flags import PolicyFlags, PythonFlag, ReadFlags, ReportFlags, with_groups
 from preflight.model.errors import UsageError
 
 _THEIRS = "nnunet.arguments"
@@ -40,14 +38,14 @@ class _PassingThrough(TyperCommand):
         return super().parse_args(ctx, ours)
 
 
-def register(app: typer.Typer) -> None:
+def nnunet_group() -> typer.Typer:
     group = typer.Typer(help="Check before nnU-Net plans, and before it trains.", no_args_is_help=True)
     wrappers = (plan, "-d ID [ID ...]"), (train, "DATASET CONFIGURATION FOLD")
     for command, usage in wrappers:
         group.command(cls=_PassingThrough, options_metavar=f"{usage} [nnU-Net's flags] [OPTIONS]")(with_groups(command))
     group.command("install-hook")(install_hook)
     group.command("uninstall-hook")(uninstall_hook)
-    app.add_typer(group, name="nnunet")
+    return group
 
 
 def plan(
@@ -63,10 +61,11 @@ def plan(
 
     Every flag that is not listed here goes to nnU-Net as it was typed, and so does --verbose.
     """
-    from preflight.nnunet import handover, planning
+    from preflight.nnunet import planning
     from preflight.nnunet.arguments import plan_call
     from preflight.nnunet.checker import Checker
-    from preflight.nnunet.installation import PLAN, find_nnunet
+    from preflight.nnunet.installation import PLAN, find_nnunet, run_command
+    from preflight.scanning.options import training_python
 
     arguments = context.meta[_THEIRS]
     call = plan_call(arguments)
@@ -83,7 +82,7 @@ def plan(
     if any(statuses):
         raise typer.Exit(min(filter(None, statuses)))
     with planning.recording(results):
-        status = handover.run(nnunet.command_line(PLAN, arguments), keep_stdout_clean=reporting.format != "text")
+        status = run_command(nnunet.command_line(PLAN, arguments), keep_stdout_clean=reporting.format != "text")
     raise typer.Exit(status)
 
 
@@ -112,11 +111,11 @@ def train(
 
     Every flag that is not listed here goes to nnU-Net as it was typed.
     """
-    from preflight.nnunet import handover
     from preflight.nnunet.arguments import train_call
     from preflight.nnunet.checker import Checker
-    from preflight.nnunet.installation import TRAIN, find_nnunet
+    from preflight.nnunet.installation import TRAIN, become_command, find_nnunet
     from preflight.nnunet.training import check_training
+    from preflight.scanning.options import training_python
 
     arguments = context.meta[_THEIRS]
     call = train_call(arguments)
@@ -126,7 +125,7 @@ def train(
         nnunet.refuse_unknown(TRAIN, call.unknown)
     status = reporting.publish(check_training(call, checker, nnunet, None if no_rehearsal else rehearsal_timeout))
     if nnunet and status == 0 and not check_only:
-        status = handover.become(nnunet.command_line(TRAIN, arguments), keep_stdout_clean=reporting.format != "text")
+        status = become_command(nnunet.command_line(TRAIN, arguments), keep_stdout_clean=reporting.format != "text")
     raise typer.Exit(status)
 
 
@@ -135,17 +134,17 @@ def install_hook(python: PythonFlag = None) -> None:
 
     Afterwards, add -fpe PreflightFingerprintExtractor to nnUNetv2_plan_and_preprocess.
     """
-    from preflight.nnunet import hook_file
-    from preflight.nnunet.installation import find_nnunet
+    from preflight.nnunet import installation
+    from preflight.scanning.options import training_python
 
-    print(f"Installed {hook_file.install(find_nnunet(training_python(python)))}")
+    print(f"Installed {installation.install_hook(installation.find_nnunet(training_python(python)))}")
     print("Use it with: nnUNetv2_plan_and_preprocess -d ID -fpe PreflightFingerprintExtractor")
 
 
 def uninstall_hook(python: PythonFlag = None) -> None:
     """Take the hook out of nnU-Net."""
-    from preflight.nnunet import hook_file
-    from preflight.nnunet.installation import find_nnunet
+    from preflight.nnunet import installation
+    from preflight.scanning.options import training_python
 
-    removed = hook_file.uninstall(find_nnunet(training_python(python)))
+    removed = installation.uninstall_hook(installation.find_nnunet(training_python(python)))
     print(f"Removed {removed}" if removed else "The hook is not installed.")
