@@ -17,8 +17,8 @@ DAMAGED = "imagesTr/case_001_0000.nii.gz"
 
 
 @pytest.fixture(scope="module")
-def sound(tmp_path_factory):
-    return nnunet_dataset(tmp_path_factory.mktemp("sound"), cases=2)
+def valid(tmp_path_factory):
+    return nnunet_dataset(tmp_path_factory.mktemp("valid"), cases=2)
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +28,8 @@ def damaged(tmp_path_factory):
     return dataset
 
 
-def test_a_pass_is_true_and_does_not_raise(sound, capfd):
-    result = preflight.scan(str(sound), env=False)
+def test_a_pass_is_true_and_does_not_raise(valid, capfd):
+    result = preflight.scan(str(valid), env=False)
     assert result.raise_for_errors() is result
     assert (bool(result), result.verdict, len(result.dataset.cases)) == (True, "pass", 2)
     assert capfd.readouterr().out == ""
@@ -43,8 +43,8 @@ def test_a_failure_raises_with_the_report_and_survives_pickling(damaged):
     assert pickle.loads(pickle.dumps(raised.value)).result.verdict == "fail"
 
 
-def test_a_broken_check_raises_too(sound):
-    result = preflight.scan(sound, env=False, plugins=case_check("x-broken")(lambda case: 1 / 0))
+def test_a_broken_check_raises_too(valid):
+    result = preflight.scan(valid, env=False, plugins=case_check("x-broken")(lambda case: 1 / 0))
     with pytest.raises(ScanFailed, match="x-broken"):
         result.raise_for_errors()
 
@@ -63,7 +63,9 @@ def test_the_policy_applies_as_on_the_command_line(tmp_path, damaged, monkeypatc
     [
         {"path": "no/such/folder"},
         {"path": ""},
+        {"path": None},
         {"workers": 0},
+        {"workers": "2"},
         {"select": ["fiel"]},
         {"require_gpu": True},
         {"dataset": {"lable_key": "mask"}},
@@ -71,9 +73,9 @@ def test_the_policy_applies_as_on_the_command_line(tmp_path, damaged, monkeypatc
         {"plugins": [file_check("x-voxels", voxels=True)(lambda volume, voxels: ())]},
     ],
 )
-def test_a_wrong_call_raises_usage_error(sound, arguments):
+def test_a_wrong_call_raises_usage_error(valid, arguments):
     with pytest.raises(UsageError):
-        preflight.scan(**{"path": sound, "env": False, **arguments})
+        preflight.scan(**{"path": valid, "env": False, **arguments})
 
 
 def test_the_arrangement_can_be_described_in_the_call(tmp_path):
@@ -82,9 +84,9 @@ def test_the_arrangement_can_be_described_in_the_call(tmp_path):
     assert not preflight.scan(dataset, env=False, dataset={"label_key": "label", "classes": 2})
 
 
-def test_an_nnunet_dataset_is_found_by_its_id(sound, monkeypatch):
-    monkeypatch.setenv("nnUNet_raw", str(sound.parent))
-    assert preflight.scan(42, env=False).dataset.name == sound.name
+def test_an_nnunet_dataset_is_found_by_its_id(valid, monkeypatch):
+    monkeypatch.setenv("nnUNet_raw", str(valid.parent))
+    assert preflight.scan(42, env=False).dataset.name == valid.name
 
 
 def test_a_result_saves_itself_and_shows_itself_in_a_notebook(tmp_path, damaged):
@@ -115,12 +117,12 @@ def test_a_script_without_a_main_guard_runs_once_and_stops_before_training(tmp_p
     assert DAMAGED in run.stderr
 
 
-def test_run_check_gives_a_voxel_check_its_array_and_options(sound):
+def test_run_check_gives_a_voxel_check_its_array_and_options(valid):
     @file_check("x-voxel", voxels=True)
     def voxel(volume, voxels, *, index: int = 0):
         yield Finding(str(voxels[index, 15, 9]), fix="None.")
 
-    (finding,) = run_check(voxel, sound / DAMAGED, index=20)
+    (finding,) = run_check(voxel, valid / DAMAGED, index=20)
     assert finding.message == str(phantom(1)[0][20, 15, 9])
 
 
@@ -128,9 +130,9 @@ def test_run_check_gives_a_voxel_check_its_array_and_options(sound):
     ("function", "error"),
     [(lambda case: 1 / 0, ZeroDivisionError), (lambda case: ["text"], TypeError), (lambda case, *, needed: (), Skip)],
 )
-def test_run_check_never_takes_a_crash_or_a_skip_for_a_pass(sound, function, error):
+def test_run_check_never_takes_a_crash_or_a_skip_for_a_pass(valid, function, error):
     with pytest.raises(error):
-        run_check(case_check("x-case")(function), sound)
+        run_check(case_check("x-case")(function), valid)
 
 
 def test_the_examples_of_the_plugin_page_work(tmp_path):

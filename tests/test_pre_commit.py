@@ -48,7 +48,7 @@ def snapshot(tmp_path_factory, environment):
     return copy
 
 
-@pytest.mark.parametrize("damaged", [False, True], ids=["sound", "damaged"])
+@pytest.mark.parametrize("damaged", [False, True], ids=["valid", "damaged"])
 def test_the_hook_checks_git_ignored_data_with_nothing_staged(tmp_path, snapshot, environment, damaged):
     project = write(tmp_path / "project" / ".gitignore", "data/\n").parent
     data = nnunet_dataset(project, cases=3, name="data")

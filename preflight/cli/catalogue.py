@@ -21,7 +21,7 @@ _PAGE_HEAD = """\
 
 `preflight explain ID` prints the same text in a terminal. An **error** means that training will crash or learn from
 wrong data, a **warning** that a person should look, and **info** that something is worth knowing. Each check is shown
-with its usual severity; one finding may be milder or graver, for instance where it rests on a guess.
+with its usual severity; one finding may be less or more serious, such as where it rests on a guess.
 [Configuration](configuration.md) says how to change a severity, set an option or waive a finding.
 """
 

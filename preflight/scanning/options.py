@@ -116,7 +116,7 @@ def training_python(named: AnyPath | None, *, remote: bool = False) -> str:
         if remote:
             return path
         raise UsageError(f"--python {os.fspath(named)}: there is no such interpreter")
-    if "torch" in sys.modules or find_spec("torch"):
+    if sys.modules.get("torch") or find_spec("torch"):
         return sys.executable
     active = (_interpreter_in(os.environ[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name))
     return next(filter(None, active), sys.executable)

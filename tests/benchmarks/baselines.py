@@ -1,4 +1,4 @@
-"""What the scan is held against: `python baselines.py NAME FOLDER CORES`."""
+"""What the scan is compared with: `python baselines.py NAME FOLDER CORES`."""
 
 import sys
 from pathlib import Path

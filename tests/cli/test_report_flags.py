@@ -18,8 +18,8 @@ full_disk = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /d
 
 
 @pytest.fixture(scope="module")
-def sound(tmp_path_factory):
-    return nnunet_dataset(tmp_path_factory.mktemp("sound"), cases=2)
+def valid(tmp_path_factory):
+    return nnunet_dataset(tmp_path_factory.mktemp("valid"), cases=2)
 
 
 @pytest.fixture(scope="module")
@@ -78,10 +78,10 @@ def test_trying_the_outputs_leaves_no_trace(tmp_path):
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"old.json": "old"}
 
 
-def test_the_manifest_is_never_overwritten(sound):
-    manifest = sound / "dataset.json"
+def test_the_manifest_is_never_overwritten(valid):
+    manifest = valid / "dataset.json"
     before = manifest.read_bytes()
-    run = run_cli("scan", sound, "--no-env", "--output", manifest)
+    run = run_cli("scan", valid, "--no-env", "--output", manifest)
     assert (run.returncode, manifest.read_bytes()) == (3, before) and "part of the dataset" in run.stderr
 
 
@@ -95,9 +95,9 @@ def test_a_closed_pipe_keeps_the_verdict_and_the_files(damaged, tmp_path):
 
 
 @full_disk
-def test_a_pass_that_cannot_be_printed_is_no_pass(sound):
+def test_a_pass_that_cannot_be_printed_is_no_pass(valid):
     with open("/dev/full", "wb") as full:
-        run = scan_into(full, sound)
+        run = scan_into(full, valid)
     assert (run.returncode, run.stderr) == (3, b"preflight: could not write the report: No space left on device\n")
 
 

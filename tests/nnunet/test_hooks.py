@@ -25,7 +25,7 @@ def hooked(tmp_path_factory):
     return env
 
 
-def test_a_sound_dataset_gets_the_same_plans_through_both_hooks(planned, tmp_path, hooked):
+def test_a_valid_dataset_gets_the_same_plans_through_both_hooks(planned, tmp_path, hooked):
     plain, shimmed = raw_site(tmp_path / "plain"), raw_site(tmp_path / "shimmed")
     assert plain.nnunet(*LIGHT, "--no_pp").returncode == 0
     run = shimmed.nnunet(*LIGHT, *HOOK, env=hooked)

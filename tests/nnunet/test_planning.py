@@ -128,11 +128,11 @@ def test_the_forecast_gives_the_spacing_and_the_shapes_that_nnunet_does(site):
     for name in ("2d", "3d_fullres"):
         assert forecast_preprocessing(dataset, name).spacing == pytest.approx(plans["configurations"][name]["spacing"])
     assert forecast_preprocessing(dataset, "3d_lowres") is None
-    foretold = forecast_preprocessing(dataset, disk=True)
-    assert any(case.growth != 1 for case in foretold.cases)
-    for case in foretold.cases:
+    predicted = forecast_preprocessing(dataset, disk=True)
+    assert any(case.growth != 1 for case in predicted.cases)
+    for case in predicted.cases:
         assert blosc2.open(str(site.store / f"{case.case}.b2nd"), mode="r").shape == (1, *case.shape)
-    assert 1 / 3 < foretold.disk / sum(path.stat().st_size for path in site.store.iterdir()) < 3
+    assert 1 / 3 < predicted.disk / sum(path.stat().st_size for path in site.store.iterdir()) < 3
 
 
 def coarsen(site, factor):
@@ -168,6 +168,6 @@ def test_the_np_that_fits_is_named(site):
 
 @pytest.mark.parametrize(("share", "severities"), [(2, []), (0.9, [None]), (0.1, ["error"])])
 def test_too_little_disk_space(site, share, severities):
-    foretold = forecast_preprocessing(scan_data(site.raw).dataset, disk=True)
-    facts = NnunetPlanning(forecasts=(foretold,), disk=int(share * foretold.disk))
+    predicted = forecast_preprocessing(scan_data(site.raw).dataset, disk=True)
+    facts = NnunetPlanning(forecasts=(predicted,), disk=int(share * predicted.disk))
     assert [finding.severity for finding in forecast.preprocessing_disk(facts)] == severities

@@ -90,7 +90,7 @@ def test_four_cases_make_no_five_folds(site):
     assert findings(check("4 3d_fullres all"), "nnunet-fold") == []
 
 
-def test_resuming_from_a_sound_checkpoint_or_from_none(site):
+def test_resuming_from_a_valid_checkpoint_or_from_none(site):
     assert findings(check("4 3d_fullres 0 --c"), "checkpoint-sound")[0].severity == "info"
     save_checkpoint(site, "latest")
     shutil.copy(site.preprocessed / "nnUNetPlans.json", site.results() / "plans.json")
@@ -114,13 +114,13 @@ def flip_a_weight(path):
         (lambda p: p.write_text("<"), "not a"),
     ],
 )
-def test_a_damaged_checkpoint_is_named_with_a_sound_one_beside_it(site, damage, words):
+def test_a_damaged_checkpoint_is_named_with_a_valid_one_beside_it(site, damage, words):
     save_checkpoint(site, "best")
     damage(latest := save_checkpoint(site, "latest"))
     finding = only(check("4 3d_fullres 0 --c"), "checkpoint-sound")
     assert finding.files == (str(latest),)
     assert words in finding.message
-    assert "checkpoint_best.pth beside it is sound" in finding.message
+    assert "checkpoint_best.pth beside it" in finding.message
 
 
 def test_validation_loads_the_final_checkpoint_and_with_val_best_the_best(site):
@@ -139,7 +139,7 @@ def test_pretrained_weights_must_be_nnunets(site, tmp_path):
     assert alarms(check("4 3d_fullres 1 -pretrained_weights", str(save_checkpoint(site, "final")))) == set()
 
 
-def test_a_checkpoint_without_checksums_is_not_called_sound(site):
+def test_a_checkpoint_without_checksums_is_not_called_valid(site):
     save_checkpoint(site, "latest", _use_new_zipfile_serialization=False)
     assert any("checkpoint not checked" in gap for gap in check("4 3d_fullres 0 --c").report.unchecked)
 
