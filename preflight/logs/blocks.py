@@ -8,8 +8,12 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import IO
 
+from preflight.model.text import encoding_of
+
 BLOCK = 1 << 20
 _OVERLAP = 4096
+_START = 256
+"""The bytes that tell the encoding. Other programs may have appended to the log in another."""
 
 
 def read_blocks(stream: io.BufferedReader) -> Iterator[bytes]:
@@ -20,8 +24,8 @@ def read_blocks(stream: io.BufferedReader) -> Iterator[bytes]:
 def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
     first = next(chunks, b"")
     chunks = itertools.chain([first], chunks)
-    if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return (text.encode() for text in codecs.iterdecode(chunks, "utf-16", "replace"))
+    if (encoding := encoding_of(first[:_START])) in ("utf_16", "utf_32"):  # these have a byte order mark
+        return (text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
     # Without NULs, UTF-16 that has no mark or was appended to another log reads as ASCII, which all symptoms are.
     return (chunk.replace(b"\0", b"") for chunk in chunks)
 

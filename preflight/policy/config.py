@@ -17,6 +17,8 @@ from preflight.policy.saved_text import read_saved_text
 
 CONFIG_NAME = "preflight.toml"
 MOST_MIB = 16
+# Text that is copied from a browser has no-break spaces. Between quotes they belong to the value.
+_NO_BREAK_SPACE = re.compile(r"""("[^"\n]*"|'[^'\n]*')|\xa0""")
 
 Table = dict[str, Any]
 
@@ -86,15 +88,13 @@ def _parse(text: str) -> Table:
         import tomli as tomllib
 
     try:
-        table: Table = tomllib.loads(text)
+        table: Table = tomllib.loads(_NO_BREAK_SPACE.sub(lambda found: found[1] or " ", text))
     except ValueError as error:  # also an integer too long for Python
-        if "\xa0" in text:  # no-break spaces come with text copied from a browser
-            return _parse(text.replace("\xa0", " "))
-        raise UsageError(f"this is not valid TOML: {error}.{_likely_slip(text, str(error))}") from None
+        raise UsageError(f"this is not valid TOML: {error}.{_likely_cause(text, str(error))}") from None
     return table
 
 
-def _likely_slip(text: str, error: str) -> str:
+def _likely_cause(text: str, error: str) -> str:
     number = re.search(r"at line (\d+)", error)
     line = text.split("\n")[int(number[1]) - 1 if number else -1]
     if re.search("[\u2018\u2019\u201c\u201d]", line):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from preflight.layouts.common import names
-from preflight.layouts.common.documents import Document
+from preflight.layouts.common.documents import Document, is_saved_report
 from preflight.model.dataset import Case, Dataset, Split
 from preflight.model.dataset_settings import several
 from preflight.model.errors import UsageError
@@ -35,7 +35,8 @@ def find_splits(folder: Folder, dataset: Dataset) -> FoundSplits:
     """From the files that the user names, else from list files in the dataset, else from folders such as train/."""
     cases, read = dataset.cases, set(dataset.documents)
     given = [_located(folder, path) for path in several(folder.settings.splits)]
-    paths = given or [path for path in folder.names if is_list_name(path) and path not in read]
+    likely = (path for path in folder.names if is_list_name(path) and path not in read)
+    paths = given or [path for path in likely if not is_saved_report(folder.root / path)]
     found, index = FoundSplits(), CaseIndex(cases if paths else ())
     for path in paths if cases else ():
         document = Document(folder.root, path, binding=False)
@@ -74,8 +75,10 @@ def _take(found: FoundSplits, document: Document, index: CaseIndex, folder: Fold
     lists = read_lists(document, index)
     meant = {entry: index.find(entry) for listed in lists for entry in listed.entries}
     hits = sum(map(bool, meant.values()))
+    names_cases = hits or any(map(index.find, document.quoted))
+    named_so = document.path.lower().endswith(".list") or names.stem(document.path) in _PLAIN
     # A train.txt that names no case may be a log or belong to another dataset.
-    if not (hits or insisted or document.path.lower().endswith(".list") or names.stem(document.path) in _PLAIN):
+    if not (insisted or names_cases or named_so):
         return
     if insisted and not lists and not document.flaws:
         document.flaw("structure", "holds no list of cases", "Give one case a line, in a file such as train.txt.")

@@ -57,6 +57,15 @@ def test_a_config_reads_the_same_however_it_was_saved(tmp_path, form):
     assert read(tmp_path, SAVED[form]) == read(tmp_path, TEXT)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_an_empty_config_opens(tmp_path, encoding):
+    assert read(tmp_path, "".encode(encoding)) == Settings()
+
+
+def test_a_no_break_space_between_quotes_is_kept(tmp_path):
+    assert read(tmp_path, "exclude\xa0= ['old\xa0scans',\xa0\"a\xa0b\"]").exclude == ("old\xa0scans", "a\xa0b")
+
+
 @pytest.mark.parametrize("name", ["pyproject.toml", "preflight.toml"])
 def test_the_tool_table_is_read_from_either_file(tmp_path, name):
     assert read(tmp_path, "[tool.preflight]\nstrict = true", name) == Settings(strict=True)

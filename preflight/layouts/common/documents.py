@@ -1,6 +1,5 @@
 """Read manifests and lists: as leniently as possible, with a Flaw for all that a stricter reader would refuse."""
 
-import codecs
 import csv
 import os
 import re
@@ -12,20 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from preflight.model.manifest import Flaw, FlawKind
+from preflight.model.own_files import HEAD_BYTES, is_own_file
+from preflight.model.text import UNMARKED, encoding_of
 
 MOST_BYTES = 64 << 20
 MOST_LEVELS = 64
 _MOST_YAML_BYTES = 1 << 20
 _ROWS_TO_SAMPLE = 50
-
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8-sig", "starts with a byte order mark (BOM); plain UTF-8 is expected"),
-    (codecs.BOM_UTF16_LE, "utf-16", "is UTF-16 with a byte order mark (BOM); plain UTF-8 is expected"),
-    (codecs.BOM_UTF16_BE, "utf-16", "is UTF-16 with a byte order mark (BOM); plain UTF-8 is expected"),
-)
-_STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
-_COMMENT = re.compile(rf"({_STRING})|(?://|#)[^\n]*")
-_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[\]}}])")
+_BOM = "\ufeff"
 
 
 def first_bytes(path: Path, count: int) -> bytes:
@@ -36,12 +29,22 @@ def first_bytes(path: Path, count: int) -> bytes:
         return file.read(min(count, os.fstat(file.fileno()).st_size))
 
 
+def is_saved_report(path: Path) -> bool:
+    """Whether a file is a report or a baseline that preflight saved."""
+    try:
+        return is_own_file(first_bytes(path, HEAD_BYTES))
+    except OSError:
+        return False
+
+
 class Document:
     """One text file. Its readers return None where nothing could be made of it, and `flaws` then says why."""
 
     def __init__(self, root: Path, path: str, *, binding: bool = True) -> None:
         self.path = path
         self.flaws: list[Flaw] = []
+        self.quoted: list[str] = []
+        """Of JSON that cannot be parsed, the texts in quotes, which still show what the file is meant to be."""
         self._file = root / path
         self._binding = binding
         self._if_absent = "Write it, or copy it from the dataset's source."
@@ -49,7 +52,7 @@ class Document:
     def flaw(self, kind: FlawKind, detail: str, remedy: str) -> None:
         self.flaws.append(Flaw(path=self.path, kind=kind, detail=detail, remedy=remedy, binding=self._binding))
 
-    def text(self, most_bytes: int = MOST_BYTES) -> str | None:
+    def text(self, most_bytes: int = MOST_BYTES, *, allows_bom: bool = False) -> str | None:
         try:
             data = first_bytes(self._file, most_bytes + 1)
         except (OSError, ValueError) as error:
@@ -63,7 +66,11 @@ class Document:
             detail = f"is larger than the limit of {most_bytes >> 20} MB for such a document"
             self.flaw("unreadable", detail, "Split it, or take out what training does not read.")
             return None
-        return self._decode(data)
+        if is_own_file(data):
+            detail = "is a report or a baseline that preflight saved, not a manifest or a list of cases"
+            self.flaw("structure", detail, "Use the dataset's own file, and save the report under another name.")
+            return None
+        return self._decode(data, allows_bom)
 
     def lines(self) -> list[str]:
         return re.split(r"\r\n?|\n", (self.text() or "").replace("\0", "").removesuffix("\n").removesuffix("\r"))
@@ -86,14 +93,13 @@ class Document:
         try:
             return self._parse(text)
         except JSONDecodeError as error:
-            return self._mend(text, error)
+            self._note_syntax(text, error)
+            return None
 
     def yaml(self) -> Any:
         import yaml
 
-        text = self.text(_MOST_YAML_BYTES)
-        # YAML allows a byte order mark.
-        self.flaws = [flaw for flaw in self.flaws if flaw.detail != _MARKS[0][2]]
+        text = self.text(_MOST_YAML_BYTES, allows_bom=True)
         note_repeats = self._note_repeats
 
         class Loader(yaml.SafeLoader):
@@ -124,18 +130,18 @@ class Document:
             self.flaw("structure", f"holds {kind_of(content)}; an object is expected", "Write its entries between {}.")
         return None
 
-    def _decode(self, data: bytes) -> str:
-        remedy = "Save it as UTF-8 without a BOM."
-        for mark, encoding, detail in _MARKS:
-            if data.startswith(mark):
-                self.flaw("encoding", detail, remedy)
-                return data.decode(encoding, errors="replace")
-        try:
-            return data.decode()
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, error.start) + 1
-            self.flaw("encoding", f"has the byte 0x{data[error.start]:02x} in line {line}; UTF-8 is expected", remedy)
-            return data.decode("cp1252", errors="replace")
+    def _decode(self, data: bytes, allows_bom: bool) -> str:
+        encoding = encoding_of(data) or "utf_8"
+        text, remedy = data.decode(encoding, errors="replace"), "Save it as UTF-8 without a BOM."
+        if encoding.startswith(("utf_16", "utf_32")):
+            mark = "without" if encoding in UNMARKED else "with"
+            detail = f"is UTF-{encoding.split('_')[1]} {mark} a byte order mark (BOM); plain UTF-8 is expected"
+            self.flaw("encoding", detail, remedy)
+        elif text.startswith(_BOM) and not allows_bom:
+            self.flaw("encoding", "starts with a byte order mark (BOM); plain UTF-8 is expected", remedy)
+        elif place := _first_invalid_byte(data):
+            self.flaw("encoding", f"has {place}; UTF-8 is expected", remedy)
+        return text.removeprefix(_BOM)
 
     def _parse(self, text: str) -> Any:
         repeated: dict[str, None] = {}
@@ -164,8 +170,7 @@ class Document:
             detail = f"has the key {dumps(key, ensure_ascii=False)} twice in one object, and only the last counts"
             self.flaw("repeated-key", detail, "Rename or remove one of them.")
 
-    def _mend(self, text: str, error: JSONDecodeError) -> Any:
-        """Name the slip, and read past comments and trailing commas so that one run still reports every fault."""
+    def _note_syntax(self, text: str, error: JSONDecodeError) -> None:
         position, why, remedy = error.pos, error.msg.removesuffix(" at").lower(), "Correct the JSON at that place."
         before, here = text[:position].rstrip(), text[position : position + 1]
         if not text.strip():
@@ -181,10 +186,8 @@ class Document:
             why, remedy = f"the quote {here}", 'Use straight double quotes (").'
         line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
         self.flaw("syntax", f"is not valid JSON at line {line}, column {column}: {why}", remedy)
-        try:
-            return self._parse(_TRAILING_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text)))
-        except JSONDecodeError:
-            return None
+        if error.msg != "Extra data":  # an object a line is a log, not a broken manifest
+            self.quoted = re.findall(r'"([^"\n]*)"', text)
 
     def _within_limits(self, content: Any) -> Any:
         level, values = [content], 0
@@ -202,6 +205,16 @@ class Document:
     def _too_deep(self) -> None:
         detail = f"is past the limit of {MOST_LEVELS} levels of nesting and {MOST_BYTES // 8:,} values"
         self.flaw("unreadable", detail, "Check that it is the right file, and flatten it.")
+
+
+def _first_invalid_byte(data: bytes) -> str | None:
+    """Where a trainer that reads the file as UTF-8 would stop."""
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        return f"the byte 0x{data[error.start]:02x} in line {line}"
+    return None
 
 
 def kind_of(value: object) -> str:

@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from preflight.layouts.common import names
-from preflight.layouts.common.documents import Document
+from preflight.layouts.common.documents import Document, is_saved_report
 from preflight.model.dataset import Case, Dataset, Reader, Split
 from preflight.model.manifest import Flaw, Gap, Stray
 from preflight.model.plugin import Folder
 from preflight.model.volume import Volume
+
+_MANIFESTS = ("dataset.json", "datalist.json")
+_MOST_CANDIDATES = 16
 
 
 class Part(NamedTuple):
@@ -44,6 +47,14 @@ def data_files(folder: Folder) -> list[str]:
 def single_array_files(folder: Folder) -> list[str]:
     """The data files that can stand for one image or one mask."""
     return [path for path in data_files(folder) if sum(len(v.shape) > 1 for v in folder.files[path].volumes) <= 1]
+
+
+def top_json_files(folder: Folder) -> list[str]:
+    """The JSON files at the top that are no sidecars, the likeliest manifest first."""
+    top = [path for path in folder.names if "/" not in path and not names.is_hidden(path)]
+    stems = {names.stem(path) for path in top if path in folder.files}
+    found = [path for path in top if path.lower().endswith(".json") and names.stem(path) not in stems]
+    return sorted(found, key=lambda path: (path != "dataset.json", not path.startswith("data")))[:_MOST_CANDIDATES]
 
 
 def normalised(folder: Folder, start: str, written: str) -> str:
@@ -142,16 +153,17 @@ class Draft:
 
     def _note_manifests(self) -> None:
         """A manifest that no layout took is either broken or belongs to a dataset further down."""
+        target = self.folder.target
         for path in self.folder.names:
-            name = names.base(path)
-            if path in self.documents or not (name in ("dataset.json", "datalist.json") or path == self.folder.target):
-                continue
-            if name != path:
-                self.strays.append(Stray(path=path, kind="nested"))
-            elif name.lower().endswith((".json", ".yaml", ".yml")):
+            if "/" in path and names.base(path) in _MANIFESTS and path not in self.documents:
+                self.strays += [] if is_saved_report(self.folder.root / path) else [Stray(path=path, kind="nested")]
+        named = [target] if target and target.lower().endswith((".json", ".yaml", ".yml")) else []
+        for path in named or top_json_files(self.folder):
+            if path not in self.documents:
                 document = Document(self.folder.root, path)
                 document.content()
-                if any(flaw.kind in ("syntax", "unreadable") for flaw in document.flaws):
+                is_manifest = path in (*_MANIFESTS, target) or "image" in document.quoted
+                if is_manifest and any(flaw.kind in ("syntax", "unreadable") for flaw in document.flaws):
                     self.keep(document)
 
     def _volumes(self, parts: Iterable[Part]) -> tuple[Volume, ...]:

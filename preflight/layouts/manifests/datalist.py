@@ -9,7 +9,7 @@ from typing import Any, Literal
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.declaration import declaration_of, declared_channels, declared_classes
 from preflight.layouts.common.documents import Document
-from preflight.layouts.common.draft import Draft, Part, data_files, normalised
+from preflight.layouts.common.draft import Draft, Part, data_files, normalised, top_json_files
 from preflight.layouts.common.foreign import format_name
 from preflight.layouts.manifests.items import Item, json_items, table_items
 from preflight.model.dataset import Dataset, Reader, Split
@@ -17,7 +17,7 @@ from preflight.model.manifest import Declaration, Gap, Stray
 from preflight.model.plugin import Folder, layout
 from preflight.model.text import composed
 
-_MOST_CANDIDATES = 16
+_MOST_FOLDS = 16
 _SAMPLE = 16
 _TITLES = {"datalist": "MONAI datalist", "decathlon": "Medical Segmentation Decathlon", "nnunet-v1": "nnU-Net v1"}
 
@@ -46,13 +46,10 @@ def nnunet_v1(folder: Folder) -> Dataset | None:
 
 
 def _candidates(folder: Folder) -> list[str]:
-    """The manifest that was named, else the JSON files at the top that are no sidecars, the likeliest first."""
+    """The manifest that was named, else those at the top."""
     if folder.target:
         return [folder.target] if folder.target.lower().endswith((".json", ".csv", ".tsv")) else []
-    top = [path for path in folder.names if "/" not in path and not names.is_hidden(path)]
-    stems = {names.stem(path) for path in top if path in folder.files}
-    found = [path for path in top if path.lower().endswith(".json") and names.stem(path) not in stems]
-    return sorted(found, key=lambda path: (path != "dataset.json", not path.startswith("data")))[:_MOST_CANDIDATES]
+    return top_json_files(folder)
 
 
 def _arrange(folder: Folder, document: Document, written: Sequence[Item], declaration: Declaration) -> Dataset:
@@ -203,7 +200,7 @@ def _add_splits(draft: Draft, source: str, items: Sequence[Item], ids: dict[str,
         )
 
     folds = sorted({item.fold for item in items if item.role == "train" and item.fold is not None and item.fold >= 0})
-    for fold in folds if 1 < len(folds) <= _MOST_CANDIDATES else [None]:
+    for fold in folds if 1 < len(folds) <= _MOST_FOLDS else [None]:
         for section, members in sections.items():
             if fold is None or members[0].role != "train":
                 add(f'"{section}"', members[0].role, members, "" if fold is None else str(fold))

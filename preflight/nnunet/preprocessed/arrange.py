@@ -7,7 +7,7 @@ from typing import Any
 
 from preflight.layouts.common import names
 from preflight.layouts.common.declaration import declared_channels, declared_classes, read_declaration
-from preflight.layouts.common.documents import Document
+from preflight.layouts.common.documents import Document, is_saved_report
 from preflight.layouts.common.draft import Draft
 from preflight.layouts.nnunet.folds import read_folds
 from preflight.layouts.nnunet.raw import choose_reader
@@ -95,7 +95,7 @@ class Arrangement:
                 continue
             if name.startswith("preflight_") or name == FINGERPRINT:
                 self._draft.documents.append(path)
-            elif name.endswith(".json"):
+            elif name.endswith(".json") and not is_saved_report(self._base / name):
                 self._read_plans(name, path)
 
     def _read_plans(self, name: str, path: str) -> None:
