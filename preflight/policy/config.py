@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -46,16 +46,6 @@ def read_config(path: Path) -> Settings:
     if settings.baseline:
         return msgspec.structs.replace(settings, baseline=str(path.parent / settings.baseline.replace("\\", "/")))
     return settings
-
-
-def dataset_settings(given: Mapping[str, Any], configured: DatasetSettings) -> DatasetSettings:
-    """Lay keys of the [dataset] table, spelt with hyphens or underscores, over the configured ones."""
-    if not given:
-        return configured
-    plain = msgspec.to_builtins({key.replace("_", "-"): value for key, value in given.items()}, enc_hook=str)
-    if "images" in plain:  # patterns are a layout of their own
-        plain.setdefault("layout", None)
-    return _settings({"dataset": {**msgspec.to_builtins(configured), **plain}}).dataset
 
 
 def _folders(target: Path | None) -> Iterator[Path]:

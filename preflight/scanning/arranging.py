@@ -153,6 +153,3 @@ class DatasetReader:
         if self._settings.layout and not broke:
             raise UsageError(f"{self._whole} is not in the layout {self._settings.layout!r}")
         return Dataset(root=str(self.root), name=self._whole.name, layout="none", title="no layout")
-
-
-Survey = DatasetReader

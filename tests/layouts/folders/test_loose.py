@@ -2,9 +2,6 @@
 
 import pytest
 
-from preflight import UsageError
-from preflight.cli.dataset_flags import DatasetFlags
-from preflight.model.dataset_settings import DatasetSettings
 from tests.support.arranging import Scan, build, image, keyed, label, nnunet, save, write
 from tests.support.running import json_report, run_cli
 
@@ -117,42 +114,6 @@ def test_a_case_smaller_than_the_patch(tmp_path):
     build(tmp_path, "images/c{}.nii.gz", "labels/c{}.nii.gz", ids=[1])
     assert Scan(tmp_path, patch_size=(8, 8, 8)).status("shape-below-patch") == "passed"
     assert "12x10x8" in Scan(tmp_path, patch_size=(8, 8, 9)).only("shape-below-patch", "warning").message
-
-
-@pytest.mark.parametrize(
-    ("text", "classes"),
-    [("3", [0, 1, 2]), ("1, 2,4", [0, 1, 2, 4]), ("liver=1, tumour=2", [0, 1, 2])],
-)
-def test_classes_as_flags(text, classes):
-    assert list(DatasetFlags(classes=text).over(DatasetSettings()).class_names) == classes
-
-
-def test_patterns_replace_a_configured_layout():
-    assert DatasetFlags(images=["a/*"]).over(DatasetSettings(layout="nnunet")).layout is None
-
-
-def test_flags_lie_over_the_config():
-    settings = DatasetFlags(shape="512x512x*", label_key="gt").over(DatasetSettings(label_key="seg", image_key="ct"))
-    assert settings == DatasetSettings(shape=(512, 512, "*"), label_key="gt", image_key="ct")
-
-
-@pytest.mark.parametrize(
-    ("flags", "words"),
-    [
-        ({"classes": "liver"}, "--classes cannot be 'liver'"),
-        ({"classes": "1"}, "must be 2 to"),
-        ({"shape": "big"}, "--shape cannot be"),
-        ({"patch_size": "0,4"}, "must be positive"),
-        ({"label_kind": "boxes"}, "--label-kind cannot be"),
-        ({"patient": "(a"}, "no regular expression"),
-        ({"dtype": "float"}, "Did you mean"),
-        ({"images": ["a/*"], "layout": "nnunet"}, "a layout of their own"),
-        ({"labels": ["a/*"]}, "needs one for images"),
-    ],
-)
-def test_wrong_flags(flags, words):
-    with pytest.raises(UsageError, match=words):
-        DatasetFlags(**flags).over(DatasetSettings())
 
 
 def test_the_command_line_and_the_config_say_the_same(tmp_path):

@@ -1,1 +1,0 @@
-from preflight.cli.flags import DatasetFlags  # noqa: F401
