@@ -1,12 +1,14 @@
 """Match paths of a dataset against the patterns of `exclude` and of waivers."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import product
 
+from preflight.model.errors import UsageError
 from preflight.model.text import composed
 
 _WILDCARD = re.compile(r"(\*\*+/|\*\*+|\*|\?|\[!?[^\]/!][^\]/]*\])")
-_MEANINGS = {"*": "[^/]*", "?": "[^/]"}
+_MOST_DOUBLE_STARS = 8  # each doubles the patterns that stand for one
 
 
 class PathPatterns:
@@ -16,7 +18,7 @@ class PathPatterns:
         # Each pattern is also taken literally, which serves names with brackets and keeps long lists of files quick.
         self._paths: set[str] = set()
         self._names: set[str] = set()
-        expressions = []
+        wild: list[str] = []
         for pattern in map(composed, patterns):
             pattern = pattern.replace("\\", "/").rstrip("/")
             anchored = "/" in pattern
@@ -25,14 +27,14 @@ class PathPatterns:
             if anchored:
                 self._paths.add(pattern)
             if _WILDCARD.search(pattern):
-                expressions.append(("" if anchored else "(?:.*/)?") + _translate(pattern))
-        self._wild = re.compile(f"(?:{'|'.join(expressions)})(?:/|\\Z)", re.DOTALL) if expressions else None
+                wild += (("/" if anchored else "**/") + line for line in _in_git_syntax(pattern))
+        self._wild = _compile(wild) if wild else None
 
     def match(self, path: str) -> bool:
         path = composed(path)
         if self._names and not self._names.isdisjoint(path.split("/")):
             return True
-        if self._wild and self._wild.match(path):
+        if self._wild and self._wild.match(f"{path}/"):
             return True
         while self._paths and path:
             if path in self._paths:
@@ -41,17 +43,32 @@ class PathPatterns:
         return False
 
 
-def _translate(pattern: str) -> str:
-    pieces = _WILDCARD.split(pattern)
-    return "".join(_wildcard(piece) if n % 2 else re.escape(piece) for n, piece in enumerate(pieces))
+def _compile(lines: list[str]) -> re.Pattern[str]:
+    """One expression for all, which is much quicker than trying each."""
+    from pathspec import GitIgnoreSpec
+
+    joined = "|".join(line.regex.pattern for line in GitIgnoreSpec.from_lines(lines).patterns if line.regex)
+    # Group names would repeat, and pathspec lets a set such as [!0-9] match a slash.
+    return re.compile(re.sub(r"(?<!\\)\(\?P<\w+>", "(?:", joined).replace("[^\0", "[^/"), re.DOTALL)
 
 
-def _wildcard(piece: str) -> str:
+def _in_git_syntax(pattern: str) -> Iterator[str]:
+    """Lines that together mean the same. Here `**` crosses folders wherever it stands, and nothing is an escape."""
+    if len(re.findall(r"\*\*+", pattern)) > _MOST_DOUBLE_STARS:
+        raise UsageError(f"the pattern {pattern!r} has more than the limit of {_MOST_DOUBLE_STARS} times **")
+    pieces = enumerate(_WILDCARD.split(pattern))
+    spellings = (_wildcard(piece) if n % 2 else [re.sub(r"[\[\s]", "[\0\\g<0>]", piece)] for n, piece in pieces)
+    return map("".join, product(*spellings))
+
+
+def _wildcard(piece: str) -> list[str]:
     if piece.startswith("**"):
-        return "(?:.*/)?" if piece.endswith("/") else ".*"
-    if piece in _MEANINGS:
-        return _MEANINGS[piece]
-    negated = piece[1] == "!"
-    members = re.escape(piece[1 + negated : -1])
-    ranges = re.sub(r"(\w)\\-(\w)", lambda ends: f"{ends[1]}-{ends[2]}" if ends[1] <= ends[2] else ends[0], members)
-    return f"[^/{ranges}]" if negated else f"[{ranges}]"
+        return ["", "*/**/"] if piece.endswith("/") else ["*", "*/**/*"]
+    if not piece.startswith("["):
+        return [piece]
+    negation = "!" if piece[1] == "!" else ""
+    members = piece[1 + len(negation) : -1]
+    ranges = [ends for ends in re.findall(r"\w-\w", members) if ends[0] <= ends[2]]
+    singles = re.sub(r"\w-\w", lambda ends: "" if ends[0] in ranges else ends[0], members)
+    # No name holds a NUL. In front, it keeps a ^ from meaning "not". A hyphen is itself only at the end.
+    return [f"[{negation}\0{''.join(ranges)}{''.join(sorted(set(singles) - {'-'}))}{'-' * ('-' in singles)}]"]

@@ -1,5 +1,9 @@
+import subprocess
+import sys
+
 import pytest
 
+from preflight import UsageError
 from preflight.policy.patterns import PathPatterns
 
 
@@ -21,6 +25,13 @@ from preflight.policy.patterns import PathPatterns
         ("case_[!1-3].nii", "case_4.nii", "case_2.nii"),
         ("scan [old].nii", "a/scan [old].nii", "a/scan.nii"),
         ("[z-a].nii", "z.nii", "m.nii"),
+        ("a/**.nii", "a/b/c.nii", "b/a/c.nii"),
+        ("a**/c.nii", "ab/d/c.nii", "b/c.nii"),
+        ("a[!x]b", "a_b", "a/b"),
+        ("[^a].nii", "a.nii", "b.nii"),
+        ("!*.nii", "!a.nii", "a.nii"),
+        ("#*", "#a", "a"),
+        ("a* ", "ab ", "ab"),
         ("a(+[", "a(+[", "a"),
         ("caf\u00e9/*", "cafe\u0301/a.nii", "cafe/a.nii"),
         ("*.nii", "line\nbreak/\udcff.nii", "a.nii\n"),
@@ -34,3 +45,13 @@ def test_a_pattern_matches_as_in_gitignore(pattern, matching, other):
 
 def test_an_empty_pattern_matches_nothing():
     assert not PathPatterns(["", "/"]).match("a/b.nii")
+
+
+def test_a_pattern_past_the_limit_is_refused():
+    with pytest.raises(UsageError, match="limit of 8"):
+        PathPatterns(["a**" * 40])
+
+
+def test_plain_names_need_no_library():
+    code = "import sys, preflight.policy.patterns as p; p.PathPatterns(['a/b.nii']); print('pathspec' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
