@@ -6,7 +6,7 @@ from preflight.model.dataset import Case
 from preflight.model.finding import Severity
 from preflight.model.report import Outcome, Report, ReportedFinding
 from preflight.model.volume import Volume
-from preflight.reports.wording import crashed
+from preflight.reports.wording import crashed, location
 
 CaseVerdict = Literal["fail", "warning", "incomplete", "pass"]
 
@@ -31,7 +31,7 @@ class CaseRow(NamedTuple):
         """The first line. A finding about several cases describes its first file, which may be another case's."""
         line = finding.message.partition("\n")[0]
         if finding.case == self.case.id or not finding.files or finding.files[0] in self.case.files:
-            return line
+            return f"{inside}: {line}" if (inside := location(finding)) else line
         return f"named with {finding.files[0]}: {line}"
 
     @property

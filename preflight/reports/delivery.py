@@ -8,7 +8,7 @@ from pathlib import Path
 
 from preflight.model.errors import UsageError
 from preflight.model.report import Outcome
-from preflight.reports import format_for, render, save
+from preflight.reports import check_replaceable, format_for, render, save
 from preflight.reports.escaping import plain
 
 
@@ -18,6 +18,7 @@ def check_destination(path: Path) -> None:
     try:
         if path.is_fifo():  # opening it would wait for a reader, and closing it would send that reader away
             return
+        check_replaceable(path)
         existed = os.path.lexists(path)
         path.open("ab").close()
         if not existed:
@@ -32,7 +33,6 @@ def deliver(outcome: Outcome, target: str | Path, *, verbose: bool) -> bool:
     """Print the format of that name, or save that file. A failure is one line on stderr, and False."""
     try:
         if isinstance(target, Path):
-            _spare_the_dataset(outcome, target)
             save(outcome, target, verbose=verbose)
             return True
         to_stdout(render(outcome, target, verbose=verbose, colour=wants_colour()))
@@ -40,20 +40,14 @@ def deliver(outcome: Outcome, target: str | Path, *, verbose: bool) -> bool:
             from preflight.reports.github import append_step_summary
 
             append_step_summary(outcome.report)
+    except UsageError as error:  # another file has taken the name since the scan started
+        complain(str(error))
+        return False
     except OSError as error:
         where = target if isinstance(target, Path) else error.filename or "the report"
         complain(f"could not write {where}: {error.strerror or error}")
         return False
     return True
-
-
-def _spare_the_dataset(outcome: Outcome, path: Path) -> None:
-    """A slip such as `--output dataset.json` must not cost the manifest."""
-    if outcome.dataset and path.exists():
-        for name in outcome.dataset.documents:
-            document = Path(outcome.dataset.root, name)
-            if document.name.lower() == path.name.lower() and document.exists() and document.samefile(path):
-                raise OSError("it is part of the dataset")
 
 
 def wants_colour() -> bool:

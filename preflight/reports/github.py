@@ -6,10 +6,9 @@ from pathlib import Path
 
 from preflight.model.finding import Severity
 from preflight.model.report import Outcome, Report
-from preflight.reports import markdown, text, wording
+from preflight.reports import Style, markdown, text, wording
 from preflight.reports.escaping import clipped, plain
-from preflight.reports.groups import Group, groups_of_each_check
-from preflight.reports.style import Style
+from preflight.reports.groups import FindingGroup, groups_of_each_check
 
 _SUMMARY_BYTES = 1_000_000  # GitHub drops the whole summary of a step at 1 MiB
 _FINDINGS_SHOWN = 3
@@ -28,28 +27,28 @@ def append_step_summary(report: Report) -> None:
 
 
 def _annotations(outcome: Outcome) -> Iterator[str]:
-    """A step shows ten of each level, so each check gets one, the gravest first, and info gets none."""
+    """A step shows ten of each level, so each check gets one, the most serious first, and info gets none."""
     groups = groups_of_each_check(outcome.report.findings)
     failed = {result.id for result in outcome.report.checks if result.status == "failed"}
     crashed = {result.id: result for result in wording.crashed(outcome.report)}
     for check, found in groups.items():
-        gravest = found[0]
-        if gravest.severity is not Severity.INFO or check in crashed:
+        worst = found[0]
+        if worst.severity is not Severity.INFO or check in crashed:
             broke = [plain(wording.breakage(crashed.pop(check)))] if check in crashed else []
-            level = "error" if broke or check in failed else gravest.severity.value
-            title = f"{check} ({gravest.extent})" if gravest.extent else check
-            yield _command(level, [*broke, *_lines(found)], title=title, file=_in_repository(gravest, outcome))
+            level = "error" if broke or check in failed else worst.severity.value
+            title = f"{check} ({worst.extent})" if worst.extent else check
+            yield _command(level, [*broke, *_lines(found)], title=title, file=_in_repository(worst, outcome))
     for check, result in crashed.items():
         yield _command("error", [plain(wording.breakage(result))], title=check)
 
 
-def _lines(groups: Sequence[Group]) -> Iterator[str]:
+def _lines(groups: Sequence[FindingGroup]) -> Iterator[str]:
     for group in groups:
         heading, *lines = text.group_lines(group, Style(), _FINDINGS_SHOWN)
         yield from [heading, *lines] if len(groups) > 1 else (line.removeprefix("  ") for line in lines)
 
 
-def _in_repository(group: Group, outcome: Outcome) -> str:
+def _in_repository(group: FindingGroup, outcome: Outcome) -> str:
     """The first culprit, as GitHub must be told it. Data outside the checkout has no such name."""
     files = group.findings[0].files
     if not files or outcome.dataset is None:

@@ -8,7 +8,7 @@ from preflight.model.report import ReportedFinding
 from preflight.reports.wording import count, scope
 
 
-class Group(NamedTuple):
+class FindingGroup(NamedTuple):
     """What one check found at one severity."""
 
     check: str
@@ -44,17 +44,17 @@ class Group(NamedTuple):
         return [self.findings[i] for i in sorted(ranked[:few])], [self.findings[i] for i in sorted(ranked[few:limit])]
 
 
-def by_check(findings: Iterable[ReportedFinding]) -> list[Group]:
-    """In the order of the report, which puts the gravest first, and in a log the first cause."""
+def by_check(findings: Iterable[ReportedFinding]) -> list[FindingGroup]:
+    """In the order of the report, which puts the most serious first, and in a log the first cause."""
     groups: dict[tuple[str, Severity], list[ReportedFinding]] = {}
     for finding in findings:
         groups.setdefault((finding.check, finding.severity), []).append(finding)
-    return [Group(check, severity, members) for (check, severity), members in groups.items()]
+    return [FindingGroup(check, severity, members) for (check, severity), members in groups.items()]
 
 
-def groups_of_each_check(findings: Iterable[ReportedFinding]) -> dict[str, list[Group]]:
+def groups_of_each_check(findings: Iterable[ReportedFinding]) -> dict[str, list[FindingGroup]]:
     """For the formats that have one entry a check, whatever severities it gave."""
-    checks: dict[str, list[Group]] = {}
+    checks: dict[str, list[FindingGroup]] = {}
     for group in by_check(findings):
         checks.setdefault(group.check, []).append(group)
     return checks

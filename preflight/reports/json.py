@@ -5,8 +5,8 @@ import re
 import msgspec
 
 from preflight.model.report import Outcome
+from preflight.reports import Style
 from preflight.reports.escaping import LOG_COMMAND, plain
-from preflight.reports.style import Style
 
 # JSON allows these as they are, but a terminal acts on them: C1 controls, line separators, changes of direction.
 _ACTIVE = re.compile("[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")

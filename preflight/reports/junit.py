@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from preflight.model.report import CheckResult, Outcome
-from preflight.reports import wording
+from preflight.reports import Style, wording
 from preflight.reports.escaping import plain
-from preflight.reports.groups import Group, groups_of_each_check
-from preflight.reports.style import Style
+from preflight.reports.groups import FindingGroup, groups_of_each_check
 from preflight.reports.text import group_lines
 
 _FINDINGS_SHOWN = 50
@@ -39,7 +38,7 @@ def render(outcome: Outcome, style: Style) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _describe(test: Element, result: CheckResult, groups: Sequence[Group], style: Style) -> None:
+def _describe(test: Element, result: CheckResult, groups: Sequence[FindingGroup], style: Style) -> None:
     limit = None if style.verbose else _FINDINGS_SHOWN
     details = "\n".join(line for group in groups for line in group_lines(group, Style(style.verbose), limit))
     if result.status == "failed":

@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from preflight.model.report import Outcome, Report, ReportedFinding
-from preflight.reports import wording
+from preflight.reports import Style, wording
 from preflight.reports.escaping import clipped, plain, plain_lines
-from preflight.reports.groups import Group, by_check, by_fix
-from preflight.reports.style import Style
+from preflight.reports.groups import FindingGroup, by_check, by_fix
 
 _FINDINGS_SHOWN = 10
 _MAX_BYTES = 1_000_000
@@ -60,7 +59,7 @@ def _sections(report: Report, limit: int | None) -> Iterator[str]:
         yield f"<details><summary>{wording.count(len(skipped), 'check')} skipped</summary>\n\n{reasons}\n</details>\n"
 
 
-def _group(group: Group, limit: int | None) -> Iterator[str]:
+def _group(group: FindingGroup, limit: int | None) -> Iterator[str]:
     yield f"### {group.severity} {_code(group.check)}{f' ({group.extent})' if group.extent else ''}\n"
     shown = group.worst(limit)
     for fix, findings in by_fix(shown).items():

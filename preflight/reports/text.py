@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from preflight.model.finding import Severity
 from preflight.model.report import Outcome, Report, ReportedFinding, Summary
-from preflight.reports import wording
+from preflight.reports import Style, wording
 from preflight.reports.escaping import plain, plain_lines
-from preflight.reports.groups import Group, by_check, by_fix
-from preflight.reports.style import Style
+from preflight.reports.groups import FindingGroup, by_check, by_fix
 
 _FINDINGS_SHOWN = {Severity.ERROR: 5, Severity.WARNING: 3, Severity.INFO: 3}
 _OTHER_FILES_SHOWN = 2
@@ -31,7 +30,7 @@ def render(outcome: Outcome, style: Style) -> str:
     return "\n\n".join(text for block in blocks if (text := "\n".join(block))) + "\n"
 
 
-def group_lines(group: Group, style: Style, limit: int | None = None) -> Iterator[str]:
+def group_lines(group: FindingGroup, style: Style, limit: int | None = None) -> Iterator[str]:
     """A check's heading, then its findings with each fix once. `limit` overrides the style's."""
     yield _columns(_title(group, style), group.extent)
     shown = group.worst(limit or (None if style.verbose else _FINDINGS_SHOWN[group.severity]))
@@ -60,7 +59,7 @@ def _heading(summary: Summary, style: Style) -> Iterator[str]:
         yield style.paint(f"  {label}: {plain(text)}", "faint")
 
 
-def _title(group: Group, style: Style) -> str:
+def _title(group: FindingGroup, style: Style) -> str:
     return _columns(style.paint(group.severity.value, group.severity.value), style.paint(group.check, "strong"))
 
 
@@ -76,7 +75,7 @@ def _finding(finding: ReportedFinding, style: Style, *, all_files: bool) -> Iter
         yield style.paint(f"    with {named}{f' and {rest:,} more' if rest > 0 else ''}", "faint")
 
 
-def _notes(groups: Sequence[Group], style: Style) -> Iterator[str]:
+def _notes(groups: Sequence[FindingGroup], style: Style) -> Iterator[str]:
     """Info takes one finding a check, without its fix."""
     for group in groups:
         if group.severity is Severity.INFO:

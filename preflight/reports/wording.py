@@ -1,5 +1,6 @@
 """The phrases that the formats share. They are not escaped yet."""
 
+import re
 from collections import Counter
 
 from preflight.model.finding import Severity
@@ -49,8 +50,27 @@ def _unread(by_extension: dict[str, int]) -> str:
 
 
 def subject(finding: ReportedFinding) -> str:
-    """What stands in front of a message: the culprit, else the case, else nothing."""
-    return finding.files[0] if finding.files else finding.case or ""
+    """What stands in front of a message: the faulty file, else the case, and the place inside it."""
+    name = finding.files[0] if finding.files else finding.case or ""
+    inside = location(finding)
+    return f"{name} ({inside})" if name and inside else name or inside
+
+
+def location(finding: ReportedFinding) -> str:
+    """For example "key raw, row 3", without the parts that the message already gives."""
+    at, message = finding.location, finding.message
+    if at is None:
+        return ""
+    numbers = {"row": at.row, "slice": at.slice, "line": at.line}
+    parts = [
+        f"{word} {number}"
+        for word, number in numbers.items()
+        if number is not None and not re.search(rf"\b{word}s? (?:{number}|{number:,})(?!,?\d)", message, re.IGNORECASE)
+    ]
+    # A key such as "label" is also an ordinary word, so it counts only in quotes or after the file's name.
+    if at.key and not any(form in message for form in (f"'{at.key}'", f'"{at.key}"', f":{at.key}")):
+        parts.insert(0, f"key {at.key}")
+    return ", ".join(parts)
 
 
 def scope(finding: ReportedFinding) -> str:
@@ -69,11 +89,12 @@ def breakage(result: CheckResult) -> str:
 
 
 def by_status(report: Report) -> dict[str, list[CheckResult]]:
-    """The statuses that occur, gravest first. A check that passed with a warning counts as "warned"."""
+    """The statuses that occur, most serious first. A check that shows warnings and no error has "warned"."""
     warned = {finding.check for finding in report.findings if finding.severity is Severity.WARNING}
     statuses: dict[str, list[CheckResult]] = {s: [] for s in ("failed", "crashed", "warned", "passed", "skipped")}
     for result in report.checks:
-        statuses["warned" if result.status == "passed" and result.id in warned else result.status].append(result)
+        is_warned = result.id in warned and result.status in ("passed", "skipped")
+        statuses["warned" if is_warned else result.status].append(result)
     return {status: results for status, results in statuses.items() if results}
 
 

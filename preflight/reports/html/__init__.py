@@ -10,12 +10,11 @@ import jinja2
 from markupsafe import Markup, escape
 
 from preflight.model.report import Outcome
-from preflight.reports import wording
+from preflight.reports import Style, wording
 from preflight.reports.cases import case_rows
 from preflight.reports.escaping import clipped, plain, plain_lines
 from preflight.reports.groups import by_check, by_fix
 from preflight.reports.html import facts, gallery, overview, table
-from preflight.reports.style import Style
 
 _ASSETS = Path(__file__).with_name("assets")
 _PAGE_BYTES = 9_500_000

@@ -14,36 +14,36 @@ _VERSIONS = ("version", "capability", "compiled", "loaded")
 _IN_BYTES = re.compile(r"memory|bytes|free|shm_size|rss")
 
 
-class Entry(NamedTuple):
+class FactEntry(NamedTuple):
     name: str
     text: str = ""
-    inner: tuple["Entry", ...] = ()
+    inner: tuple["FactEntry", ...] = ()
 
 
-def panels(facts: Mapping[str, object]) -> list[Entry]:
+def panels(facts: Mapping[str, object]) -> list[FactEntry]:
     """For each subject a panel of its single values, then one for each of its topics."""
     budget = iter(range(_MOST_ENTRIES))
     found = []
     for subject in _entries(facts, budget):
         if single := tuple(entry for entry in subject.inner or (subject,) if not entry.inner):
-            found.append(Entry(subject.name, inner=single))
+            found.append(FactEntry(subject.name, inner=single))
         found += [entry for entry in subject.inner if entry.inner]
     return found
 
 
-def _entries(values: Mapping[str, object], budget: Iterator[int]) -> Iterator[Entry]:
+def _entries(values: Mapping[str, object], budget: Iterator[int]) -> Iterator[FactEntry]:
     present = [(str(key), value) for key, value in values.items() if value not in (None, "", [], (), {})]
     for shown, (key, value) in enumerate(present):
         if shown == _MOST_ITEMS or next(budget, None) is None:
-            yield Entry("...", f"{len(present) - shown:,} more in the JSON report")
+            yield FactEntry("...", f"{len(present) - shown:,} more in the JSON report")
             return
         name = key.replace("_", " ") if key.isidentifier() and key.islower() else key
         if isinstance(value, list | tuple) and any(isinstance(item, Mapping) for item in value):
             value = value[0] if len(value) == 1 else {_title(*pair): pair[1] for pair in enumerate(value)}
         if not isinstance(value, Mapping):
-            yield Entry(name, clipped(_text(key, value), 500))
+            yield FactEntry(name, clipped(_text(key, value), 500))
         elif inner := tuple(_entries(value, budget)):
-            yield Entry(name, inner=inner)
+            yield FactEntry(name, inner=inner)
 
 
 def _title(index: int, item: object) -> str:

@@ -14,7 +14,7 @@ Sample = tuple[float, str]
 """A value, and the id of its case."""
 
 
-class Bar(NamedTuple):
+class HistogramBar(NamedTuple):
     left: float
     width: float
     height: float
@@ -31,7 +31,7 @@ class Histogram(NamedTuple):
     high: float
     median_at: float
     logarithmic: bool
-    bars: list[Bar]
+    bars: list[HistogramBar]
     ticks: list[tuple[float, float]]
     """Position and value."""
     outliers: list[Sample]
@@ -108,13 +108,13 @@ def _position(fraction: float, bins: int) -> float:
     return round(100 * (fraction * (bins - 1) + 0.5) / bins, 2)
 
 
-def _bars(ordered: Sequence[Sample], scale: _Scale, bins: int, outliers: set[Sample]) -> list[Bar]:
+def _bars(ordered: Sequence[Sample], scale: _Scale, bins: int, outliers: set[Sample]) -> list[HistogramBar]:
     members: dict[int, list[Sample]] = {}
     for sample in ordered:
         members.setdefault(round(scale.fraction(sample[0]) * (bins - 1)), []).append(sample)
     tallest = max(map(len, members.values()))
     return [
-        Bar(
+        HistogramBar(
             left=round(100 * index / bins, 2),
             width=round(100 / bins, 2),
             height=round(100 * len(inside) / tallest, 1),

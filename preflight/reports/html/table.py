@@ -13,7 +13,7 @@ from preflight.reports.wording import subject
 _FINDINGS_A_CASE = 8
 _MESSAGE_BYTES = 1_500_000
 _CLASSES_NAMED = 8
-_GRAVEST_FIRST = ("fail", "warning", "incomplete", "pass")
+_WORST_FIRST = ("fail", "warning", "incomplete", "pass")
 _COLUMNS = ("Case", "Verdict", "Checks", "Split", "Shape", "Spacing", "Type", "Min", "Max", "Classes")
 
 Cell = str | tuple[str, float]
@@ -33,7 +33,7 @@ class Contents(TypedDict):
 
 
 def contents(rows: Sequence[CaseRow]) -> Contents:
-    rows = sorted(rows, key=lambda row: _GRAVEST_FIRST.index(row.verdict))
+    rows = sorted(rows, key=lambda row: _WORST_FIRST.index(row.verdict))
     cells = [_cells(row) for row in rows]
     used = [index for index in range(len(_COLUMNS)) if any(line[index] for line in cells)]
     findings, details = _details(rows)
