@@ -12,17 +12,14 @@ _HOMES = {
     "nnunet.forecast": "forecast_preprocessing",
     "scanning.run_check": "run_check",
     "model.check": "case_check dataset_check environment_check file_check",
-    "model.cluster": "Cluster",
-    "model.convolution": "Convolution",
     "model.dataset": "Case Dataset Reader Split",
-    "model.environment": "Environment",
+    "model.environment": "Cluster Environment Mount",
     "model.errors": "UsageError",
     "model.file": "DataFile Problem",
     "model.finding": "Finding Location Severity Skip",
     "model.geometry": "Geometry",
-    "model.gpu": "Device Gpu",
+    "model.gpu": "Convolution Device Gpu",
     "model.loader": "LoaderFault LoaderRun",
-    "model.locking": "Mount",
     "model.log": "LogEvent TrainingLog",
     "model.manifest": "Declaration Flaw Gap Stray",
     "model.nnunet.commands": "Forecast NnunetPlanning NnunetSetup NnunetTraining",
@@ -42,17 +39,14 @@ if TYPE_CHECKING:
         environment_check as environment_check,
         file_check as file_check,
     )
-    from preflight.model.cluster import Cluster as Cluster
-    from preflight.model.convolution import Convolution as Convolution
     from preflight.model.dataset import Case as Case, Dataset as Dataset, Reader as Reader, Split as Split
-    from preflight.model.environment import Environment as Environment
+    from preflight.model.environment import Cluster as Cluster, Environment as Environment, Mount as Mount
     from preflight.model.errors import UsageError as UsageError
     from preflight.model.file import DataFile as DataFile, Problem as Problem
     from preflight.model.finding import Finding as Finding, Location as Location, Severity as Severity, Skip as Skip
     from preflight.model.geometry import Geometry as Geometry
-    from preflight.model.gpu import Device as Device, Gpu as Gpu
+    from preflight.model.gpu import Convolution as Convolution, Device as Device, Gpu as Gpu
     from preflight.model.loader import LoaderFault as LoaderFault, LoaderRun as LoaderRun
-    from preflight.model.locking import Mount as Mount
     from preflight.model.log import LogEvent as LogEvent, TrainingLog as TrainingLog
     from preflight.model.manifest import Declaration as Declaration, Flaw as Flaw, Gap as Gap, Stray as Stray
     from preflight.model.nnunet.commands import (

@@ -101,9 +101,11 @@ def case_check(
     )
 
 
-def dataset_check(id: str, *, severity: Severity = Severity.ERROR, per_scan: bool = False) -> Decorator:
-    """Judge the Dataset as a whole. `per_scan` applies to the findings whose `case` is a Case."""
-    return lambda function: Check(id, "dataset", Severity(severity), function, per_scan=per_scan)
+def dataset_check(
+    id: str, *, severity: Severity = Severity.ERROR, per_scan: bool = False, any_role: bool = False
+) -> Decorator:
+    """Judge the Dataset as a whole. `per_scan` and `any_role` apply to the findings whose `case` is a Case."""
+    return lambda function: Check(id, "dataset", Severity(severity), function, per_scan=per_scan, any_role=any_role)
 
 
 def environment_check(id: str, *, severity: Severity = Severity.ERROR, subject: type | None = None) -> Decorator:

@@ -1,4 +1,4 @@
-"""Hold the configured options against the keyword parameters of their checks."""
+"""Compare the configured options with the keyword parameters of their checks."""
 
 import inspect
 import math
@@ -11,7 +11,7 @@ import msgspec
 
 from preflight.model.check import Check
 from preflight.model.errors import UsageError, did_you_mean
-from preflight.plugins.registry import Registry
+from preflight.plugins.registry import Registry, hint_for
 
 
 def options_by_id(tables: Mapping[str, Mapping[str, Any]], registry: Registry) -> dict[str, dict[str, Any]]:
@@ -20,7 +20,7 @@ def options_by_id(tables: Mapping[str, Mapping[str, Any]], registry: Registry) -
         if id in registry.checks:
             found[id] = options_for(registry.checks[id], table)
         elif not registry.failures:
-            raise UsageError(f"options: there is no check {id!r}.{did_you_mean(id, registry.checks)}")
+            raise UsageError(f"options: there is no check {id!r}.{hint_for(id, registry.checks)}")
     return found
 
 

@@ -5,8 +5,10 @@ import importlib
 import os
 import pkgutil
 import sys
+import threading
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -16,7 +18,6 @@ from preflight.formats import BUILT_IN_FORMATS
 from preflight.model.check import Check
 from preflight.model.errors import UsageError, describe, did_you_mean
 from preflight.model.plugin import Format, Layout
-from preflight.plugins.output import prints_to_stderr
 
 GROUPS = ("preflight.checks", "preflight.formats", "preflight.layouts")
 BUILT_IN_CHECKS = "preflight_checks"
@@ -24,6 +25,10 @@ _CORE_PARTS = ("preflight.layouts", "preflight.nnunet.preprocessed", "preflight.
 
 Part = Check | Format | Layout
 _P = TypeVar("_P", Check, Format, Layout)
+
+
+def _is_only_thread() -> bool:
+    return all(thread.daemon for thread in threading.enumerate() if thread is not threading.current_thread())
 
 
 @dataclass
@@ -37,18 +42,36 @@ class Registry:
     """The plugins that hold formats or voxel checks, which workers must load too."""
     origins: dict[str, str] = field(default_factory=dict)
     """The plugin that brought each check that is not built in."""
+    _may_divert: bool = field(default_factory=_is_only_thread, repr=False)
     _seen: list[Part] = field(default_factory=list, repr=False)
 
     def check(self, id: str) -> Check:
         if id not in self.checks:
-            hint = did_you_mean(id, self.checks) or " `preflight checks` lists them."
-            raise UsageError(f"there is no check {id!r}.{hint}")
+            raise UsageError(f"there is no check {id!r}.{hint_for(id, self.checks)}")
         return self.checks[id]
+
+    @contextmanager
+    def prints_to_stderr(self) -> Iterator[None]:
+        """Keep what a plugin and its child processes print out of the report.
+
+        All threads share stdout, so it is left alone where the caller has other threads.
+        """
+        with ExitStack() as undo:
+            if self._may_divert:
+                _flush()
+                with suppress(OSError):  # pythonw and some services have no standard streams
+                    saved = os.dup(1)
+                    undo.callback(os.close, saved)
+                    os.dup2(2, 1)
+                    undo.callback(os.dup2, saved, 1)
+                    undo.callback(_flush)
+                undo.enter_context(redirect_stdout(sys.stderr))
+            yield
 
     def load(self, source: str) -> None:
         """Take in a Python file, a module, every module of a package, or one `module:object`."""
         failures, found = len(self.failures), False
-        with prints_to_stderr():
+        with nullcontext() if _is_built_in(source) else self.prints_to_stderr():
             for name in self._modules_of(source):
                 try:
                     parts = _parts_in(name)
@@ -67,7 +90,8 @@ class Registry:
         self._seen.append(part)
         foreign = not _is_built_in(source)
         if isinstance(part, Layout):
-            self._claim(self.layouts, part.name, _hushed(part) if foreign else part, source)
+            layout = dataclasses.replace(part, arrange=self.prints_to_stderr()(part.arrange)) if foreign else part
+            self._claim(self.layouts, part.name, layout, source)
         elif isinstance(part, Format):
             if self._claim(self.formats, part.name, part, source):
                 self._needed_in_workers(source)
@@ -119,6 +143,12 @@ def discover(plugin_files: Sequence[Path] = ()) -> Registry:
     return registry
 
 
+def hint_for(unknown: str, known: Iterable[str]) -> str:
+    """What to say after "there is no check": it is misspelt, or its plugin is not loaded."""
+    nearest = did_you_mean(unknown, known) or " `preflight checks` lists them."
+    return f"{nearest} If it comes from a plugin, pass --plugin FILE or install the plugin."
+
+
 def _entry_points() -> set[str]:
     from importlib.metadata import entry_points
 
@@ -131,8 +161,10 @@ def _is_built_in(source: str) -> bool:
     return not source.endswith(".py") and source.partition(".")[0] in ("preflight", BUILT_IN_CHECKS)
 
 
-def _hushed(layout: Layout) -> Layout:
-    return dataclasses.replace(layout, arrange=prints_to_stderr()(layout.arrange))
+def _flush() -> None:
+    if sys.__stdout__:
+        with suppress(OSError, ValueError):
+            sys.__stdout__.flush()
 
 
 def _parts_in(source: str) -> list[Part]:

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -15,14 +16,14 @@ from preflight.model.settings import Settings, Waiver
 from preflight.plugins.registry import Registry
 from preflight.policy.baseline import Baseline, Key, key_of, match, read_baseline, write_baseline
 from preflight.policy.judge import Membership
-from preflight.policy.selection import severities_by_id
-from preflight.policy.waivers import Waivers
+from preflight.policy.patterns import PathPatterns
+from preflight.policy.selection import ids_named, severities_by_id
 
 IN_BASELINE = "accepted by the baseline"
 
 
 @dataclass
-class Sorted:
+class SortedFindings:
     standing: list[ReportedFinding] = field(default_factory=list)
     waived: list[WaivedFinding] = field(default_factory=list)
     unused_waivers: list[Waiver] | None = None
@@ -33,7 +34,7 @@ class Acceptance:
     def __init__(self, settings: Settings, registry: Registry, record_to: Path | None = None) -> None:
         self._registry = registry
         self._severities = severities_by_id(settings.severity, registry)
-        self._waivers = Waivers(settings.waivers, registry) if settings.waivers else None
+        self._waivers = _Waivers(settings.waivers, registry) if settings.waivers else None
         self._record_to = record_to
         self._baseline: Baseline | None = None
         if record_to:
@@ -48,22 +49,23 @@ class Acceptance:
 
     def sort(
         self, findings: Sequence[ReportedFinding], membership: Membership, ran: Collection[str], absent: Collection[str]
-    ) -> Sorted:
+    ) -> SortedFindings:
         """`ran` are the checks that judged to the end; `absent` those of which this run says nothing."""
-        result = Sorted()
+        result = SortedFindings()
         reasons: dict[int, str] = {}
         if self._waivers:
             reasons, result.unused_waivers = self._waivers.apply(findings, membership, ran, absent)
         if self._baseline is not None:
+            is_settled = partial(self._is_settled, ran=ran, membership=membership)
             keys = {n: key_of(finding, membership) for n, finding in enumerate(findings) if n not in reasons}
             if self._record_to:
                 alarms = Counter(key for n, key in keys.items() if self.graded(findings[n]).severity != Severity.INFO)
-                kept = Counter({key: n for key, n in self._baseline.items() if not self._is_settled(key, ran)})
+                kept = Counter({key: n for key, n in self._baseline.items() if not is_settled(key)})
                 self._baseline = alarms | kept
                 write_baseline(self._record_to, self._baseline)
             accepted, stale = match(self._baseline, Counter(keys.values()))
             reasons.update((n, IN_BASELINE) for n, key in keys.items() if key in accepted)
-            result.stale_entries = [key for key in stale if self._is_settled(key, ran)]
+            result.stale_entries = [key for key in stale if is_settled(key)]
         for n, finding in enumerate(map(self.graded, findings)):
             if n in reasons:
                 result.waived.append(WaivedFinding(**msgspec.structs.asdict(finding), reason=reasons[n]))
@@ -71,9 +73,13 @@ class Acceptance:
                 result.standing.append(finding)
         return result
 
-    def _is_settled(self, key: Key, ran: Collection[str]) -> bool:
-        """Whether this run shows if an entry is still needed: its check ran, or exists no more."""
-        return key.check in ran or (key.check not in self._registry.checks and not self._registry.failures)
+    def _is_settled(self, key: Key, ran: Collection[str], membership: Membership) -> bool:
+        """Whether this run shows if an entry is still needed: its check ran, or exists no more.
+
+        A run without a dataset is not given the plugins for one, so it cannot tell the second.
+        """
+        is_gone = key.check not in self._registry.checks and not self._registry.failures
+        return key.check in ran or (is_gone and membership.dataset is not None)
 
 
 def _baseline_to_replace(path: Path) -> Baseline:
@@ -88,3 +94,64 @@ def _baseline_to_replace(path: Path) -> Baseline:
         return read_baseline(path) if os.path.getsize(path) else Baseline()
     except UsageError as error:
         raise UsageError(f"{error}. To replace it, delete it first.") from None
+
+
+@dataclass(eq=False)
+class _Rule:
+    waiver: Waiver
+    ids: Sequence[str]
+    patterns: PathPatterns
+
+
+class _Waivers:
+    def __init__(self, waivers: Sequence[Waiver], registry: Registry) -> None:
+        self._rules = [_Rule(one, ids_named(one.check, registry, "waivers"), PathPatterns(one.path)) for one in waivers]
+        self._any_path = PathPatterns(pattern for waiver in waivers for pattern in waiver.path)
+        self._by_check: dict[str, list[_Rule]] = {}
+        for rule in self._rules:
+            for id in rule.ids:
+                self._by_check.setdefault(id, []).append(rule)
+
+    def apply(
+        self, findings: Sequence[ReportedFinding], membership: Membership, ran: Collection[str], absent: Collection[str]
+    ) -> tuple[dict[int, str], list[Waiver]]:
+        """The reason for each accepted finding, by its position; and the waivers that nothing needed.
+
+        A waiver is unused only if a check that it names `ran`, and none is `absent` from this run.
+        """
+        reasons: dict[int, str] = {}
+        used: set[_Rule] = set()
+        for position, finding in enumerate(findings):
+            if finding.check in self._by_check:
+                named = [path for path in finding.files if self._any_path.match(path)]  # spares most files most rules
+                touching, covered = _covering(self._by_check[finding.check], named, finding, membership)
+                used.update(touching)
+                if covered:
+                    reasons[position] = "; ".join(dict.fromkeys(rule.waiver.reason for rule in touching))
+        idle = (rule for rule in self._rules if rule not in used)
+        return reasons, [
+            rule.waiver
+            for rule in idle
+            if any(id in ran for id in rule.ids) and not any(id in absent for id in rule.ids)
+        ]
+
+
+def _covering(
+    rules: Sequence[_Rule], named: Sequence[str], finding: ReportedFinding, membership: Membership
+) -> tuple[list[_Rule], bool]:
+    """The rules that bear on a finding, and whether together they cover it.
+
+    One file speaks for the other files of its case and for the manifests, but never for another case.
+    """
+    touching: list[_Rule] = []
+    matched: set[str] = set()
+    for rule in rules:
+        if files := named and [path for path in named if rule.patterns.match(path)]:
+            matched.update(files)
+        if files or not rule.waiver.path:
+            touching.append(rule)
+    if not matched or not all(rule.waiver.path for rule in touching):
+        return touching, bool(touching)
+    cases = {membership.case_of.get(path) for path in matched} - {None}
+    others = (path for path in finding.files if path not in matched and path not in membership.documents)
+    return touching, all(membership.case_of.get(path) in cases for path in others)

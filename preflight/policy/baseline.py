@@ -21,8 +21,6 @@ from preflight.policy.saved_text import read_saved_text
 VERSION = 1
 MOST_MIB = 256
 
-_GRAVEST_FIRST = list(Severity)
-
 
 class Key(NamedTuple):
     """What tells findings apart. The wording never does: it changes between releases and with the data."""
@@ -98,7 +96,7 @@ def match(baseline: Baseline, found: Mapping[Key, int]) -> tuple[set[Key], list[
     accepted = {key for key, count in found.items() if count <= baseline[key]}
     spare = baseline - Counter(found)
     stale = dict(spare)
-    mended: list[Key] = []
+    fixed: list[Key] = []
     candidates = _by_file(spare)
     for key in sorted(found.keys() - accepted):
         wanted = found[key] - baseline[key]
@@ -108,14 +106,13 @@ def match(baseline: Baseline, found: Mapping[Key, int]) -> tuple[set[Key], list[
             if not spare[wider]:
                 del stale[wider]
             if gone := set(wider.files).difference(key.files):
-                mended.append(wider._replace(files=tuple(sorted(gone))))
-    return accepted, sorted([*stale, *mended])
+                fixed.append(wider._replace(files=tuple(sorted(gone))))
+    return accepted, sorted([*stale, *fixed])
 
 
 def _covers(old: Key, new: Key) -> bool:
-    """A finding that has lost some of its files, or become less grave, is no new finding."""
-    no_graver = _GRAVEST_FIRST.index(new.severity) >= _GRAVEST_FIRST.index(old.severity)
-    return no_graver and set(new.files) <= set(old.files)
+    """A finding that has lost some of its files, or become less serious, is no new finding."""
+    return new.severity.rank >= old.severity.rank and set(new.files) <= set(old.files)
 
 
 def _by_file(keys: Iterable[Key]) -> Callable[[Key], Sequence[Key]]:

@@ -3,14 +3,17 @@
 This runs after selection, waivers, the baseline and severities, so that none of them can hide two faults by naming one.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import product
 
+from preflight.model.finding import Location
 from preflight.model.report import ReportedFinding
 from preflight.policy.judge import Membership
 
-_Place = tuple[str, str]
-_ANYWHERE: _Place = ("", "anywhere")
-_EVERYWHERE: _Place = ("", "everywhere")
+_Place = tuple[object, ...]
+"""("case", id), or ("file", path, key, row) with None where it is the whole file or the whole array."""
+_ANYWHERE: _Place = ("anywhere",)
+_EVERYWHERE: _Place = ("everywhere",)
 
 
 def split_explained(
@@ -19,45 +22,53 @@ def split_explained(
     """The findings to show, and those that they explain.
 
     A finding is explained where each of its cases has a finding of a check that it names, and none of those is less
-    serious. Explaining starts from findings that name no check in this run, so two cannot hide each other.
+    serious. Explaining starts from the findings that nothing could explain, so two cannot hide each other.
     """
-    present = {finding.check for finding in findings}
-    waiting = {n for n, finding in enumerate(findings) if not present.isdisjoint(finding.explained_by)}
-    named = {check for n in waiting for check in findings[n].explained_by}
-    ranks: dict[tuple[str, _Place], int] = {}
+    named = {check for finding in findings for check in finding.explained_by}
+    everything = _Causes(named, membership)
+    everything.add(findings)
+    waiting = {n for n, finding in enumerate(findings) if finding.explained_by and everything.explain(finding)}
+    causes = _Causes(named, membership)
+    causes.add(finding for n, finding in enumerate(findings) if n not in waiting)
     hidden: set[int] = set()
-    settled = set(range(len(findings))) - waiting
-    while waiting and settled:
-        for finding in (findings[n] for n in settled if findings[n].check in named):
-            places = [place for place, *_ in _places(finding, membership)]
-            for place in (_ANYWHERE, *(places or [_EVERYWHERE])):
-                ranks[finding.check, place] = min(finding.severity.rank, ranks.get((finding.check, place), 9))
-        settled = {n for n in waiting if _is_explained(findings[n], ranks, membership)}
-        hidden |= settled
-        waiting -= settled
-        if not settled:  # those that nothing waiting could explain are shown, and may explain others in turn
-            undecided = {findings[n].check for n in waiting}
-            settled = {n for n in waiting if undecided.isdisjoint(findings[n].explained_by)}
-            waiting -= settled
+    while explained := {n for n in waiting - hidden if causes.explain(findings[n])}:
+        hidden |= explained
+        causes.add(findings[n] for n in explained)
     return [finding for n, finding in enumerate(findings) if n not in hidden], [findings[n] for n in sorted(hidden)]
 
 
-def _is_explained(finding: ReportedFinding, ranks: dict[tuple[str, _Place], int], membership: Membership) -> bool:
-    return all(
-        any(
-            ranks.get((check, place), 9) <= finding.severity.rank
-            for check in finding.explained_by
-            for place in (*places, _EVERYWHERE)
+class _Causes:
+    """Where each of the checks that are named as an explanation has a finding, and how serious."""
+
+    def __init__(self, checks: Collection[str], membership: Membership) -> None:
+        self._checks = checks
+        self._membership = membership
+        self._found: set[tuple[str, _Place, int]] = set()
+
+    def add(self, findings: Iterable[ReportedFinding]) -> None:
+        for finding in findings:
+            if finding.check in self._checks:
+                places = [narrowest for narrowest, *_ in self._places(finding)] or [_EVERYWHERE]
+                self._found.update((finding.check, place, finding.severity.rank) for place in (*places, _ANYWHERE))
+
+    def explain(self, finding: ReportedFinding) -> bool:
+        ranks = range(finding.severity.rank + 1)
+        return all(
+            not self._found.isdisjoint(product(finding.explained_by, [*places, _EVERYWHERE], ranks))
+            for places in list(self._places(finding)) or [[_ANYWHERE]]
         )
-        for places in list(_places(finding, membership)) or [(_ANYWHERE,)]
-    )
 
-
-def _places(finding: ReportedFinding, membership: Membership) -> Iterator[tuple[_Place, ...]]:
-    """For each data file, what it stands for: its case, and the file as a whole. A manifest stands for every case."""
-    paths = [path for path in finding.files if path not in membership.documents]
-    for path in paths:
-        case = membership.case_of.get(path) or finding.case
-        yield (("case", case), ("file", path)) if case else (("file", path),)
-    if finding.case and not paths:
-        yield (("case", finding.case),)
+    def _places(self, finding: ReportedFinding) -> Iterator[list[_Place]]:
+        """For each data file, the places that hold the fault, the narrowest first. A manifest stands for every case."""
+        membership = self._membership
+        paths = [path for path in finding.files if path not in membership.documents]
+        if finding.case in membership.cases:  # it names the files of other cases only for comparison
+            paths = [path for path in paths if membership.case_of.get(path) in (finding.case, None)]
+        for path in paths:
+            at = finding.location if finding.location and path == finding.files[0] else Location()
+            case = membership.case_of.get(path) or finding.case or membership.case_of_array.get((path, at.key))
+            parts = (at.key, at.row), (at.key, None), (None, None)
+            inside: list[_Place] = [("file", path, *part) for part in parts]
+            yield [("case", case), *inside] if case else inside
+        if finding.case and not paths:
+            yield [("case", finding.case)]

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,12 +18,10 @@ from preflight.model.settings import Settings
 from preflight.model.text import encodable
 from preflight.model.version import __version__
 from preflight.plugins.options import options_by_id
-from preflight.plugins.output import prints_to_stderr
 from preflight.plugins.registry import Registry
 from preflight.policy import policy_checks
-from preflight.policy.acceptance import Acceptance, Sorted
+from preflight.policy.acceptance import Acceptance, SortedFindings
 from preflight.policy.explanation import split_explained
-from preflight.policy.gaps import gaps_of_policy, gaps_of_skips
 from preflight.policy.judge import Judge, Judgement, unset_option
 from preflight.policy.patterns import PathPatterns
 from preflight.policy.selection import selected_ids
@@ -33,7 +31,7 @@ DESELECTED = "deselected by the policy"
 
 @dataclass
 class Gate:
-    """Making one holds the settings against the checks, so that a mistake in them ends the run before it starts."""
+    """Making one compares the settings with the checks, so that a mistake in them ends the run before it starts."""
 
     registry: Registry
     settings: Settings = field(default_factory=Settings)
@@ -42,6 +40,8 @@ class Gate:
     """The file that the settings came from."""
     record_to: Path | None = None
     """Where to write a baseline of this run's findings."""
+    unchecked: tuple[str, ...] = ()
+    """Gaps that are known before the run."""
 
     def __post_init__(self) -> None:
         settings, registry = self.settings, self.registry
@@ -99,9 +99,9 @@ class Gate:
         if lenient:
             judgements += self._judge_policy(found, judgements, dataset, bool(deselected))
         results = self._results(judgements, deselected, found, explained)
-        gaps = [*gaps_of_skips(judgements), *unchecked]
+        gaps = [*_gaps_of_skips(judgements), *unchecked, *self.unchecked]
         if lenient:
-            gaps += gaps_of_policy(deselected, self._excluded, found, dataset)
+            gaps += _gaps_of_policy(deselected, self._excluded, found, dataset)
         return Report(
             schema_version=SCHEMA_VERSION,
             preflight_version=__version__,
@@ -124,7 +124,7 @@ class Gate:
     def _judge(self, judge: Judge) -> list[Judgement]:
         in_workers = {check.id for check in self.selected() if check.voxels}
         checks = [check for check in self._chosen if judge.concerns(check) and check.id not in in_workers]
-        with prints_to_stderr() if self.registry.origins else nullcontext():
+        with self.registry.prints_to_stderr() if self.registry.origins else nullcontext():
             return [judge.run(check, self._options(check)) for check in checks]
 
     def _is_lenient(self) -> bool:
@@ -133,7 +133,7 @@ class Gate:
         return bool(s.select or s.ignore or s.exclude or s.severity or s.waivers or s.baseline or self.record_to)
 
     def _judge_policy(
-        self, found: Sorted, judgements: Sequence[Judgement], dataset: Dataset | None, narrowed: bool
+        self, found: SortedFindings, judgements: Sequence[Judgement], dataset: Dataset | None, narrowed: bool
     ) -> list[Judgement]:
         """Run the checks on the policy itself, and add their findings to those that stand."""
         passing = not any(map(self._fails, found.standing)) and not self.registry.failures
@@ -145,12 +145,12 @@ class Gate:
         )
         judge = Judge(None, [use])
         ignored = set(self.registry.checks) - selected_ids((), self.settings.ignore, self.registry)
-        tidiness = (policy_checks.unused_waiver, policy_checks.stale_baseline)
-        untidy = [judge.run(check, {}) for check in tidiness if check.id not in ignored]
-        hollow = judge.run(policy_checks.nothing_checked, {})
-        found.standing += [self._acceptance.graded(finding) for judgement in untidy for finding in judgement.findings]
-        found.standing += hollow.findings
-        return [*untidy, hollow]
+        leftovers = (policy_checks.unused_waiver, policy_checks.stale_baseline)
+        upkeep = [judge.run(check, {}) for check in leftovers if check.id not in ignored]
+        nothing = judge.run(policy_checks.nothing_checked, {})
+        found.standing += [self._acceptance.graded(finding) for judgement in upkeep for finding in judgement.findings]
+        found.standing += nothing.findings
+        return [*upkeep, nothing]
 
     def _all_excluded(self, paths: Sequence[str]) -> bool:
         return bool(paths and self._exclusions and all(map(self._exclusions.match, paths)))
@@ -162,12 +162,15 @@ class Gate:
         self,
         judgements: Sequence[Judgement],
         deselected: Sequence[str],
-        found: Sorted,
+        found: SortedFindings,
         explained: Sequence[ReportedFinding],
     ) -> list[CheckResult]:
         failed = {finding.check for finding in found.standing if self._fails(finding)}
         waived = Counter(finding.check for finding in found.waived)
-        explainers = {finding.check: finding.explained_by for finding in explained}
+        present = {finding.check for finding in (*found.standing, *explained)}
+        explainers: dict[str, set[str]] = {}
+        for finding in explained:
+            explainers.setdefault(finding.check, set()).update(present.intersection(finding.explained_by))
         failures = self.registry.failures.items()
         return [
             *(_result(j, j.check.id in failed, waived[j.check.id], explainers.get(j.check.id, ())) for j in judgements),
@@ -190,15 +193,45 @@ def _holds_voxels(dataset: Dataset) -> bool:
     return any(file.volumes for file in dataset.files.values()) or any(case.images for case in dataset.cases)
 
 
-def _result(judgement: Judgement, failed: bool, waived: int, explainers: Sequence[str]) -> CheckResult:
+def _result(judgement: Judgement, failed: bool, waived: int, explainers: Collection[str]) -> CheckResult:
     id = judgement.check.id
     if judgement.crash:
         return CheckResult(id, "crashed", encodable(judgement.crash))
     if failed:
         return CheckResult(id, "failed")
     if explainers:
-        return CheckResult(id, "skipped", f"what it found is explained by {' or '.join(explainers)}")
+        return CheckResult(id, "skipped", f"what it found is explained by {' or '.join(sorted(explainers))}")
     if judgement.judged or (judgement.findings and not judgement.skips):
         return CheckResult(id, "passed", f"{waived:,} of its findings waived" if waived else None)
     reasons = (reason for reason, _ in judgement.skips)
     return CheckResult(id, "skipped", encodable(next(reasons, f"no {judgement.check.scope} to check")))
+
+
+def _gaps_of_skips(judgements: Sequence[Judgement]) -> list[str]:
+    topics: dict[str, dict[str, None]] = {}
+    for judgement in judgements:
+        for reason, topic in judgement.skips:
+            if topic:
+                topics.setdefault(reason, {})[topic] = None
+    return [f"{reason}: {', '.join(names)} not checked" for reason, names in topics.items()]
+
+
+def _gaps_of_policy(
+    deselected: Sequence[str], excluded: Collection[str], found: SortedFindings, dataset: Dataset | None
+) -> list[str]:
+    gaps = []
+    if deselected:
+        gaps.append(f"deselected: {_few(deselected, 'checks')} not run")
+    if excluded:
+        gaps.append(f"excluded: {_few(sorted(excluded), 'paths')} not checked")
+    if dataset:
+        # No other check sees a file that cannot be read, so silencing its one finding silences them all.
+        alarming = {path for finding in found.standing if finding.severity == "error" for path in finding.files}
+        unread = [path for path, file in dataset.files.items() if not file.readable and path not in alarming]
+        if unread:
+            gaps.append(f"unreadable: {_few(unread, 'files')} not checked")
+    return gaps
+
+
+def _few(names: Sequence[str], plural: str) -> str:
+    return " and ".join(names) if len(names) <= 2 else f"{len(names):,} {plural}"

@@ -1,17 +1,17 @@
 """Run checks over facts."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
 from msgspec.structs import replace
 
 from preflight.model.check import REQUIRED, Check
-from preflight.model.cluster import Cluster
 from preflight.model.dataset import Case, Dataset
-from preflight.model.environment import Environment
+from preflight.model.environment import Cluster, Environment
 from preflight.model.errors import describe
 from preflight.model.file import DataFile
 from preflight.model.finding import Finding, Location, Severity, Skip
@@ -47,6 +47,7 @@ class Membership:
     """What each file of a dataset belongs to."""
 
     def __init__(self, dataset: Dataset | None) -> None:
+        self.dataset = dataset
         self.documents = frozenset(dataset.documents if dataset else ())
         self.case_of: dict[str, str | None] = {}
         """None for a file that holds several cases."""
@@ -60,6 +61,17 @@ class Membership:
                 self.case_of[path] = case.id if self.case_of.get(path, case.id) == case.id else None
             for helper in case.helpers:
                 self.helpers.add((helper.path, helper.key))
+
+    @cached_property
+    def case_of_array(self) -> dict[tuple[str, str | None], str | None]:
+        """By path and key, in the files that hold several cases. None for an array that does so too."""
+        owners: dict[tuple[str, str | None], str | None] = {}
+        for case in self.dataset.cases if self.dataset else ():
+            for volume in (*case.images, *case.labels, *case.helpers):
+                if self.case_of.get(volume.path) is None:
+                    array = volume.path, volume.key
+                    owners[array] = case.id if owners.get(array, case.id) == case.id else None
+        return owners
 
 
 class Judge:
@@ -84,7 +96,8 @@ class Judge:
         subjects: Sequence[object] = ()
         try:
             subjects = list(self._subjects(check))
-            judgement.judged = int(check.among is not None and not subjects)  # it looked, and none was suspect
+            if check.among and not subjects and self._candidates(check):
+                judgement.judged = 1  # it looked, and chose none
         except (Exception, SystemExit) as error:
             judgement.stopped_by(error, None)
         for subject in subjects:
@@ -129,10 +142,11 @@ class Judge:
     def _subjects(self, check: Check) -> Iterable[object]:
         if check.scope == "environment":
             return [facts for facts in self._facts if isinstance(facts, check.subject or Environment)]
+        return check.among(self._dataset) if check.among and self._dataset else self._candidates(check)
+
+    def _candidates(self, check: Check) -> Collection[object]:
         if self._dataset is None:
             return ()
-        if check.among:
-            return check.among(self._dataset)
         if check.scope == "file":
             return self._dataset.files.values()
         return self._dataset.cases if check.scope == "case" else (self._dataset,)

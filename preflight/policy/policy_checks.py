@@ -32,10 +32,7 @@ def unused_waiver(use: PolicyUse) -> Iterator[Finding]:
         raise Skip("no waivers")
     for waiver in use.unused_waivers:
         place = f" on {', '.join(waiver.path)}" if waiver.path else ""
-        yield Finding(
-            f"unused waiver: no finding of {waiver.check}{place}, which was waived because: {waiver.reason}",
-            fix="Remove the waiver from the config, or correct its path, which is relative to the dataset.",
-        )
+        yield Finding(f"unused waiver: no finding of {waiver.check}{place}, which was waived because: {waiver.reason}")
 
 
 @environment_check("policy-stale-baseline", severity=Severity.INFO, subject=PolicyUse)
@@ -54,7 +51,6 @@ def stale_baseline(use: PolicyUse) -> Iterator[Finding]:
             f"stale baseline entry: a finding of {entry.check} that it accepts is gone",
             *entry.files,
             case=entry.case or None,
-            fix="Once the run shows no new finding, repeat it with --write-baseline FILE.",
         )
 
 
@@ -67,8 +63,7 @@ def nothing_checked(use: PolicyUse) -> Iterator[Finding]:
 
     Fix: Run with --no-config and without --select, --ignore, --exclude and --baseline to see what the policy hides.
     """
-    fix = "Run with --no-config and without --select, --ignore, --exclude and --baseline to see what the policy hides."
     if use.nothing_read:
-        yield Finding("no image or label could be read, and the policy hides why; a pass needs at least one", fix=fix)
+        yield Finding("no image or label could be read, and the policy hides why; a pass needs at least one")
     elif use.nothing_ran:
-        yield Finding("none of the selected checks could run here; a pass needs at least one", fix=fix)
+        yield Finding("none of the selected checks could run here; a pass needs at least one")

@@ -116,7 +116,7 @@ def test_broken_plugins_are_named_while_the_others_run(tmp_path, dataset):
         "raises.py": "import preflight; check = preflight.case_check('acme-raises')(lambda case: 1 / 0)",
         "voxels.py": "import preflight; check = preflight.file_check('acme-voxel', voxels=True)(lambda v, a: 1 / 0)",
         "layout.py": "import preflight; arrange = preflight.layout('acme-layout')(lambda folder: 1 / 0)",
-        "sound.py": THICK_SLICES,
+        "valid.py": THICK_SLICES,
     }
     flags = [f"--plugin={write(tmp_path / name, source)}" for name, source in plugins.items()]
     run, report = scan(dataset, *flags, "--ignore", "acme-check-of-the-broken-plugin")
@@ -187,3 +187,47 @@ def test_a_plugin_file_may_import_its_neighbours_and_be_named_twice(tmp_path, mo
     plugin = write(tmp_path / "plugin.py", "from acme_neighbour import thick_slices")
     registry = discover([plugin, plugin])
     assert (registry.failures, registry.origins) == ({}, {"acme-thick-slices": str(plugin.resolve())})
+
+
+def test_scans_in_threads_leave_stdout_alone_while_a_plugin_runs_and_afterwards(dataset):
+    script = f"""
+import os, threading, preflight
+from concurrent.futures import ThreadPoolExecutor
+
+meeting = threading.Barrier(3, timeout=120)
+
+@preflight.dataset_check("acme-waits")
+def waits(dataset):
+    meeting.wait()
+    meeting.wait()
+    yield from ()
+
+with ThreadPoolExecutor(2) as pool:
+    for _ in range(2):
+        pool.submit(preflight.scan, {str(dataset)!r}, env=False, progress=False, workers=1, plugins=[waits])
+    meeting.wait()
+    print("during", flush=True)
+    os.write(1, b"by descriptor\\n")
+    meeting.wait()
+print("after")
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert run.stdout == "during\nby descriptor\nafter\n", run.stderr
+
+
+def test_a_voxel_check_s_finding_keeps_its_location_its_explanation_and_the_docstring_s_fix(tmp_path, dataset):
+    source = """
+        import numpy as np
+        from preflight import Finding, Location, dataset_check, file_check
+
+        cause = dataset_check("acme-cause")(lambda dataset: [Finding("wrong", dataset.cases[0])])
+
+        @file_check("acme-voxel", voxels=True)
+        def voxel(volume, voxels):
+            "Fix: Export it again."
+            yield Finding("bright", at=Location(slice=np.int64(3)), explained_by="acme-cause")
+    """
+    _, report = scan(dataset, "--plugin", write(tmp_path / "voxel.py", source))
+    assert {finding["case"] for finding in report["explained"]} == {"case_000"}
+    finding = found(report, "acme-voxel")[0]
+    assert (finding["case"], finding["location"], finding["fix"]) == ("case_001", {"slice": 3}, "Export it again.")

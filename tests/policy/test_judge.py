@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 from preflight import (
+    Cluster,
     Environment,
     Finding,
+    Location,
     Severity,
     Skip,
     case_check,
@@ -17,9 +19,8 @@ from preflight import (
     file_check,
     reports,
 )
-from preflight.model.cluster import Cluster
 from preflight.model.report import Outcome, Summary
-from tests.support.policy import fault, gate_of, paired, report_of, saying, statuses
+from tests.support.policy import fault, gate_of, in_one_file, paired, report_of, saying, statuses
 
 
 class Unprintable(Exception):
@@ -107,3 +108,75 @@ def test_on_a_cluster_a_finding_names_its_node():
     machine = {"environment": Environment(python="python", host="gpu7")}
     alone, among = (gate.report("env", Summary(name="x"), facts=machine | more) for more in ({}, {"all": Cluster(())}))
     assert (alone.findings[0].message, among.findings[0].message) == ("wrong", "on gpu7: wrong")
+
+
+def blame_image(case):
+    yield fault(case.images[0])
+
+
+def test_among_chooses_the_subjects():
+    cases = case_check("acme-cases", among=lambda dataset: dataset.cases[1:2])(blame_image)
+    files = file_check("acme-files", among=lambda dataset: [dataset.files["labels/c.nii"]])(lambda file: [fault()])
+    assert [finding.files for finding in report_of(cases, files).findings] == [("images/b.nii",), ("labels/c.nii",)]
+
+
+def test_choosing_none_is_a_pass_only_where_there_was_a_choice():
+    check = case_check("acme-a", among=lambda dataset: ())(blame_image)
+    assert statuses(report_of(check)) == {"acme-a": "passed"}
+    assert statuses(report_of(check, dataset=paired())) == {"acme-a": "skipped"}
+
+
+@pytest.mark.parametrize(("error", "status"), [(Skip("no labels"), "skipped"), (KeyError("a"), "crashed")])
+def test_what_among_raises_counts_as_the_check_s(error, status):
+    def among(dataset):
+        raise error
+
+    assert statuses(report_of(case_check("acme-a", among=among)(blame_image))) == {"acme-a": status}
+
+
+def test_a_voxel_check_cannot_choose():
+    with pytest.raises(ValueError, match="among"):
+        file_check("acme-a", voxels=True, among=lambda dataset: ())(lambda volume, voxels: ())
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        case_check("acme-a", per_scan=True)(blame_image),
+        dataset_check("acme-a", per_scan=True)(lambda dataset: [fault(c.images[0], case=c) for c in dataset.cases]),
+    ],
+)
+def test_per_scan_joins_slices_and_softens_test_cases(check):
+    (joined,) = report_of(check, dataset=in_one_file("a", "b", "c", scan="p1")).findings
+    assert (joined.case, joined.severity) == ("p1", "error")
+    assert joined.message == "'a/raw': wrong; likewise 2 more arrays of p1"
+    apart = report_of(check, dataset=in_one_file("a", "b", test=True)).findings
+    assert [(finding.case, finding.severity) for finding in apart] == [("a", "warning"), ("b", "warning")]
+
+
+@pytest.mark.parametrize(("any_role", "severity"), [(False, "warning"), (True, "error")])
+def test_a_guessed_pairing_softens_only_what_depends_on_roles(any_role, severity):
+    guessed = msgspec.structs.replace(paired("a"), certain=False)
+    (finding,) = report_of(case_check("acme-a", any_role=any_role)(blame_image), dataset=guessed).findings
+    assert finding.severity == severity
+
+
+def test_a_location_takes_its_volume_s_key_and_numpy_s_numbers():
+    check = case_check("acme-a")(lambda case: [fault(case.label, at=Location(slice=np.int64(3)))])
+    report = json.loads(reports.render(Outcome(report_of(check, dataset=in_one_file("a"))), "json"))
+    assert report["findings"][0]["location"] == {"key": "a/label", "slice": 3}
+
+
+def test_the_docstring_gives_the_fix_where_the_finding_has_none():
+    @dataset_check("acme-a")
+    def check(dataset):
+        """All is well.
+
+        Fix: Export it
+        again.
+
+        This is no part of the fix.
+        """
+        return [Finding("a"), Finding("b", fix="Copy it."), Finding("c", fix="")]
+
+    assert [finding.fix for finding in report_of(check).findings] == ["Export it again.", "Copy it.", ""]

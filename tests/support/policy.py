@@ -43,8 +43,18 @@ def paired(*ids):
     )
 
 
+def in_one_file(*ids, **fields):
+    """A dataset whose cases are the groups of all.h5, each with the 2D arrays raw and label."""
+    cases = []
+    for id in ids:
+        raw, label = (Volume(path="all.h5", key=f"{id}/{key}", shape=(4, 4), dtype="uint8") for key in ("raw", "label"))
+        cases.append(Case(id=id, images=(raw,), labels=(label,), files=("all.h5",), **fields))
+    file = DataFile(path="all.h5", format="hdf5", volumes=tuple(v for c in cases for v in (*c.images, *c.labels)))
+    return Dataset(root="/data", name="data", layout="test", title="test", cases=tuple(cases), files={"all.h5": file})
+
+
 def fault(*files, message="wrong", **fields):
-    return Finding(message, *files, fix="Mend it.", **fields)
+    return Finding(message, *files, fix="Fix it.", **fields)
 
 
 def saying(id, *findings, severity=Severity.ERROR):
