@@ -3,8 +3,19 @@
 from collections.abc import Iterator
 
 from preflight import Dataset, Environment, Finding, Severity, Skip, environment_check
-from preflight_checks.environment import state
-from preflight_checks.environment.wording import dotted, ending, named, release
+from preflight_checks.analysis.trainers import trainer_of
+from preflight_checks.environment.shared import (
+    dotted,
+    ending,
+    kernel_ran,
+    named,
+    release,
+    require_cuda_device,
+    trains_with_nnunet,
+)
+
+_FIRST_TORCH_THAT_COMPILES = (2,)
+_TRITON_CAPABILITY = (7, 0)
 
 
 @environment_check("torch-compile")
@@ -15,40 +26,45 @@ def torch_compile(env: Environment, dataset: Dataset | None) -> Iterator[Finding
     nnU-Net compiles by default, so for it a lack is an error and a small function is really compiled. For other
     trainers it is a note.
 
-    Fix: install what is missing, or set nnUNet_compile=f.
+    Fix: Install what is missing, or set nnUNet_compile=f.
     """
-    state.require_cuda_device(env)
-    if not env.torch or release(env.torch.version) < (2,) or env.platform != "linux":
+    require_cuda_device(env)
+    if not env.torch or release(env.torch.version) < _FIRST_TORCH_THAT_COMPILES or env.platform != "linux":
         raise Skip("there is no torch.compile for the GPU here")
-    nnunet = state.trains_with_nnunet(env, dataset)
+    nnunet = trains_with_nnunet(env, dataset)
     if nnunet and not env.nnunet_compiles:
         raise Skip("nnUNet_compile turns it off")
     trial = env.trials.get("compile")
     if trial and trial.passed:
         return
-    if _gpu_fails(env):
-        raise Skip("the GPU fails without it too")
-    lack = _lack(env) or (
-        trial and (f"a small test {ending(trial)}", "Reinstall torch with the Triton that it requires")
-    )
+    lack = _lack(env)
+    causes: tuple[str, ...] = ()
+    if trial and not lack:
+        causes = _gpu_faults(env)
+        fix = "Make the test convolution pass first" if causes else "Reinstall torch with the Triton that it requires"
+        lack = f"a small test {ending(trial)}", fix
     if lack and nnunet:
         message = f"nnU-Net calls torch.compile by default, and {lack[0]}"
-        yield Finding(message, fix=f"{lack[1]}, or set nnUNet_compile=f.")
+        yield Finding(message, fix=f"{lack[1]}, or set nnUNet_compile=f.", explained_by=causes)
     elif lack:
         message = f"torch.compile would not work: {lack[0]}"
-        yield Finding(message, fix=f"{lack[1]}, if your training compiles.", severity=Severity.INFO)
+        yield Finding(
+            message, fix=f"{lack[1]}, if your training compiles.", severity=Severity.INFO, explained_by=causes
+        )
 
 
-def _gpu_fails(env: Environment) -> bool:
-    """It is broken or full, which has a finding of its own."""
+def _gpu_faults(env: Environment) -> tuple[str, ...]:
+    """The check that reports a broken or a full GPU, on which any other kernel fails too."""
     runs = [run for run in env.convolutions if run.device.startswith("cuda")]
-    return any(not run.trial.passed for run in runs) or (bool(runs) and not state.kernel_ran(env))
+    if any(not run.trial.passed for run in runs):
+        return ("torch-convolution",)
+    return ("gpu-memory",) if runs and not kernel_ran(env) else ()
 
 
 def _lack(env: Environment) -> tuple[str, str] | None:
     tools = env.toolchain
     for device in env.devices:
-        if device.capability and device.capability < (7, 0):
+        if device.capability and device.capability < _TRITON_CAPABILITY:
             has = f"{named(device)} has {dotted(device.capability)}"
             return f"Triton needs compute capability 7.0, but {has}", "Use a newer GPU"
     if "triton" not in env.packages:
@@ -70,20 +86,18 @@ def cuda_extension(env: Environment, dataset: Dataset | None) -> Iterator[Findin
     It is compiled at installation, and without nvcc it is silently built for the CPU alone. nvcc must be of torch's
     major CUDA release. Nothing else in training needs nvcc.
 
-    Fix: install the CUDA toolkit that matches torch, point CUDA_HOME at it, and reinstall nnDetection.
+    Fix: Install the CUDA toolkit that matches torch, point CUDA_HOME at it, and reinstall nnDetection.
     """
-    if not (dataset.trainer == "nndetection" if dataset else "nndet" in env.packages):
+    if not (trainer_of(dataset).detects if dataset else "nndet" in env.packages):
         raise Skip("the trainer is not nnDetection")
-    state.require_cuda_device(env)
+    require_cuda_device(env)
     trial, nvcc = env.trials.get("nndetection"), env.toolchain.nvcc
     built = (env.torch and env.torch.cuda) or ""
     fix = f"Install the CUDA {built} toolkit, point CUDA_HOME at it, and reinstall nnDetection with FORCE_CUDA=1."
     toolkit = f"nvcc is {nvcc} and torch is built for CUDA {built}" if nvcc else "there is no nvcc"
     if trial:
-        if not trial.passed and _gpu_fails(env):
-            raise Skip("the GPU fails without it too")
         if not trial.passed:
-            yield Finding(f"nnDetection's extension {ending(trial)}; {toolkit}", fix=fix)
+            yield Finding(f"nnDetection's extension {ending(trial)}; {toolkit}", fix=fix, explained_by=_gpu_faults(env))
     elif not nvcc or release(nvcc)[:1] != release(built)[:1]:
         yield Finding(f"nnDetection's extension cannot be built: {toolkit}", fix=fix)
     elif release(nvcc)[:2] != release(built)[:2]:

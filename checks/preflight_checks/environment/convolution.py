@@ -3,15 +3,21 @@
 from collections.abc import Iterator
 
 from preflight import Convolution, Environment, Finding, Severity, Skip, environment_check
-from preflight_checks.environment import state
-from preflight_checks.environment.architecture import architecture_fault
 from preflight_checks.environment.driver import driver_fault
-from preflight_checks.environment.gpus import refuses_processes
-from preflight_checks.environment.libraries import cudnn_fault
-from preflight_checks.environment.wording import advice, ending, named
+from preflight_checks.environment.gpus import refuses_processes, some_gpu_is_open
+from preflight_checks.environment.libraries import architecture_fault, cudnn_fault
+from preflight_checks.environment.shared import (
+    advice,
+    ending,
+    hint,
+    kernel_ran,
+    named,
+    require_torch,
+    uses_other_gpus,
+    visible_gpus,
+)
 
 _HINTS = {
-    "NaN or Inf": "Train in fp32, or install another build of torch; GTX 16xx cards do this with some.",
     "no kernel image": "Install a torch built for this GPU.",
     "unsupported toolchain": "Update the driver.",
     "busy or unavailable": "Choose a free GPU with CUDA_VISIBLE_DEVICES.",
@@ -25,28 +31,22 @@ def convolution(env: Environment) -> Iterator[Finding]:
     """2D and 3D convolutions give the right output and gradients on each visible GPU, or else on the CPU.
 
     Every version can fit and a kernel still crash or compute nonsense. The test runs in fp32 and under autocast, and
-    is held against a float64 reference. A GPU also gets one of training size with cudnn.benchmark, and --conv-shape
+    is compared with a float64 reference. A GPU also gets one of training size with cudnn.benchmark, and --conv-shape
     adds your own. After a failure, preflight tries what might help and says what did.
 
-    Fix: apply the remedy that the finding names, or install another release of torch and cuDNN.
+    Fix: Apply the remedy that the finding names, or install another release of torch and cuDNN.
     """
-    state.require_torch(env, unchecked="the test convolution")
+    require_torch(env, unchecked="the test convolution")
     failed = [run for run in env.convolutions if not run.trial.passed and not _too_slow(env, run)]
-    unexplained = [run for run in failed if not _explained(env, run)]
-    for run in unexplained:
-        yield _failure(env, run)
-    if unexplained:
-        return
-    if failed:
-        raise Skip("another finding says why it cannot run")
+    yield from (_failure(env, run) for run in failed)
     for run in env.convolutions:
         undone = [each for each in run.results if each.source == "user" and each.outcome != "right"]
         if _too_slow(env, run):
             raise Skip(f"too slow on {_place(env, run)}", unchecked=f"the convolution {run.failed_shape}")
-        if undone:
+        if undone and run.trial.passed:
             reason = "out of memory" if undone[0].outcome == "out-of-memory" else "not supported"
             raise Skip(f"{reason} on {run.device}", unchecked=f"the convolution {undone[0].shape}")
-    if not any(state.kernel_ran(env, run.device) for run in env.convolutions):
+    if not failed and not any(kernel_ran(env, run.device) for run in env.convolutions):
         raise Skip("none could run", unchecked="the test convolution")
 
 
@@ -56,7 +56,7 @@ def soak(env: Environment) -> Iterator[Finding]:
 
     Faults of heat, power or sharing show only under lasting load. A quiet soak cannot rule out one that takes days.
 
-    Fix: run one training on each GPU. If the soak also fails with --gpu-jobs 1, have the GPU examined.
+    Fix: Run one training on each GPU. If the soak also fails with --gpu-jobs 1, have the GPU examined.
     """
     if env.soak is None:
         raise Skip("--soak was not given, or no device passed the test convolution")
@@ -71,28 +71,39 @@ def soak(env: Environment) -> Iterator[Finding]:
 
 def _too_slow(env: Environment, run: Convolution) -> bool:
     """A CPU can need hours for a shape that was meant for a GPU, and ROCm many minutes to choose its kernels."""
-    return (run.device == "cpu" or state.uses_other_gpus(env)) and run.trial.outcome == "hung" and bool(run.results)
+    return (run.device == "cpu" or uses_other_gpus(env)) and run.trial.outcome == "hung" and bool(run.results)
 
 
 def _place(env: Environment, run: Convolution) -> str:
     return next((named(device) for device in env.devices if device.id == run.device), "the CPU")
 
 
-def _explained(env: Environment, run: Convolution) -> bool:
-    """Whether the cause has a finding of its own."""
+def _failure(env: Environment, run: Convolution) -> Finding:
+    suggestion = "Install another release of torch and its libraries, or try a smaller batch or patch."
+    if any(None in result.errors.values() for result in run.results):
+        suggestion = "Train in fp32, or install another build of torch; GTX 16xx cards give NaN with some."
+    shape = f" {run.failed_shape}" if run.failed_shape else ""
+    causes = _causes(env, run)
+    # A closed GPU is only a warning while another is free.
+    avoidable = causes == ["gpu-compute-mode"] and some_gpu_is_open(env)
+    return Finding(
+        f"the convolution{shape} on {_place(env, run)} {ending(run.trial)}",
+        fix=advice(run.trial, hint(run.trial, _HINTS, suggestion)),
+        severity=Severity.WARNING if avoidable else None,
+        explained_by=causes,
+    )
+
+
+def _causes(env: Environment, run: Convolution) -> list[str]:
+    """The checks that find a reason for the failure on this very device, and not on another GPU or node."""
     device = next((device for device in env.devices if device.id == run.device), None)
     if device is None:  # torch asks the driver for its devices even in a backward pass on the CPU
-        return run.trial.outcome != "failed" and driver_fault(env) is not None
-    if any(fault and fault.severity is None for fault in (architecture_fault(env, device), cudnn_fault(env))):
-        return True
-    gpus = [gpu for gpu in state.visible_gpus(env) if device.uuid in (gpu.uuid, None)]
-    busy = "busy or unavailable" in run.trial.detail and any(refuses_processes(env, gpu) for gpu in gpus)
-    return busy or ("ECC" in run.trial.detail and any(gpu.uncorrected_errors for gpu in gpus))
-
-
-def _failure(env: Environment, run: Convolution) -> Finding:
-    place = _place(env, run)
-    hints = (hint for words, hint in _HINTS.items() if words in run.trial.detail)
-    suggestion = next(hints, "Install another release of torch and its libraries, or try a smaller batch or patch.")
-    shape = f" {run.failed_shape}" if run.failed_shape else ""
-    return Finding(f"the convolution{shape} on {place} {ending(run.trial)}", fix=advice(run.trial, suggestion))
+        return ["cuda-driver"] if run.trial.outcome != "failed" and driver_fault(env) else []
+    faults = {"cuda-architecture": architecture_fault(env, device), "cudnn-version": cudnn_fault(env)}
+    causes = [check for check, fault in faults.items() if fault and fault.severity is None]
+    gpus = [gpu for gpu in visible_gpus(env) if device.uuid in (gpu.uuid, None)]
+    if "busy or unavailable" in run.trial.detail and any(refuses_processes(env, gpu) for gpu in gpus):
+        causes.append("gpu-compute-mode")
+    if "ECC" in run.trial.detail and any(gpu.uncorrected_errors for gpu in gpus):
+        causes.append("gpu-health")
+    return causes

@@ -4,8 +4,16 @@ from collections.abc import Iterator
 
 from preflight import Environment, Finding, Severity, Skip, environment_check
 from preflight_checks.analysis.phrases import counted
-from preflight_checks.environment import state
-from preflight_checks.environment.wording import dotted, ending, release
+from preflight_checks.environment.shared import (
+    dotted,
+    ending,
+    hides_gpus,
+    installed_gpus,
+    kernel_ran,
+    release,
+    require_torch,
+    uses_other_gpus,
+)
 
 _STUB, _NO_DEVICE = 34, 100
 _NVML_NOT_LOADED, _NVML_MISMATCH = 9, 18
@@ -23,13 +31,15 @@ _START_ERRORS = {
         "Update the host's driver, use an image with an older CUDA, or take cuda/compat off the library path.",
     ),
 }
-# The oldest driver for each CUDA release, on Linux and on Windows. From 11 on, one serves a whole major release.
+# The oldest driver for each CUDA release, on Linux and on Windows.
 _OLDEST_DRIVERS = {
     (10, 2): ("440.33", "441.22"),
     (11,): ("450.80.02", "452.39"),
     (12,): ("525.60.13", "527.41"),
     (13,): ("580", "580"),
 }
+_ONE_DRIVER_A_MAJOR = (11,)
+"""From this CUDA on, one driver serves a whole major release."""
 _KERNEL_LOG = "Look at nvidia-smi and dmesg. Reloading nvidia_uvm or a reboot often helps; else reinstall the driver."
 
 
@@ -41,17 +51,17 @@ def driver(env: Environment) -> Iterator[Finding]:
     the same major CUDA release is enough, and a kernel that ran outranks the version numbers. A machine without an
     NVIDIA GPU is skipped, and the verdict line says so.
 
-    Fix: follow the finding: update the driver, install a torch built for an older CUDA, reboot after a driver update,
+    Fix: Follow the finding: update the driver, install a torch built for an older CUDA, reboot after a driver update,
     or start the fabric manager.
     """
-    if state.uses_other_gpus(env):
+    if uses_other_gpus(env):
         raise Skip("this torch is built for other GPUs", unchecked=None if env.devices else "the GPU")
     if fault := driver_fault(env):
         yield fault
     elif not env.devices:
         if not _has_gpu(env):
             raise Skip("no GPU found", unchecked="CUDA")
-        state.require_torch(env, unchecked="CUDA")
+        require_torch(env, unchecked="CUDA")
         raise Skip("torch sees no GPU", unchecked="CUDA")
 
 
@@ -59,17 +69,19 @@ def driver(env: Environment) -> Iterator[Finding]:
 def visible_devices(env: Environment) -> Iterator[Finding]:
     """CUDA_VISIBLE_DEVICES names GPUs that exist.
 
-    CUDA drops the first entry that it does not know and all that follow, without a word. Inside a Slurm job or a
+    CUDA drops the first entry that it does not know and all that follow, without a message. Inside a Slurm job or a
     container, the GPUs are numbered from 0 whatever their numbers on the host.
 
-    Fix: correct or unset the variable, or ask the scheduler for GPUs.
+    Fix: Correct or unset the variable, or ask the scheduler for GPUs.
     """
     if "CUDA_VISIBLE_DEVICES" not in env.variables:
         raise Skip("CUDA_VISIBLE_DEVICES is not set")
-    if state.uses_other_gpus(env) or not (_has_gpu(env) or _may_hide_gpus(env)):
+    if uses_other_gpus(env) or not (_has_gpu(env) or _may_hide_gpus(env)):
         raise Skip("no NVIDIA GPU found")
     if fault := _visibility_fault(env):
         yield fault
+    elif not env.devices:
+        raise Skip("torch sees no GPU")
 
 
 @environment_check("torch-build")
@@ -78,10 +90,10 @@ def torch_build(env: Environment) -> Iterator[Finding]:
 
     A CPU-only build stops training with "Torch not compiled with CUDA enabled", or leaves the GPU idle.
 
-    Fix: reinstall torch from one of PyTorch's CUDA builds.
+    Fix: Reinstall torch from one of PyTorch's CUDA builds.
     """
-    state.require_torch(env)
-    if not _has_gpu(env) or state.uses_other_gpus(env):
+    require_torch(env)
+    if not _has_gpu(env) or uses_other_gpus(env):
         raise Skip("no NVIDIA GPU found")
     if fault := _build_fault(env):
         yield fault
@@ -93,32 +105,40 @@ def gpu_required(env: Environment) -> Iterator[Finding]:
 
     Without the flag, a machine with no GPU passes, so that data can be checked on a login node or in CI.
 
-    Fix: ask for a GPU (docker run --gpus all, sbatch --gpus 1), install the driver, or name the training interpreter
+    Fix: Ask for a GPU (docker run --gpus all, sbatch --gpus 1), install the driver, or name the training interpreter
     with --python.
     """
     if not env.require_gpu:
         raise Skip("--require-gpu was not given")
     if env.devices:
         return
-    causes = [driver_fault(env), _build_fault(env), _visibility_fault(env)]
-    if any(cause and cause.severity is None for cause in causes) or (env.torch is None and "torch" in env.trials):
-        raise Skip("another finding says why there is no GPU")
-    if env.torch is None:
+    faults = {
+        "cuda-driver": driver_fault(env),
+        "torch-build": _build_fault(env),
+        "cuda-visible-devices": _visibility_fault(env),
+    }
+    causes = [check for check, fault in faults.items() if fault and fault.severity is None]
+    fix = None
+    if env.torch is None and "torch" in env.trials:
+        why, causes = f"torch does not import in {env.python}", [*causes, "torch-import"]
+    elif env.torch is None:
+        why = f"torch is not installed in {env.python}"
         fix = "Install torch there, or name the interpreter that will train with --python."
-        yield Finding(f"a GPU is required, but torch is not installed in {env.python}", fix=fix)
-    elif state.hides_gpus(env):
-        yield Finding("a GPU is required, but CUDA_VISIBLE_DEVICES hides every GPU", fix="Unset it, or name a GPU.")
+    elif hides_gpus(env):
+        why, fix = "CUDA_VISIBLE_DEVICES hides every GPU", "Unset it, or name a GPU."
+    elif causes:
+        why, fix = "torch cannot use any", f"Run `preflight env --select {causes[0]}` for the reason."
     else:
         why = "no NVIDIA driver was found" if not (env.driver.library or env.torch.hip) else "the driver finds none"
-        cards = f", although the machine has {counted(env.driver.cards, 'NVIDIA card')}" if env.driver.cards else ""
+        why += f", although the machine has {counted(env.driver.cards, 'NVIDIA card')}" if env.driver.cards else ""
         fix = "Ask for a GPU (docker run --gpus all, sbatch --gpus 1), or install the driver."
-        yield Finding(f"a GPU is required, but {why}{cards}", fix=fix)
+    yield Finding(f"a GPU is required, but {why}", fix=fix, explained_by=causes)
 
 
 def driver_fault(env: Environment) -> Finding | None:
-    if state.uses_other_gpus(env):
+    if uses_other_gpus(env):
         return None
-    if not state.kernel_ran(env) and (fault := _start_fault(env)):
+    if not kernel_ran(env) and (fault := _start_fault(env)):
         return fault
     if env.nvml and env.nvml.status == _NVML_MISMATCH:
         fix = "Reboot: the driver was updated while its kernel module stayed loaded."
@@ -145,18 +165,18 @@ def _start_fault(env: Environment) -> Finding | None:
     for step in ("driver", "devices"):
         if step in env.trials and not env.trials[step].passed:
             return Finding(f"starting CUDA with the driver {found.library} {ending(env.trials[step])}", fix=_KERNEL_LOG)
-    if env.cuda_error and not state.hides_gpus(env):
+    if env.cuda_error and not hides_gpus(env):
         return Finding(f"the driver starts, but torch cannot use it: {env.cuda_error}", fix=_KERNEL_LOG)
     return None
 
 
 def _unreachable_gpu(env: Environment) -> Finding | None:
     """Driver libraries without a GPU are normal on a login node."""
-    found, gpus = env.driver, counted(len(state.installed_gpus(env)), "GPU")
+    found, gpus = env.driver, counted(len(installed_gpus(env)), "GPU")
     if env.nvml and env.nvml.status == _NVML_NOT_LOADED and found.cards:
         fix = "Run `sudo modprobe nvidia`. After a kernel update, rebuild the module and reboot."
         return Finding("the NVIDIA driver is installed, but its kernel module is not loaded", fix=fix)
-    if not state.installed_gpus(env):
+    if not installed_gpus(env):
         return None
     if not found.library:
         fix = "Install the driver's libcuda. In a container, set NVIDIA_DRIVER_CAPABILITIES=compute,utility."
@@ -173,10 +193,10 @@ def _too_old(env: Environment) -> Finding | None:
     if not (env.torch and env.torch.cuda):
         return None
     built = release(env.torch.cuda)
-    needed = built[:1] if built >= (11,) else built[:2]
+    needed = built[:1] if built >= _ONE_DRIVER_A_MAJOR else built[:2]
     oldest = _OLDEST_DRIVERS.get(needed, ("", ""))[env.platform == "win32"]
     version = (env.nvml and env.nvml.driver_version) or env.driver.kernel_module or ""
-    if env.driver.cuda:  # the library's own word, which allows for forward compatibility
+    if env.driver.cuda:  # what the library says itself, which allows for forward compatibility
         if env.driver.cuda >= needed:
             return None
         have = f"{version} supports CUDA up to {dotted(env.driver.cuda)}".lstrip()
@@ -193,7 +213,7 @@ def _too_old(env: Environment) -> Finding | None:
 
 
 def _has_gpu(env: Environment) -> bool:
-    return bool(env.devices or state.installed_gpus(env) or (env.driver.library and not env.driver.status))
+    return bool(env.devices or installed_gpus(env) or (env.driver.library and not env.driver.status))
 
 
 def _may_hide_gpus(env: Environment) -> bool:
@@ -202,22 +222,22 @@ def _may_hide_gpus(env: Environment) -> bool:
 
 
 def _build_fault(env: Environment) -> Finding | None:
-    if env.torch is None or env.torch.cuda or state.uses_other_gpus(env) or not _has_gpu(env):
+    if env.torch is None or env.torch.cuda or uses_other_gpus(env) or not _has_gpu(env):
         return None
     level = f" for CUDA {env.driver.cuda[0]}" if env.driver.cuda else ""
     return Finding(
         f"torch {env.torch.version} is a CPU-only build, on a machine with an NVIDIA GPU",
         fix=f"Reinstall torch from PyTorch's build{level or ' for CUDA'}.",
-        severity=Severity.WARNING if state.hides_gpus(env) else None,
+        severity=Severity.WARNING if hides_gpus(env) else None,
     )
 
 
 def _visibility_fault(env: Environment) -> Finding | None:
-    value, gpus = env.variables.get("CUDA_VISIBLE_DEVICES"), state.installed_gpus(env)
+    value, gpus = env.variables.get("CUDA_VISIBLE_DEVICES"), installed_gpus(env)
     if value is None or not (gpus or _may_hide_gpus(env)):
         return None
     setting = f"CUDA_VISIBLE_DEVICES={value!r}"
-    if state.hides_gpus(env):
+    if hides_gpus(env):
         return Finding(f"{setting} hides every GPU", fix="Unset it to train on a GPU.", severity=Severity.WARNING)
     there = f"the GPUs here are {', '.join(str(gpu.index) for gpu in gpus)}" if gpus else "the driver finds none by it"
     fix = "Correct or unset it. Inside a job or a container, the GPUs are numbered from 0."

@@ -4,11 +4,20 @@ from collections.abc import Iterator
 
 from preflight import Environment, Finding, Gpu, Severity, Skip, environment_check
 from preflight_checks.analysis.phrases import counted, listed
-from preflight_checks.environment import state
-from preflight_checks.environment.wording import advice, ending, named, size
+from preflight_checks.environment.shared import (
+    GIB,
+    advice,
+    ending,
+    kernel_ran,
+    named,
+    size,
+    trial_of,
+    uses_other_gpus,
+    visible_gpus,
+)
 
 _PROHIBITED, _EXCLUSIVE = 2, 3
-_SMALL_PROCESS = 2**30
+_SMALL_PROCESS = GIB
 """A browser, a remote desktop or the MPS server holds a CUDA context of some 500 MiB, and a training holds more."""
 _OTHER_GPU = "choose another GPU with CUDA_VISIBLE_DEVICES"
 
@@ -20,7 +29,7 @@ def gpu_health(env: Environment) -> Iterator[Finding]:
     Bad GPU memory ends a training at a random moment. Errors from before the driver was last loaded do not count,
     since the memory that had them is out of use.
 
-    Fix: use another GPU, and ask the administrator to reset or replace this one.
+    Fix: Use another GPU, and ask the administrator to reset or replace this one.
     """
     fix = f"Ask the administrator to reset or replace it, and meanwhile {_OTHER_GPU}."
     for gpu in _visible(env):
@@ -41,16 +50,14 @@ def gpu_compute_mode(env: Environment) -> Iterator[Finding]:
     A GPU in exclusive mode that is in use fails with "busy or unavailable". While another visible GPU is free, this is
     a warning.
 
-    Fix: choose a free GPU, or have the mode changed with `nvidia-smi -c DEFAULT`.
+    Fix: Choose a free GPU, or have the mode changed with `nvidia-smi -c DEFAULT`.
     """
-    gpus = _visible(env)
-    closed = [gpu for gpu in gpus if refuses_processes(env, gpu)]
-    for gpu in closed:
+    for gpu in (gpu for gpu in _visible(env) if refuses_processes(env, gpu)):
         mode = "prohibited" if gpu.compute_mode == _PROHIBITED else f"exclusive, and {_users(gpu)} has it"
         yield Finding(
             f"the compute mode of {_called(gpu)} is {mode}",
             fix=f"Have the mode changed with `nvidia-smi -i {gpu.index} -c DEFAULT`, or {_OTHER_GPU}.",
-            severity=Severity.WARNING if len(closed) < len(gpus) else None,
+            severity=Severity.WARNING if some_gpu_is_open(env) else None,
         )
 
 
@@ -61,13 +68,14 @@ def gpu_shared(env: Environment) -> Iterator[Finding]:
     Trainings that share a GPU take each other's memory, and have been seen to fail after hundreds of epochs with
     "unspecified launch failure". A process under 1 GiB, such as a desktop, does not count. A container may hide others.
 
-    Fix: run one training on each GPU, or test the sharing with --soak and --gpu-jobs.
+    Fix: Run one training on each GPU, or test the sharing with --soak and --gpu-jobs.
     """
     for gpu in _visible(env):
-        if _is_shared(gpu) and not refuses_processes(env, gpu):
+        if _is_shared(gpu):
             free = f", leaving {size(gpu.memory_free)} free" if gpu.memory_free is not None else ""
             fix = f"Wait, or {_OTHER_GPU}. To test sharing it, run `preflight env --soak 600 --gpu-jobs 3`."
-            yield Finding(f"{_called(gpu)} is in use by {_users(gpu)}{free}", fix=fix)
+            cause = "gpu-compute-mode" if refuses_processes(env, gpu) else None
+            yield Finding(f"{_called(gpu)} is in use by {_users(gpu)}{free}", fix=fix, explained_by=cause)
 
 
 @environment_check("gpu-memory", severity=Severity.WARNING)
@@ -77,29 +85,27 @@ def gpu_memory(env: Environment, *, min_free_share: float = 0.5) -> Iterator[Fin
     Running out of memory is no fault of the GPU or of cuDNN, so it is reported here and not as a failed convolution.
     It is an error where not even a small convolution fits, or one given with --conv-shape.
 
-    Fix: end what holds the memory, choose another GPU, or lower the batch or patch size.
+    Fix: End what holds the memory, choose another GPU, or lower the batch or patch size.
     """
     if not env.devices:
         raise Skip("torch sees no GPU")
-    shared = [gpu for gpu in state.visible_gpus(env) if _is_shared(gpu)]
+    shared = [gpu for gpu in visible_gpus(env) if _is_shared(gpu)]
     runs = {run.device: run.results for run in env.convolutions}
     for device in env.devices:
-        starved = [result for result in runs.get(device.id, ()) if result.outcome == "out-of-memory"]
+        unfit = [result for result in runs.get(device.id, ()) if result.outcome == "out-of-memory"]
         free, total = device.memory_free, device.memory
         room = f"{size(free)} of {size(total)} free" if free is not None and total else "too little memory"
-        explained = any(device.uuid in (gpu.uuid, None) for gpu in shared)
         fix = f"End what holds its memory (see nvidia-smi), or {_OTHER_GPU}."
-        if starved and not state.kernel_ran(env, device.id):
-            severity = Severity.WARNING if state.kernel_ran(env) else Severity.ERROR
+        if unfit and not kernel_ran(env, device.id):
+            severity = Severity.WARNING if kernel_ran(env) else Severity.ERROR
             yield Finding(f"{named(device)} has {room}: no convolution fits", fix=fix, severity=severity)
-        elif starved:
-            asked = next((result for result in starved if result.source == "user"), None)
-            message = (
-                f"the convolution {(asked or starved[0]).shape} runs out of memory on {named(device)}, with {room}"
-            )
+        elif unfit:
+            asked = next((result for result in unfit if result.source == "user"), None)
+            message = f"the convolution {(asked or unfit[0]).shape} runs out of memory on {named(device)}, with {room}"
             yield Finding(message, fix=f"{fix} Else lower the batch size.", severity=Severity.ERROR if asked else None)
-        elif free is not None and total and free < min_free_share * total and not explained:
-            yield Finding(f"{named(device)} has only {room}", fix=fix)
+        elif free is not None and total and free < min_free_share * total:
+            cause = "gpu-shared" if any(device.uuid in (gpu.uuid, None) for gpu in shared) else None
+            yield Finding(f"{named(device)} has only {room}", fix=fix, explained_by=cause)
 
 
 @environment_check("gpu-all-reduce", severity=Severity.WARNING)
@@ -109,9 +115,9 @@ def gpu_all_reduce(env: Environment) -> Iterator[Finding]:
     Where peer-to-peer transfers are broken, usually by ACS or the IOMMU, distributed training starts and then hangs
     with the GPUs at full load. Training on one GPU is not affected, hence a warning.
 
-    Fix: set NCCL_P2P_DISABLE=1, at some cost in speed, or have ACS turned off.
+    Fix: Set NCCL_P2P_DISABLE=1, at some cost in speed, or have ACS turned off.
     """
-    trial = state.trial_of(env, "all-reduce", "fewer than two whole GPUs work")
+    trial = trial_of(env, "all-reduce", "fewer than two whole GPUs work")
     if not trial.passed:
         fix = advice(trial, "Run with NCCL_DEBUG=INFO to see why, and have ACS and the IOMMU checked.")
         yield Finding(f"an all-reduce across the GPUs {ending(trial)}; distributed training would too", fix=fix)
@@ -120,12 +126,16 @@ def gpu_all_reduce(env: Environment) -> Iterator[Finding]:
 def refuses_processes(env: Environment, gpu: Gpu) -> bool:
     # Under NVIDIA's multi-process service, an exclusive GPU is held by the server and still takes work.
     devices = [device for device in env.devices if device.uuid in (gpu.uuid, None)]  # an old torch gives no UUID
-    served = bool(devices) and all(state.kernel_ran(env, device.id) for device in devices)
+    served = bool(devices) and all(kernel_ran(env, device.id) for device in devices)
     return not served and (gpu.compute_mode == _PROHIBITED or (gpu.compute_mode == _EXCLUSIVE and bool(gpu.processes)))
 
 
+def some_gpu_is_open(env: Environment) -> bool:
+    return not all(refuses_processes(env, gpu) for gpu in visible_gpus(env))
+
+
 def _visible(env: Environment) -> list[Gpu]:
-    gpus = [] if state.uses_other_gpus(env) else state.visible_gpus(env)
+    gpus = [] if uses_other_gpus(env) else visible_gpus(env)
     if not gpus:
         raise Skip("NVML lists no visible GPU")
     return gpus

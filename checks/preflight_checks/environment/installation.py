@@ -1,12 +1,10 @@
 """torch itself, and the packages that must be built for it."""
 
-import re
 from collections.abc import Iterator
 
 from preflight import Environment, Finding, Severity, Skip, environment_check
-from preflight_checks.environment import state
-from preflight_checks.environment.libraries import clashing_wheels, wheel_repair
-from preflight_checks.environment.wording import advice, dotted, ending, release
+from preflight_checks.environment.libraries import wheel_fix_for_import
+from preflight_checks.environment.shared import advice, dotted, ending, hint, release, require_cuda_build, trial_of
 
 _IMPORT_HINTS = {
     "nvJitLink": "An older CUDA toolkit shadows torch's libraries: take it off LD_LIBRARY_PATH, or update torch.",
@@ -17,6 +15,11 @@ _IMPORT_HINTS = {
     "SIGILL": "Install a torch built for this CPU.",
     "Thread creation failed|pthread_create|start new thread": "Raise the limit on processes (ulimit -u, --pids-limit).",
 }
+_TORCH_FOR_NUMPY_2 = (2, 3)
+_CUDNN_MISCOMPUTES, _CUDNN_FIXED = (9, 10, 2), (9, 15)
+_CUDNN_AVOIDED = (9, 8)
+"""From this release until the fixed one, torch 2.9.1 does not use it for half-precision 3D convolutions."""
+_V100 = (7, 0)
 
 
 @environment_check("torch-import")
@@ -26,7 +29,7 @@ def torch_import(env: Environment) -> Iterator[Finding]:
     An import that fails on a missing symbol usually means that another copy of a CUDA library was found first.
     preflight tries again without each search path that is set. Where torch is not installed, its checks are skipped.
 
-    Fix: follow the finding, or reinstall torch in a fresh environment.
+    Fix: Follow the finding, or reinstall torch in a fresh environment.
     """
     if "stack" in env.trials:  # it ended outside any step, so what it left untested is unknown
         raise RuntimeError(f"the probe {ending(env.trials['stack'])}")
@@ -34,9 +37,7 @@ def torch_import(env: Environment) -> Iterator[Finding]:
     if trial is None:
         raise Skip("torch is not installed")
     if not trial.passed:
-        hints = (hint for pattern, hint in _IMPORT_HINTS.items() if re.search(pattern, trial.detail))
-        clashes = [wheels for wheels in clashing_wheels(env) if wheels[0].split("-")[1] in trial.detail]
-        suggestion = wheel_repair(clashes[0]) if clashes else next(hints, "Reinstall torch in a fresh environment.")
+        suggestion = wheel_fix_for_import(env) or hint(trial, _IMPORT_HINTS, "Reinstall torch in a fresh environment.")
         yield Finding(f"`import torch` {ending(trial)}", fix=advice(trial, suggestion))
 
 
@@ -46,13 +47,13 @@ def torch_numpy(env: Environment) -> Iterator[Finding]:
 
     A torch before 2.3 imports beside NumPy 2 with only a warning, and then fails at the first array.
 
-    Fix: install "numpy<2", or update torch.
+    Fix: Install "numpy<2", or update torch.
     """
-    trial = state.trial_of(env, "numpy", "NumPy is not installed")
+    trial = trial_of(env, "numpy", "NumPy is not installed")
     if env.torch and not trial.passed:
         versions = f"torch {env.torch.version} and NumPy {env.packages.get('numpy', '')}".rstrip()
         fix = 'Run `pip install "numpy<2"`, or update torch to 2.3 or later.'
-        if release(env.torch.version) >= (2, 3):
+        if release(env.torch.version) >= _TORCH_FOR_NUMPY_2:
             fix = "Reinstall NumPy."
         yield Finding(f"passing an array between {versions} {ending(trial)}", fix=fix)
 
@@ -64,15 +65,14 @@ def torch_torchvision(env: Environment) -> Iterator[Finding]:
     One that was built for another torch fails with "operator torchvision::nms does not exist", also in programs that
     import it only through another package.
 
-    Fix: install torch and torchvision together, from the same build.
+    Fix: Install torch and torchvision together, from the same build.
     """
-    trial = state.trial_of(env, "torchvision", "torchvision is not installed")
-    if "numpy" in env.trials and not env.trials["numpy"].passed:
-        raise Skip("NumPy does not work with this torch")
+    trial = trial_of(env, "torchvision", "torchvision is not installed")
     if env.torch and not trial.passed:
         version = f"torchvision {env.packages.get('torchvision', '')}".rstrip()
         fix = "Reinstall torch and torchvision in one command, from the same build, or uninstall torchvision."
-        yield Finding(f"{version} beside torch {env.torch.version} {ending(trial)}", fix=fix)
+        cause = "torch-numpy" if "numpy" in env.trials and not env.trials["numpy"].passed else None
+        yield Finding(f"{version} beside torch {env.torch.version} {ending(trial)}", fix=fix, explained_by=cause)
 
 
 @environment_check("torch-release", severity=Severity.WARNING)
@@ -82,12 +82,12 @@ def torch_release(env: Environment) -> Iterator[Finding]:
     torch 2.9 keeps cuDNN from half-precision 3D convolutions, which makes them about four times as slow. Some cuDNN
     releases give wrong values on shapes that no quick test reaches. Without a GPU these are only notes.
 
-    Fix: install another release of torch; test your own largest layer with --conv-shape.
+    Fix: Install another release of torch; test your own largest layer with --conv-shape.
     """
-    state.require_cuda_build(env)
+    require_cuda_build(env)
     if fault := _known_fault(env):
-        message, fix, grave = fault
-        yield Finding(message, fix=fix, severity=None if grave and env.devices else Severity.INFO)
+        message, fix, serious = fault
+        yield Finding(message, fix=fix, severity=None if serious and env.devices else Severity.INFO)
 
 
 def _known_fault(env: Environment) -> tuple[str, str, bool] | None:
@@ -99,15 +99,15 @@ def _known_fault(env: Environment) -> tuple[str, str, bool] | None:
         for result in run.results
         if run.device.startswith("cuda") and result.source == "training" and result.backend
     }
-    by_version = torch == (2, 9, 0) or (torch == (2, 9, 1) and (9, 8) <= cudnn < (9, 15))
+    by_version = torch == (2, 9, 0) or (torch == (2, 9, 1) and _CUDNN_AVOIDED <= cudnn < _CUDNN_FIXED)
     if cudnn and (backends - {"Cudnn"} or (by_version and not backends)):
         message = f"torch {version} runs half-precision 3D convolutions without cuDNN"
         return f"{message}, about four times as slowly and in far more memory", "Install torch 2.10 or later.", True
-    if (9, 10, 2) <= cudnn < (9, 15):
+    if _CUDNN_MISCOMPUTES <= cudnn < _CUDNN_FIXED:
         message = f"cuDNN {dotted(cudnn)} is known to give wrong 3D convolutions in bf16 on very large inputs"
         fix = "Test your largest layer with --conv-shape, or install a torch with cuDNN 9.15 or later."
         return message, fix, False
-    if cudnn == (7, 6, 5) and any(device.capability == (7, 0) for device in env.devices):
+    if cudnn == (7, 6, 5) and any(device.capability == _V100 for device in env.devices):
         return "cuDNN 7.6.5 gives wrong fp16 3D convolutions for some kernels on a V100", "Update torch.", True
     if cudnn == (8, 0, 5):
         return "with cuDNN 8.0.5, mixed precision does not speed up 3D convolutions", "Update torch.", False

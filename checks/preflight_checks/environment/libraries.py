@@ -1,14 +1,86 @@
-"""The cuDNN and CUDA libraries that torch really loads, and the wheels that they come from."""
+"""The CUDA code that torch runs: its architectures, the libraries that it really loads, and their wheels."""
 
 import posixpath
 import re
 from collections.abc import Iterator
 
-from preflight import Environment, Finding, Severity, Skip, environment_check
-from preflight_checks.environment import state
-from preflight_checks.environment.wording import advice, dotted, ending
+from preflight import Device, Environment, Finding, Severity, Skip, environment_check
+from preflight_checks.environment.shared import (
+    advice,
+    dotted,
+    ending,
+    kernel_ran,
+    named,
+    release,
+    require_cuda_build,
+    require_cuda_device,
+)
 
 _VARIABLES = ("LD_PRELOAD", "LD_LIBRARY_PATH", "PYTHONPATH")
+_TURING, _BLACKWELL = 75, 100
+_CUDNN_NEEDS_TURING = (9, 11)
+_THOR = {101, 110}
+"""One chip, renamed."""
+_JETSON = {53, 62, 72, 87, *_THOR}
+_CUDA_UNIFIES_JETSON, _JETSON_UNIFIED = (13, 2), {72, 87}
+"""From that release on, these run the code of their desktop siblings."""
+
+
+@environment_check("cuda-architecture")
+def architecture(env: Environment) -> Iterator[Finding]:
+    """torch and its cuDNN are built for the architecture of every visible GPU.
+
+    torch.cuda.is_available() is true on a GPU that the build does not support, and the first kernel then fails with
+    "no kernel image is available". Machine code for sm_XY serves the same major with an equal or higher minor. PTX
+    serves every later GPU, if the driver is as new as the toolkit that wrote it.
+
+    Fix: Install a build for the GPU: CUDA 12.8 or later for Blackwell, CUDA 12.6 for Maxwell, Pascal and Volta.
+    """
+    require_cuda_device(env)
+    faults = [fault for device in env.devices if (fault := architecture_fault(env, device))]
+    if not faults and env.torch and not env.torch.architectures and not kernel_ran(env):
+        raise Skip("this torch does not list its architectures")
+    yield from faults
+
+
+def architecture_fault(env: Environment, device: Device) -> Finding | None:
+    if not (env.torch and env.torch.cuda and device.capability):
+        return None
+    gpu = f"{named(device)} has compute capability {dotted(device.capability)}"
+    ran = kernel_ran(env, device.id)
+    chip, built = device.capability[0] * 10 + device.capability[1], release(env.torch.cuda)
+    serving = {name.partition("_")[0] for name in env.torch.architectures if _serves(name, chip, built)}
+    if env.torch.architectures and not serving and not ran:
+        wanted = "CUDA 12.6 or earlier" if chip < _TURING else f"sm_{chip}"
+        wanted = "CUDA 12.8 or later" if chip >= _BLACKWELL else wanted
+        message = f"{gpu}, but torch {env.torch.version} has code only for {' '.join(env.torch.architectures)}"
+        return Finding(message, fix=f"Install a torch built for {wanted}, or hide this GPU with CUDA_VISIBLE_DEVICES.")
+    if serving == {"compute"} and env.driver.cuda and env.driver.cuda < built[:2] and not ran:
+        message = f"{gpu}, for which torch has only PTX from CUDA {env.torch.cuda}"
+        fix = f"Update the driver, or install a torch with machine code for sm_{chip}."
+        return Finding(f"{message}; a driver for CUDA {dotted(env.driver.cuda)} cannot compile that", fix=fix)
+    if env.cudnn and env.cudnn.loaded >= _CUDNN_NEEDS_TURING and chip < _TURING:
+        return Finding(
+            f"{gpu}, but cuDNN {dotted(env.cudnn.loaded)} needs 7.5 or more",
+            fix="Install a torch that comes with cuDNN 9.10 or earlier, or hide this GPU with CUDA_VISIBLE_DEVICES.",
+            severity=Severity.WARNING if ran else None,
+        )
+    return None
+
+
+def _serves(name: str, chip: int, cuda: tuple[int, ...]) -> bool:
+    match = re.fullmatch(r"(sm|compute)_(\d+)([af]?)", name)
+    if not match:
+        return False
+    kind, code, suffix = match[1], int(match[2]), match[3]
+    if code == chip or {code, chip} == _THOR:
+        return True
+    if suffix == "a":
+        return False
+    if kind == "compute" and not suffix:
+        return chip > code
+    apart = _JETSON - _JETSON_UNIFIED if cuda >= _CUDA_UNIFIES_JETSON else _JETSON
+    return chip // 10 == code // 10 and chip > code and chip not in apart and code not in _JETSON
 
 
 @environment_check("cudnn-version")
@@ -19,9 +91,9 @@ def cudnn_version(env: Environment) -> Iterator[Finding]:
     load later, and a mixed set passes torch's own check and fails in a convolution, sometimes only in backward.
     What counts is what is mapped into the process, not what lies on the path.
 
-    Fix: take the other copy off LD_PRELOAD, LD_LIBRARY_PATH or PYTHONPATH, or reinstall torch with its own cuDNN.
+    Fix: Take the other copy off LD_PRELOAD, LD_LIBRARY_PATH or PYTHONPATH, or reinstall torch with its own cuDNN.
     """
-    state.require_cuda_build(env)
+    require_cuda_build(env)
     if fault := cudnn_fault(env):
         yield fault
     elif env.cudnn is None:
@@ -35,18 +107,19 @@ def cuda_libraries(env: Environment) -> Iterator[Finding]:
     Another cuBLAS, NCCL or cuDNN that is loaded in their place may lack symbols or kernels that torch needs later on.
     Once a kernel has run on them, this is only a note.
 
-    Fix: take the other copy off LD_PRELOAD, LD_LIBRARY_PATH or PYTHONPATH, unless it is there on purpose.
+    Fix: Take the other copy off LD_PRELOAD, LD_LIBRARY_PATH or PYTHONPATH, unless it is there on purpose.
     """
-    state.require_cuda_build(env)
+    require_cuda_build(env)
     if not env.libraries:
         raise Skip("the mapped libraries cannot be listed here")
-    explained = cudnn_fault(env) is not None
+    cudnn_is_faulty = cudnn_fault(env) is not None
     for library in env.libraries:
-        if library.shadows and not (explained and _is_cudnn(library.path)):
+        if library.shadows:
             yield Finding(
                 f"{library.path}, from {library.origin}, is loaded instead of torch's own {library.shadows}",
                 fix=_removal(library.path, library.origin),
-                severity=Severity.INFO if state.kernel_ran(env) else None,
+                severity=Severity.INFO if kernel_ran(env) else None,
+                explained_by="cudnn-version" if cudnn_is_faulty and _is_cudnn(library.path) else None,
             )
 
 
@@ -57,32 +130,44 @@ def cuda_wheels(env: Environment) -> Iterator[Finding]:
     The cuDNN and NCCL wheels for CUDA 11, 12 and 13 share one folder, so the last one installed wins, and removing
     either breaks the other. That can work by luck.
 
-    Fix: uninstall both, then reinstall the one that torch requires.
+    Fix: Uninstall both, then reinstall the one that torch requires.
     """
     if not any(name.startswith("nvidia-") for name in env.packages):
         raise Skip("no NVIDIA wheel is installed")
-    if env.torch is None and "torch" in env.trials and clashing_wheels(env):
-        raise Skip("torch-import names the clash")
-    for wheels in clashing_wheels(env):
-        yield Finding(f"{' and '.join(wheels)} overwrite each other's files", fix=wheel_repair(wheels))
+    for library, wheels in _clashing_wheels(env).items():
+        yield Finding(
+            f"{' and '.join(wheels)} overwrite each other's files",
+            fix=_wheel_fix(wheels),
+            explained_by="torch-import" if _import_fails_in(env, library) else None,
+        )
 
 
-def clashing_wheels(env: Environment) -> list[list[str]]:
+def wheel_fix_for_import(env: Environment) -> str | None:
+    """Where `import torch` fails in a library that two wheels have written to."""
+    clashes = _clashing_wheels(env).items()
+    return next((_wheel_fix(wheels) for library, wheels in clashes if _import_fails_in(env, library)), None)
+
+
+def _import_fails_in(env: Environment, library: str) -> bool:
+    return "torch" in env.trials and library in env.trials["torch"].detail
+
+
+def _clashing_wheels(env: Environment) -> dict[str, list[str]]:
     families: dict[str, list[str]] = {}
     for name in sorted(env.packages):
         if match := re.fullmatch(r"nvidia-(cudnn|nccl|cusparselt|nvshmem)-cu\d+", name):
             families.setdefault(match[1], []).append(name)
-    return [wheels for wheels in families.values() if len(wheels) > 1]
+    return {library: wheels for library, wheels in families.items() if len(wheels) > 1}
 
 
-def wheel_repair(wheels: list[str]) -> str:
+def _wheel_fix(wheels: list[str]) -> str:
     return f"Run `pip uninstall {' '.join(wheels)}`, then install torch again, which brings back the one that it needs."
 
 
 def cudnn_fault(env: Environment) -> Finding | None:
     cudnn, trial = env.cudnn, env.trials.get("cudnn")
     parts = [library for library in env.libraries if _is_cudnn(library.path)]
-    works = state.kernel_ran(env) and all(run.trial.passed for run in env.convolutions)
+    works = kernel_ran(env) and all(run.trial.passed for run in env.convolutions)
     severity = Severity.WARNING if works else None
     if cudnn and (cudnn.loaded[0] != cudnn.compiled[0] or cudnn.loaded[1] < cudnn.compiled[1]):
         culprit = next((library for library in env.libraries if library.path == cudnn.path), None)

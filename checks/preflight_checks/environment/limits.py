@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 
 from preflight import Dataset, Environment, Finding, Severity, Skip, environment_check
-from preflight_checks.environment import state
-from preflight_checks.environment.wording import size
+from preflight_checks.environment.shared import GIB, size, trains_with_nnunet
 
 _NNUNET_WORKERS = 12
+_MOST_WORKERS_A_CPU = 2
+_THREADS_A_CPU = 2
+"""torch and NumPy each keep one."""
+_PLENTY_OF_FILES = 65536
 
 
 @environment_check("limit-cpus", severity=Severity.WARNING)
@@ -17,7 +20,7 @@ def cpus(env: Environment, dataset: Dataset | None) -> Iterator[Finding]:
     one core on a large node then starts a dozen workers, and epochs crawl. It is a warning where nnU-Net would start
     more than two workers for each CPU, and otherwise a note.
 
-    Fix: ask for more CPUs, or set nnUNet_n_proc_DA or num_workers to those that you have.
+    Fix: Ask for more CPUs, or set nnUNet_n_proc_DA or num_workers to those that you have.
     """
     limits = _readable(env).limits
     if limits.cpus >= limits.host_cpus:
@@ -26,12 +29,12 @@ def cpus(env: Environment, dataset: Dataset | None) -> Iterator[Finding]:
     workers = min(int(asked) if asked.isdecimal() else _NNUNET_WORKERS, limits.host_cpus)
     allowed = f"{limits.cpus_set_by} allows {limits.cpus:g} of the host's {limits.host_cpus} CPUs"
     fitting = max(1, int(limits.cpus))
-    if not state.trains_with_nnunet(env, dataset):
+    if not trains_with_nnunet(env, dataset):
         fix = f"Keep num_workers and OMP_NUM_THREADS at about {fitting}."
         yield Finding(f"{allowed}, but os.cpu_count() says {limits.host_cpus}", fix=fix, severity=Severity.INFO)
-    elif workers > 2 * fitting and not state.has_plans(dataset):
+    elif workers > _MOST_WORKERS_A_CPU * fitting:
         fix = f"Ask for {workers} CPUs, or set nnUNet_n_proc_DA={fitting}."
-        yield Finding(f"{allowed}, but nnU-Net would start {workers} workers", fix=fix)
+        yield Finding(f"{allowed}, but nnU-Net would start {workers} workers", fix=fix, explained_by="nnunet-workers")
 
 
 @environment_check("limit-memory", severity=Severity.WARNING)
@@ -41,14 +44,14 @@ def memory(env: Environment, *, min_gib: float = 3.0) -> Iterator[Finding]:
     Importing torch alone takes half a gibibyte, and shared memory counts against a cgroup's limit. A worker that the
     kernel kills leaves no message of its own. `free` shows the host, not the job's limit.
 
-    Fix: ask for more memory (sbatch --mem, docker run --memory), or use fewer workers.
+    Fix: Ask for more memory (sbatch --mem, docker run --memory), or use fewer workers.
     """
     limits = _readable(env).limits
-    if limits.memory is not None and limits.memory < min_gib * 2**30:
+    if limits.memory is not None and limits.memory < min_gib * GIB:
         message = (
             f"{limits.memory_set_by} allows {size(limits.memory)} of memory; training needs {min_gib:g} GiB or more"
         )
-        yield Finding(message, fix="Ask for more memory (sbatch --mem, docker run --memory), or use fewer workers.")
+        yield Finding(message)
 
 
 @environment_check("limit-processes", severity=Severity.WARNING)
@@ -58,15 +61,14 @@ def processes(env: Environment, *, min_tasks: int = 128) -> Iterator[Finding]:
     Threads count against the limit too, and each worker has several. Past it, training fails with "can't start new
     thread" or "libgomp: Thread creation failed".
 
-    Fix: raise the limit (ulimit -u, docker run --pids-limit), or set OMP_NUM_THREADS=1 and use fewer workers.
+    Fix: Raise the limit (ulimit -u, docker run --pids-limit), or set OMP_NUM_THREADS=1 and use fewer workers.
     """
     limits = _readable(env).limits
-    needed = min_tasks + 2 * int(limits.cpus)  # torch and NumPy each keep a thread for every CPU
+    needed = min_tasks + _THREADS_A_CPU * int(limits.cpus)
     if limits.tasks_left is not None and limits.tasks_left < needed:
         yield Finding(
             f"{limits.tasks_set_by} leaves room for {limits.tasks_left} more processes and threads; "
             f"a trainer with its workers needs about {needed}",
-            fix="Raise it (ulimit -u, docker run --pids-limit), or set OMP_NUM_THREADS=1 and use fewer workers.",
         )
 
 
@@ -77,13 +79,13 @@ def open_files(env: Environment, *, min_files: int = 1024) -> Iterator[Finding]:
     Each tensor that a worker has delivered holds a descriptor for as long as it is kept. Past the limit, training
     fails with "Too many open files" or "received 0 items of ancdata". macOS shares tensors in another way.
 
-    Fix: raise the limit with `ulimit -n` before training.
+    Fix: Raise the limit with `ulimit -n` before training.
     """
     limits = _readable(env).limits
     if env.platform != "linux":
         raise Skip("tensors hold descriptors on Linux only")
     if limits.open_files is not None and limits.open_files < min_files:
-        most = min(limits.open_files_hard or 65536, 65536)
+        most = min(limits.open_files_hard or _PLENTY_OF_FILES, _PLENTY_OF_FILES)
         fix = f"Run `ulimit -n {most}` before training."
         if most < min_files:
             fix = "Have the hard limit raised (docker run --ulimit nofile=65536, or limits.conf)."

@@ -1,10 +1,10 @@
-"""The nodes of a cluster, held against the dataset and against one another."""
+"""The nodes of a cluster, compared with the dataset and with one another."""
 
 from collections.abc import Iterator
 
 from preflight import Cluster, Environment, Finding, Severity, Skip, environment_check
 from preflight_checks.analysis.robust import commonest
-from preflight_checks.environment.wording import dotted
+from preflight_checks.environment.shared import dotted
 
 
 @environment_check("node-data", subject=Cluster)
@@ -13,12 +13,11 @@ def data_visible(cluster: Cluster) -> Iterator[Finding]:
 
     A job that lands on a node without the mount fails at its first file. The scan leaves such a node out.
 
-    Fix: mount the dataset there, or keep jobs off that node.
+    Fix: Mount the dataset at the same path there, or keep jobs off that node.
     """
     for node in cluster.nodes:
         if node.blind:
-            fix = "Mount the dataset at the same path there, or keep jobs off that node."
-            yield Finding(f"the node {node.name} cannot see the dataset: {node.blind}", fix=fix)
+            yield Finding(f"the node {node.name} cannot see the dataset: {node.blind}")
 
 
 @environment_check("node-probes", subject=Cluster)
@@ -27,14 +26,13 @@ def probed(cluster: Cluster) -> Iterator[Finding]:
 
     Nothing is known about a node that was lost before they did.
 
-    Fix: look at that worker's log, and scan again.
+    Fix: Look at the log of that node's worker, and scan again.
     """
     if not any(node.environment or node.failure for node in cluster.nodes):
         raise Skip("the nodes were not probed")
     for node in cluster.nodes:
         if node.failure:
-            message = f"the probes did not finish on the node {node.name}: {node.failure}"
-            yield Finding(message, fix="Look at the log of that node's worker, and scan again.")
+            yield Finding(f"the probes did not finish on the node {node.name}: {node.failure}")
 
 
 @environment_check("node-differs", subject=Cluster, severity=Severity.WARNING)
@@ -43,7 +41,7 @@ def differs(cluster: Cluster) -> Iterator[Finding]:
 
     A job that fails on one node only is the hardest kind to explain.
 
-    Fix: bring the odd node in line, or keep jobs off it.
+    Fix: Install the same versions on that node as on the others, or keep jobs off it.
     """
     traits = {node.name: _traits(node.environment) for node in cluster.nodes if node.environment}
     if len(traits) < 2:
@@ -57,8 +55,7 @@ def differs(cluster: Cluster) -> Iterator[Finding]:
             if own.get(name, "none") != value
         ]
         if odd:
-            fix = "Bring that node in line with the others, or keep jobs off it."
-            yield Finding(f"the node {node} differs: {'; '.join(odd)}", fix=fix)
+            yield Finding(f"the node {node} differs: {'; '.join(odd)}")
 
 
 def _holder(traits: dict[str, dict[str, str]], name: str, value: str) -> str:

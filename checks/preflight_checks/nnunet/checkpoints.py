@@ -12,13 +12,13 @@ _USUAL_CHECKPOINT, _SMALLEST_CHECKPOINT, _KEPT_AT_ONCE = 250e6, 10e6, 3
 
 
 @environment_check("checkpoint-sound", subject=NnunetTraining)
-def sound(training: NnunetTraining) -> Iterator[Finding]:
+def valid(training: NnunetTraining) -> Iterator[Finding]:
     """The checkpoint that --c, --val or -pretrained_weights would load is there and whole.
 
     A job that is killed while it saves leaves a truncated file, and every later resume fails on it. torch does not
     compare the checksums, so other damage loads as wrong weights. The file is never unpickled.
 
-    Fix: Move the damaged file away, so that nnU-Net takes the sound one beside it.
+    Fix: Move the damaged file away, so that nnU-Net takes the valid one beside it.
     """
     run = training.run
     if run is None or run.mode == "fresh":
@@ -28,6 +28,7 @@ def sound(training: NnunetTraining) -> Iterator[Finding]:
         fix = "If it should go on, check the fold, -tr, -p and nnUNet_results."
         yield Finding(message, run.folder, fix=fix, severity=Severity.INFO)
     needed = _TO_RESUME[:1] if run.mode == "pretrained" else _TO_RESUME
+    unverified = False
     for found in run.loaded:
         lacking = [key for key in needed if found.keys is not None and key not in found.keys]
         if found.size is None:
@@ -36,12 +37,16 @@ def sound(training: NnunetTraining) -> Iterator[Finding]:
             fix = "Finish the training with --c." if unfinished else "Correct the path after -pretrained_weights."
             yield Finding(message + _beside(run.sound), found.path, fix=fix)
         elif found.damage:
-            yield Finding(found.damage + _beside(run.sound), found.path, fix=_mend(run.mode, found.path, run.sound))
+            yield Finding(
+                found.damage + _beside(run.sound), found.path, fix=_fix_for_damage(run.mode, found.path, run.sound)
+            )
         elif lacking:
             fix = "Use a checkpoint that nnU-Net v2 has written."
             yield Finding(f"is not a checkpoint of nnU-Net's: it lacks {listed(lacking)}", found.path, fix=fix)
-        elif not found.verified:
-            raise Skip("the checkpoint was saved without checksums", unchecked="checkpoint")
+        else:
+            unverified |= not found.verified
+    if unverified:
+        raise Skip("the checkpoint was saved without checksums", unchecked="checkpoint")
 
 
 @environment_check("checkpoint-overwrite", severity=Severity.WARNING, subject=NnunetTraining)
@@ -51,17 +56,13 @@ def overwrite(training: NnunetTraining) -> Iterator[Finding]:
     Without --c, nnU-Net starts from the beginning and replaces the checkpoints in the fold's folder, the best one
     after its first epoch.
 
-    Fix: Add --c to continue, or move the folder away.
+    Fix: Add --c to continue that run, or move its folder away.
     """
     run = training.run
     if run is None:
         raise Skip("the configuration is not known")
     if run.existing and run.saves and run.mode in ("fresh", "pretrained"):
-        yield Finding(
-            f"holds an earlier run ({listed(run.existing)}), which this training would overwrite",
-            run.folder,
-            fix="Add --c to continue that run, or move its folder away.",
-        )
+        yield Finding(f"holds an earlier run ({listed(run.existing)}), which this training would overwrite", run.folder)
 
 
 @environment_check("checkpoint-plans", severity=Severity.WARNING, subject=NnunetTraining)
@@ -100,16 +101,15 @@ def disk(training: NnunetTraining) -> Iterator[Finding]:
         yield Finding(
             f"{size_text(run.free_disk)} are free, and the checkpoints take about {size_text(needed)}",
             run.folder,
-            fix="Free some space, or point nnUNet_results elsewhere.",
             severity=Severity.ERROR if run.free_disk < min(size, _SMALLEST_CHECKPOINT) else None,
         )
 
 
 def _beside(others: Sequence[str]) -> str:
-    return f"; {os.path.basename(others[0])} beside it is sound" if others else ""
+    return f"; {os.path.basename(others[0])} beside it is valid" if others else ""
 
 
-def _mend(mode: str, path: str, others: Sequence[str]) -> str:
+def _fix_for_damage(mode: str, path: str, others: Sequence[str]) -> str:
     if mode == "pretrained":
         return f"Use `-pretrained_weights {shlex.quote(others[0])}`." if others else "Copy it again from its source."
     away = f"`mv {shlex.quote(path)} {shlex.quote(path + '.damaged')}`"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from preflight import Dataset, Finding, Severity, dataset_check
+from preflight import Dataset, Finding, Severity, Skip, dataset_check
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.nnunet.shared import documented, one_or_each, plan_again, preprocess_again
 
@@ -20,7 +20,8 @@ def plans(dataset: Dataset) -> Iterator[Finding]:
     again = f"Restore the file, or run {plan_again(facts.name)}."
     for path, fault in facts.faulty_documents.items():
         yield Finding(fault, path, fix=again)
-    if not facts.planned_names and all(path.endswith("fingerprint.json") for path in facts.faulty_documents):
+    unreadable_plans = any(not path.endswith("fingerprint.json") for path in facts.faulty_documents)
+    if not facts.planned_names and not unreadable_plans:
         yield Finding("the folder has no plans file", f"{facts.base}nnUNetPlans.json", fix=again)
     for place, fault in facts.faulty_configurations.items():
         path, _, name = place.partition(".json:")
@@ -30,7 +31,7 @@ def plans(dataset: Dataset) -> Iterator[Finding]:
             fix="Correct that configuration, or remove it.",
             severity=Severity.WARNING if facts.stores else None,
         )
-    for store in facts.stores if facts.planned_names and not facts.faulty_documents else ():
+    for store in facts.stores if facts.planned_names and not unreadable_plans else ():
         if store.configuration is None and not facts.faulty_configurations:
             yield Finding(
                 "no plans file names this folder as a data_identifier, so nothing can train on it",
@@ -65,6 +66,8 @@ def name(dataset: Dataset) -> Iterator[Finding]:
             fix="Give one of them another id, or remove it.",
             severity=Severity.WARNING,
         )
+    elif not facts.planned_names:
+        raise Skip("no plans could be read")
 
 
 @dataset_check("preprocessed-ground-truth")
@@ -77,6 +80,8 @@ def ground_truth(dataset: Dataset) -> Iterator[Finding]:
     Fix: Copy the raw labels into gt_segmentations, or let preprocessing run to its end.
     """
     facts = documented(dataset)
+    if not isinstance(dataset.declaration and dataset.declaration.entries.get("file_ending"), str):
+        raise Skip("dataset.json gives no file ending")
     missing, late = facts.missing_ground_truth, "training would crash in its final validation, after the last epoch"
     yield from one_or_each(
         missing,

@@ -16,11 +16,13 @@ from preflight import (
     size_text,
 )
 from preflight_checks.analysis.phrases import by
+from preflight_checks.analysis.trainers import trainer_of
 
 # Beyond the measured error of each forecast, so that an error is no guess.
 _SURE_OF_MEMORY, _SURE_OF_DISK = 1.25, 3.0
 _SPARE_DISK = 1.3
 _OUTSIZED_BYTES, _OUTSIZED_GROWTH = 2e9, 4
+_NO_DECIMALS_FROM = 100
 
 
 @dataset_check("nnunet-resampled-size", severity=Severity.WARNING)
@@ -31,9 +33,9 @@ def resampled_size(dataset: Dataset, *, max_gb: float = 48.0, max_ratio: float =
     killed in preprocessing or in the final validation. A case is named where its worker needs over `max_gb`, or where
     resampling makes it `max_ratio` times the median case and that takes over 2 GB.
 
-    Fix: Correct the case's spacing, or crop it; else preprocess with fewer processes.
+    Fix: Correct the case's spacing if that is wrong, or crop it; else preprocess with a lower -np.
     """
-    if dataset.layout != "nnunet":
+    if dataset.preprocessed or not trainer_of(dataset).chooses_reader:
         raise Skip("not a raw nnU-Net dataset")
     forecast = forecast_preprocessing(dataset) or forecast_preprocessing(dataset, "2d")
     if forecast is None:
@@ -45,10 +47,9 @@ def resampled_size(dataset: Dataset, *, max_gb: float = 48.0, max_ratio: float =
         if outsized or case.memory > max_gb * 1e9:
             yield Finding(
                 f"resampling to {by(forecast.spacing[::-1], 4)} makes it {by(case.shape[::-1])}, "
-                f"{ratio:,.{int(ratio < 100)}f} times the median case; "
+                f"{ratio:,.{int(ratio < _NO_DECIMALS_FROM)}f} times the median case; "
                 f"its worker needs about {size_text(case.memory)}",
                 case.image,
-                fix="Correct its spacing if that is wrong, or crop it; else preprocess with a lower -np.",
                 case=case.case,
             )
 
@@ -103,7 +104,6 @@ def preprocessing_disk(planning: NnunetPlanning) -> Iterator[Finding]:
     if _SPARE_DISK * needed > planning.disk:
         yield Finding(
             f"preprocessing writes about {size_text(needed)}, and {size_text(planning.disk)} are free",
-            fix="Free some space, preprocess fewer configurations with -c, or point nnUNet_preprocessed elsewhere.",
             severity=Severity.ERROR if planning.stock and needed > _SURE_OF_DISK * planning.disk else None,
         )
 
@@ -114,7 +114,7 @@ def forecast_note(planning: NnunetPlanning) -> Iterator[Finding]:
 
     The forecast follows nnU-Net's default planner and preprocessor. The JSON report has every case's size.
 
-    Fix: None is needed; ask the scheduler for at least that memory.
+    Fix: On a cluster, ask for at least that memory.
     """
     for forecast in _forecasts(planning):
         processes, largest = planning.processes[forecast.configuration], forecast.cases[0]
@@ -122,7 +122,6 @@ def forecast_note(planning: NnunetPlanning) -> Iterator[Finding]:
             f"{forecast.configuration}: spacing {by(forecast.spacing[::-1], 4)}, {largest.case} the heaviest at "
             f"{by(largest.shape[::-1])}; about {size_text(forecast.memory(processes))} of memory with -np {processes}, "
             f"and {size_text(forecast.disk or 0)} on disk",
-            fix="On a cluster, ask for at least that memory.",
         )
 
 

@@ -8,7 +8,6 @@ from preflight import Finding, NnunetTraining, Severity, Skip, environment_check
 _FIXES = {
     "OutOfMemory": "Free the GPU, or plan again for its memory with -gpu_memory_target.",
     "Could not find requested nnunet trainer": "Correct -tr, or name the trainer's folder in nnUNet_extTrainer.",
-    "SIGKILL": "Ask for more memory, or lower nnUNet_n_proc_DA.",
 }
 
 
@@ -19,7 +18,7 @@ def rehearsal(training: NnunetTraining) -> Iterator[Finding]:
     It runs in a process of its own, with the workers, autocast and torch.compile of the training, and leaves nothing
     behind. After a failure it runs once more without workers or without compiling, where either may be the cause.
 
-    Fix: Use the setting under which it passed, if one is named; else mend what the error says.
+    Fix: Use the setting under which it passed, if one is named; else fix what the error says.
     """
     run = training.rehearsal
     if run is None:
@@ -29,7 +28,9 @@ def rehearsal(training: NnunetTraining) -> Iterator[Finding]:
         raise Skip(f"the rehearsal was still {run.step} after {run.seconds:.0f} s", unchecked="training step")
     if run.error:
         known = (fix for sign, fix in _FIXES.items() if sign in run.error)
-        fix = next(known, "Mend that error; nnUNetv2_train would stop with it too, and print its traceback.")
+        fix = next(known, "Fix that error; nnUNetv2_train would stop with it too, and print its traceback.")
+        if run.signal == "SIGKILL":
+            fix = "Ask for more memory, or lower nnUNet_n_proc_DA."
         tried = f"Run `export {run.remedy}`; the rehearsal passed that way."
         yield Finding(f"failed while {run.step}: {run.error}", fix=tried if run.remedy else fix)
     elif run.loss is not None and not math.isfinite(float(run.loss)):
@@ -55,6 +56,6 @@ def gpu_memory(training: NnunetTraining, *, max_share: float = 0.95) -> Iterator
     tight = run.peak_memory > max_share * run.free_memory
     yield Finding(
         f"a training step peaks at {size_text(run.peak_memory)} of the {size_text(run.free_memory)} free on the GPU",
-        fix="Have the GPU to yourself, or plan again with a lower -gpu_memory_target." if tight else "None is needed.",
+        fix=None if tight else "None is needed.",
         severity=None if tight else Severity.INFO,
     )

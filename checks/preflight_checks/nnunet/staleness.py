@@ -42,6 +42,8 @@ def stale(dataset: Dataset) -> Iterator[Finding]:
     facts = documented(dataset)
     if facts.raw is None:
         raise Skip("the raw dataset was not found", unchecked="staleness")
+    if not any(store.cases for store in facts.stores):
+        raise Skip("no case has been preprocessed")
     again = f"Run {plan_again(facts.name)}."
     for change in facts.changes:
         message, fix, severity = change.detail, again, None
@@ -76,15 +78,22 @@ def spacing(dataset: Dataset) -> Iterator[Finding]:
     ]
     if not judged or facts.fingerprinted is None:
         raise Skip("no fingerprint, or no configuration with nnU-Net's own resampling")
-    explained = {change.case for change in facts.changes if change.kind in ("certain", "fingerprint")}
+    changed = {change.case for change in facts.changes if change.kind == "certain"}
+    # The fingerprint says nothing about a case that was changed and preprocessed again after it was made.
+    unknown = {change.case for change in facts.changes if change.kind == "fingerprint"}
     for store, configuration in judged:
-        odd = [case for case in store.cases if case.unplanned and case.id not in explained]
-        if odd:
-            yield Finding(
-                f"{len(odd):,} of {counted(len(store.cases), 'case')} in {store.folder} do not have the shape that the "
-                f"fingerprint and the planned spacing of {by(configuration.spacing, 4)} give, such as "
-                f"{odd[0].id} with {by(odd[0].shape or ())}",
-                *(case.data for case in odd),
-                fix=f"Run {preprocess_again(facts, store.folder)}, or if the raw data has changed "
-                f"{plan_again(facts.name)}.",
-            )
+        fix = f"Run {preprocess_again(facts, store.folder)}, or if the raw data has changed {plan_again(facts.name)}."
+        odd = [case for case in store.cases if case.unplanned and case.id not in unknown]
+        for is_stale in (False, True):
+            if cases := [case for case in odd if (case.id in changed) == is_stale]:
+                yield Finding(
+                    f"{len(cases):,} of {counted(len(store.cases), 'case')} in {store.folder} do not have the shape "
+                    f"that the fingerprint and the planned spacing of {by(configuration.spacing, 4)} give, such as "
+                    f"{cases[0].id} with {by(cases[0].shape or ())}",
+                    # A second folder's files belong to cases of other ids, which no stale finding would explain.
+                    *(case.data for case in cases if not is_stale),
+                    fix=fix,
+                    explained_by="preprocessed-stale" if is_stale else None,
+                )
+    if all(case.shape is None or case.id in unknown for store, _ in judged for case in store.cases):
+        raise Skip("no case can be compared with the fingerprint")

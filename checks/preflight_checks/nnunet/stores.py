@@ -1,9 +1,10 @@
 """The files in each configuration's folder."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 
-from preflight import Dataset, Finding, Severity, dataset_check
+from preflight import DataFile, Dataset, Finding, Severity, Skip, dataset_check, file_check
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.nnunet.shared import dataset_id, one_or_each, preprocess_again, preprocessed
 
@@ -81,7 +82,7 @@ def stray(dataset: Dataset) -> Iterator[Finding]:
 def case_id(dataset: Dataset) -> Iterator[Finding]:
     """No case's id ends in _seg.
 
-    nnU-Net takes such a case's data for the segmentation of another, and leaves it out of its list without a word.
+    nnU-Net takes such a case's data for the segmentation of another, and leaves it out of its list without a message.
 
     Fix: Rename the case in the raw dataset, then plan and preprocess again with --clean.
     """
@@ -89,16 +90,19 @@ def case_id(dataset: Dataset) -> Iterator[Finding]:
     named_so = {case.id: case for store in stores for case in store.cases if case.id.endswith("_seg")}
     for id, case in named_so.items():
         if case.data.endswith(".b2nd") and case.data in dataset.files:
-            yield Finding(
-                f"the case {id} ends in _seg, so nnU-Net takes it for a segmentation and leaves it out",
-                case.data,
-                fix="Rename the case in the raw dataset, then plan and preprocess again with --clean.",
-                case=id,
-            )
+            message = f"the case {id} ends in _seg, so nnU-Net takes it for a segmentation and leaves it out"
+            yield Finding(message, case.data, case=id)
 
 
-@dataset_check("preprocessed-properties")
-def properties(dataset: Dataset) -> Iterator[Finding]:
+def _properties_files(dataset: Dataset) -> list[DataFile]:
+    files = (dataset.files.get(case.properties) for store in preprocessed(dataset).stores for case in store.cases)
+    if readable := [file for file in files if file and file.readable]:
+        return readable
+    raise Skip("no .pkl file could be read")
+
+
+@file_check("preprocessed-properties", among=_properties_files)
+def properties(file: DataFile, dataset: Dataset) -> Iterator[Finding]:
     """Each case's .pkl holds the properties that training needs, and nothing but data.
 
     Training unpickles it whenever it draws the case, which runs any code that the file names. preflight only reads
@@ -106,19 +110,14 @@ def properties(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Preprocess that configuration again.
     """
-    facts = preprocessed(dataset)
-    for store in facts.stores:
-        fix = f"Run {preprocess_again(facts, store.folder)}."
-        for case in store.cases:
-            file = dataset.files.get(case.properties)
-            if file is None or not file.readable:
-                continue
-            foreign = [name for name in file.notes.get("imports", "").split() if not _PLAIN_DATA.fullmatch(name)]
-            lacking = [key for key in _PROPERTIES if key not in file.notes.get("keys", "").split()]
-            if foreign:
-                severity = None if any(map(_RUNS_CODE.fullmatch, foreign)) else Severity.WARNING
-                message = f"loading it would call {listed(foreign)}; nnU-Net's own properties are plain data"
-                yield Finding(message, file, fix=fix, severity=severity, case=case.id)
-            elif lacking:
-                message = f"is not a case's properties: it lacks {listed(lacking)}"
-                yield Finding(message, file, fix=fix, case=case.id)
+    folder, name = posixpath.split(file.path)
+    fix, case = f"Run {preprocess_again(preprocessed(dataset), folder or '.')}.", name.removesuffix(".pkl")
+    foreign = [name for name in file.notes.get("imports", "").split() if not _PLAIN_DATA.fullmatch(name)]
+    runs_code = any(map(_RUNS_CODE.fullmatch, foreign))
+    if foreign:
+        message = f"loading it would call {listed(foreign)}; nnU-Net's own properties are plain data"
+        yield Finding(message, fix=fix, severity=None if runs_code else Severity.WARNING, case=case)
+    lacking = [key for key in _PROPERTIES if key not in file.notes.get("keys", "").split()]
+    # What an object of another class holds cannot be known without loading it.
+    if lacking and not runs_code and ("keys" in file.notes or not foreign):
+        yield Finding(f"is not a case's properties: it lacks {listed(lacking)}", fix=fix, case=case)

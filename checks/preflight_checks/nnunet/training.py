@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from preflight import Dataset, Finding, NnunetTraining, Severity, Skip, environment_check
 from preflight_checks.analysis.phrases import counted, listed
-from preflight_checks.nnunet.shared import dataset_id
+from preflight_checks.nnunet.shared import dataset_id, plan_again
 
 _DEFAULT_FOLDS = 5
 
@@ -18,24 +18,28 @@ def configuration(training: NnunetTraining, dataset: Dataset) -> Iterator[Findin
     Fix: Name a configuration that the plans have, or other plans with -p.
     """
     facts, name, chosen = dataset.preprocessed, training.configuration_name, training.configuration
-    if facts is None or training.plans in facts.faulty_documents:
-        raise Skip("the plans could not be read")
-    if training.plans not in facts.planned_names:
-        others = [path.removesuffix(".json") for path in facts.planned_names]
-        if not others:
-            raise Skip("there are no plans")
+    if facts is None:
+        raise Skip("not a folder that nnU-Net has preprocessed")
+    others = [path.removesuffix(".json") for path in facts.planned_names]
+    fault = facts.faulty_documents.get(training.plans) or facts.faulty_configurations.get(f"{training.plans}:{name}")
+    if fault or not others:
+        message = f"{name} of {training.plans} cannot be trained: {fault or 'the file is missing'}"
+        fix = f"Correct or restore that file, or run {plan_again(facts.name)}."
+        yield Finding(message, fix=fix, explained_by="preprocessed-plans")
+    elif training.plans not in facts.planned_names:
         yield Finding(f"missing; the folder has {listed(others)}", training.plans, fix=f"Add `-p {others[0]}`.")
-    elif fault := facts.faulty_configurations.get(f"{training.plans}:{name}"):
-        raise Skip(f"the configuration cannot be used: {fault}")
     elif chosen is None:
         known = listed([found.name for found in facts.configurations])
         yield Finding(f"has no configuration {name}; it has {known}", training.plans, fix="Name one of those.")
-    elif not facts.stores and not facts.only_planned:
+    elif not facts.stores:
         flags = f"-d {dataset_id(training.dataset)} -c {name} -plans_name {chosen.plans_name}"
         yield Finding(
-            f"missing: {name} has not been preprocessed", chosen.folder, fix=f"Run `nnUNetv2_preprocess {flags}`."
+            f"missing: {name} has not been preprocessed",
+            chosen.folder,
+            fix=f"Run `nnUNetv2_preprocess {flags}`.",
+            explained_by="preprocessed-missing" if facts.only_planned else None,
         )
-    elif chosen.batch_size < training.gpus:
+    if chosen and chosen.batch_size < training.gpus:
         message = f"the batch size is {chosen.batch_size}, which {training.gpus} GPUs cannot share"
         yield Finding(message, training.plans, fix=f"Use `-num_gpus {chosen.batch_size}`, or raise batch_size.")
 

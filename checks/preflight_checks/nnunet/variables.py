@@ -38,13 +38,10 @@ def dataset_id(setup: NnunetSetup) -> Iterator[Finding]:
 
     nnU-Net refuses an id that two names share. Renaming a raw dataset leaves its old name in the other two folders.
 
-    Fix: Give one of the datasets another id, or remove what is left of the old one.
+    Fix: Give one of them another id, or remove what is left of the old one.
     """
     if setup.namesakes:
-        yield Finding(
-            f"more than one dataset has this id, so nnU-Net refuses it: {listed(setup.namesakes)}",
-            fix="Give one of them another id, or remove what is left of the old one.",
-        )
+        yield Finding(f"more than one dataset has this id, so nnU-Net refuses it: {listed(setup.namesakes)}")
 
 
 @environment_check("nnunet-write-access", subject=NnunetSetup)

@@ -5,43 +5,38 @@ from msgspec.structs import replace
 
 from preflight import Case, Dataset, Device, Mount, Trial, Volume
 from preflight.model.environment import Hdf5Library, Toolchain, Writer
-from preflight.model.gpu import ConvResult, Cudnn, Driver, GpuProcess, Library, Nvml, Soak, TorchBuild
+from preflight.model.gpu import ConvResult, Cudnn, Driver, GpuProcess, Nvml, Soak, TorchBuild
 from preflight.model.trial import Attempt
-from tests.support.machines import GIB, LIMITS, PASSED, RIGHT, failed, gaps, gpu, machine, ran, verdicts, words
+from tests.support.machines import (
+    BUSY,
+    CUBLAS,
+    DOCKER_SHM,
+    GIB,
+    HDF5,
+    NFS,
+    NNUNET,
+    NO_ROOM,
+    PASSED,
+    RIGHT,
+    SHM_FULL,
+    WHEELS,
+    driver,
+    failed,
+    gpu,
+    gpus,
+    limited,
+    locking,
+    machine,
+    ran,
+    report_on,
+    status,
+    verdicts,
+    visible,
+    words,
+)
+from tests.support.running import judge_facts
 
-LIBCUDA = "/usr/lib/libcuda.so.1"
-NNUNET = {"nnunetv2": "2.8.1", "triton": "3.6.0"}
-NFS = (Mount(path="/data", type="nfs4", opens=8000),)
-HDF5 = {"hdf5": Hdf5Library(version=(1, 14, 6)), "trials": {"h5py": PASSED, "writers": PASSED}}
-BUSY = (GpuProcess(7, 9 * GIB),)
-NO_ROOM = ConvResult(shape="8x32x256x256x256", outcome="out-of-memory", source="user")
-SHM_FULL = {"workers": Trial("failed", "unable to allocate shared memory(shm) for file </torch_1>: No space left")}
-DOCKER_SHM = replace(LIMITS, shm_size=2**26, shm_free=2**26)
-WHEELS = {"nvidia-nccl-cu11": "2.20.5", "nvidia-nccl-cu12": "2.27.3", "triton": "3.6.0"}
-CUBLAS = (Library("/opt/cuda/libcublas.so.12", "LD_LIBRARY_PATH", "/env/libcublas.so.12"),)
-
-
-def limited(**limits):
-    return replace(LIMITS, **limits)
-
-
-def gpus(*each):
-    return Nvml(gpus=each)
-
-
-def driver(**facts):
-    return Driver(library=LIBCUDA, **facts)
-
-
-def visible(value):
-    return {"CUDA_VISIBLE_DEVICES": value}
-
-
-def locking(value):
-    return {"HDF5_USE_FILE_LOCKING": value}
-
-
-SOUND = {
+WORKING = {
     "a kernel ran": machine(convolutions=ran(RIGHT), packages=NNUNET, require_gpu=True, variables=visible("0")),
     "a lower minor release of the driver": machine(driver=driver(cuda=(12, 0))),
     "forward compatibility": machine(cuda="13.0", version="535.104.05", driver=driver(cuda=(13, 0))),
@@ -72,7 +67,7 @@ SOUND = {
     "a soak and an all-reduce": machine(soak=Soak(trial=PASSED, jobs=2), trials={"all-reduce": PASSED}),
     "a network mount without locks": machine(mounts=NFS, variables=locking("FALSE"), **HDF5),
     "workers that fit the CPUs": machine(limits=limited(cpus=2), packages=NNUNET, variables={"nnUNet_n_proc_DA": "2"}),
-    "a debugger on a mended Python": machine(debugger="pydevd"),
+    "a debugger on a newer Python": machine(debugger="pydevd"),
 }
 
 FAULTS = [
@@ -191,7 +186,7 @@ FAULTS = [
 ]
 
 
-@pytest.mark.parametrize("environment", SOUND.values(), ids=SOUND)
+@pytest.mark.parametrize("environment", WORKING.values(), ids=WORKING)
 def test_what_only_looks_like_a_fault(environment):
     assert verdicts(environment) == {}
 
@@ -233,4 +228,107 @@ def test_dockers_shm_is_only_a_warning_for_small_images():
 
 def test_a_mount_too_slow_for_enough_opens_is_not_passed():
     slow = machine(mounts=(Mount(path="/data", opens=300),), convolutions=ran(RIGHT), **HDF5)
-    assert gaps(slow) == {("/data allowed only 300 opens in time", "rare lock failures")}
+    assert report_on(slow).unchecked == ("/data allowed only 300 opens in time: rare lock failures not checked",)
+
+
+BUSY_GPU = failed("is/are busy or unavailable")
+LONG_TMPDIR = {"workers": Trial("failed", "OSError: AF_UNIX path too long")}
+NO_LOCKS = (replace(NFS[0], failures={37: 8000}, trial=Trial("failed")),)
+OLD_NUMPY = dict.fromkeys(("numpy", "torchvision"), Trial("failed", "Numpy is not available"))
+NCCL_CLASH = {"torch": Trial("failed", "undefined symbol: ncclMemFree")}
+
+
+@pytest.mark.parametrize(
+    ("cause", "effect", "environment"),
+    [
+        ("workers-shm", "workers-delivery", machine(limits=DOCKER_SHM, trials=SHM_FULL)),
+        ("workers-shm", "workers-delivery", machine(trials={"workers": Trial("crashed", signal="SIGBUS")})),
+        ("workers-tmpdir", "workers-delivery", machine(trials=LONG_TMPDIR)),
+        ("cuda-driver", "gpu-required", machine(cc=None, driver=driver(status=803), require_gpu=True)),
+        ("torch-build", "gpu-required", machine(cuda=None, cudnn=None, cc=None, require_gpu=True)),
+        ("torch-import", "gpu-required", machine(None, cc=None, trials=NCCL_CLASH, require_gpu=True)),
+        ("torch-import", "cuda-wheels", machine(None, cc=None, trials=NCCL_CLASH, packages=WHEELS)),
+        ("torch-numpy", "torch-torchvision", machine(trials=OLD_NUMPY)),
+        ("cuda-architecture", "torch-convolution", machine(archs="50", convolutions=failed("no kernel image"))),
+        ("gpu-compute-mode", "torch-convolution", machine(nvml=gpus(gpu(compute_mode=2)), convolutions=BUSY_GPU)),
+        ("gpu-compute-mode", "gpu-shared", machine(nvml=gpus(gpu(compute_mode=3, processes=BUSY)))),
+        (
+            "torch-convolution",
+            "torch-compile",
+            machine(packages=NNUNET, convolutions=failed("launch failure"), trials={"compile": Trial("failed")}),
+        ),
+        ("hdf5-locking", "hdf5-locking-mount", machine(mounts=NO_LOCKS, **HDF5)),
+        (
+            "hdf5-locking",
+            "hdf5-locking-variable",
+            machine(mounts=(replace(NO_LOCKS[0], type="ext4"),), variables=locking("false"), **HDF5),
+        ),
+    ],
+)
+def test_an_effect_is_hidden_only_while_its_cause_stands(cause, effect, environment):
+    assert set(verdicts(environment)) == {cause}
+    assert status(environment, effect) == "skipped"
+    assert set(verdicts(environment, ignore=(cause,))) == {effect}
+
+
+@pytest.mark.parametrize(
+    ("environment", "expected"),
+    [
+        (
+            machine(None, cc=None, packages=WHEELS, trials={"torch": Trial("crashed", signal="SIGILL")}),
+            {"torch-import", "cuda-wheels"},
+        ),
+        (
+            machine(packages=NNUNET, toolchain=Toolchain(), convolutions=failed("launch failure")),
+            {"torch-convolution", "torch-compile"},
+        ),
+        (
+            machine(nvml=gpus(gpu(uncorrected_errors=1)), convolutions=failed("CUDNN_STATUS_EXECUTION_FAILED")),
+            {"gpu-health", "torch-convolution"},
+        ),
+    ],
+)
+def test_independent_faults_are_both_reported(environment, expected):
+    assert set(verdicts(environment)) == expected
+
+
+def test_workers_that_fail_are_reported_where_the_limits_cannot_be_read():
+    assert verdicts(machine(limits=limited(tmpdir=""), trials=LONG_TMPDIR)) == {"workers-delivery": "error"}
+
+
+def test_a_closed_gpu_beside_a_free_one_stays_a_warning():
+    two = machine(
+        devices=tuple(Device(id=f"cuda:{n}", uuid=f"GPU-{n}") for n in (0, 1)),
+        nvml=gpus(gpu(compute_mode=2), gpu(1)),
+        convolutions=BUSY_GPU + ran(RIGHT, device="cuda:1"),
+    )
+    assert verdicts(two) == {"gpu-compute-mode": "warning"}
+
+
+def test_a_fault_on_one_node_explains_nothing_on_another():
+    too_new = machine(archs="50", convolutions=failed("no kernel image"), host="a")
+    broken = machine(convolutions=failed("launch failure"), host="b")
+    found = judge_facts(too_new, broken).findings
+    assert sorted(finding.check for finding in found) == ["cuda-architecture", "torch-convolution"]
+    assert any("launch failure" in finding.message for finding in found)
+
+
+@pytest.mark.parametrize(
+    "search",
+    [{"writers": (Writer(pid=7, files=("/data/a.h5",), locks=False),)}, {"trials": {"writers": Trial("hung")}}],
+    ids=["beside a writer without a lock", "where the search for writers hung"],
+)
+def test_opens_that_met_a_lock_are_an_error(search):
+    report = report_on(machine(mounts=(replace(NFS[0], conflicts=3),), **HDF5 | search))
+    assert (report.verdict, report.findings[0].check) == ("fail", "hdf5-writer")
+
+
+@pytest.mark.parametrize(
+    ("text", "environment"),
+    [
+        ("more memory", machine(None, cc=None, trials={"torch": Trial("crashed", signal="SIGKILL")})),
+        ("fp32", machine(convolutions=failed("", ConvResult(shape="", outcome="wrong", errors={"output": None})))),
+    ],
+)
+def test_the_fix_follows_from_facts(text, environment):
+    assert text in words(environment)

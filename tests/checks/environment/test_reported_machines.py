@@ -1,4 +1,4 @@
-"""Machines from public bug reports, each with the verdict that it deserves. What a report leaves out is sound."""
+"""Machines from public bug reports, each with the verdict that it deserves. What a report leaves out is in order."""
 
 import pytest
 from msgspec.structs import replace
@@ -6,13 +6,12 @@ from msgspec.structs import replace
 from preflight import Dataset, Trial
 from preflight.model.environment import Toolchain
 from preflight.model.gpu import Cudnn, Driver, GpuProcess, Library, Nvml
-from tests.support.machines import GIB, RIGHT, failed, gaps, gpu, machine, ran, verdicts, words
+from tests.support.machines import GIB, NNUNET, RIGHT, failed, gpu, machine, ran, report_on, verdicts, words
 
 OLD = "37 50 60 70 75 80 86"
 CU126 = "50 60 70 75 80 86 90"
 NNDETECTION = Dataset(root="/data", name="Task", layout="nndetection", title="nnDetection", trainer="nndetection")
 NO_KERNEL = failed("RuntimeError: CUDA error: no kernel image is available for execution on the device")
-NNUNET = {"nnunetv2": "2.5", "triton": "2.3.0"}
 OWN_CUDNN = Library("/env/nvidia/cudnn/lib/libcudnn.so.9", "the environment")
 SYSTEM_PART = Library("/usr/lib/libcudnn_engines_tensor_ir.so.9.23.0", "the system")
 
@@ -64,7 +63,7 @@ REPORTS = {
     "RTX 5090 on cu118": (machine("2.0.1", "11.8", f"{OLD} 90", None, (12, 0)), {"cuda-architecture": "error"}),
     "Pascal on cu128": (
         machine("2.8.0+cu128", cudnn=None, cc=(6, 1), convolutions=NO_KERNEL),
-        {"cuda-architecture": "error"},
+        {"cuda-architecture": "error", "torch-compile": "info"},
     ),
     "Pascal on cu126": (machine("2.8.0+cu126", "12.6", CU126, None, (6, 1)), {"torch-compile": "info"}),
     "cuDNN 8.6 for 8.7": (with_cudnn(NO_NVCC, (8, 7, 0), (8, 6, 0)), {"cudnn-version": "error"}),
@@ -115,4 +114,4 @@ def test_a_machine_without_a_gpu_passes_and_says_so():
     bare = machine("2.14.1+cu130", "13.0", cudnn=(9, 24, 0), cc=None, driver=Driver(), nvml=None)
     bare = replace(bare, convolutions=ran(RIGHT, device="cpu"))
     assert verdicts(bare) == {}
-    assert gaps(bare) == {("no GPU found", "CUDA")}
+    assert report_on(bare).unchecked == ("no GPU found: CUDA not checked",)
