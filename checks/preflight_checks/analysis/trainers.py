@@ -13,6 +13,8 @@ class Trainer(NamedTuple):
     """nnU-Net's readers and preprocessing open the files."""
     chooses_reader: bool = False
     """dataset.json may name the reader and the file ending, and that reader rejects the least difference in spacing."""
+    named_labels: bool = False
+    """Its dataset.json is that of nnU-Net v2: labels by name, with regions and "ignore", a count and a file ending."""
     makes_folds: bool = False
     """Without splits it draws five folds at random."""
     world_space: bool = False
@@ -32,6 +34,7 @@ _TRAINERS = {
         self_configuring=True,
         own_readers=True,
         chooses_reader=True,
+        named_labels=True,
         makes_folds=True,
         compiles=True,
         channel_key="channel_names",
