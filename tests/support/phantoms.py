@@ -1,4 +1,4 @@
-"""Generated volumes, and small sound datasets made of them."""
+"""Generated volumes, and small valid datasets made of them."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,7 @@ import h5py
 import nibabel
 import numpy as np
 
-from preflight.cli.demo.phantom import phantom
+from preflight.cli.demo import phantom
 
 SPACING = (7.0, 7.0, 9.0)
 LABELS = {"background": 0, "organ": 1, "tumour": 2}

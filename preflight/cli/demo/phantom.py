@@ -1,1 +1,0 @@
-from preflight.cli.demo import phantom  # noqa: F401
