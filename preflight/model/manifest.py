@@ -78,6 +78,6 @@ class Declaration(Fact, kw_only=True):
     entries: dict[str, Any]
     """As written, in the order written."""
     labels: dict[str, tuple[int, ...]] = {}
-    """The values of each label or region that could be made out, whichever way round they were written."""
+    """The values of each label or region that could be read, whichever way round they were written."""
     inverted: bool = False
     """The labels are written from value to name, as the Decathlon and nnU-Net v1 do."""

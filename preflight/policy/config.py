@@ -89,6 +89,8 @@ def _likely_cause(text: str, error: str) -> str:
     line = text.split("\n")[int(number[1]) - 1 if number else -1]
     if re.search("[\u2018\u2019\u201c\u201d]", line):
         return " Replace the curly quotes with straight ones."
+    if line.startswith("```"):
+        return " Remove the Markdown code fence (```)."
     return " Write paths with forward slashes, or between single quotes." if "\\" in line else ""
 
 

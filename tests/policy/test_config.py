@@ -90,6 +90,7 @@ def test_the_tool_table_is_read_from_either_file(tmp_path, name):
         ("plugins = ['evil.py']", "A config file cannot load code"),
         ("strict = true\nselect = [", "not valid TOML"),
         ("select = [\u201cfile\u201d]", "curly quotes"),
+        ("```toml\nstrict = true\n```", "Markdown code fence"),
         ('exclude = ["images\\old"]', "forward slashes"),
         ('exclude = ["images\\train"]', "control character"),
         pytest.param("a = " + "[" * 5000, "", id="nested"),

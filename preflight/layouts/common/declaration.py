@@ -1,4 +1,4 @@
-"""Make out what a dataset.json declares, however it is written. The checks judge how it is written."""
+"""Read what a dataset.json declares, however it is written. The checks judge how it is written."""
 
 from typing import Any
 

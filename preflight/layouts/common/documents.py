@@ -180,6 +180,8 @@ class Document:
         elif "trailing comma" in why or (before.endswith(",") and here in ("]", "}")):
             position = position if here == "," else len(before) - 1
             why, remedy = "a trailing comma", "Remove that comma."
+        elif here == "`":
+            why, remedy = "a Markdown code fence", "Remove the lines that start with ```."
         elif here in ("/", "#"):
             why, remedy = "a comment", "Remove the comment; JSON has none."
         elif here and here in "'\u201c\u201d":

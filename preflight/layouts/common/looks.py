@@ -8,7 +8,13 @@ from preflight.model.volume import Volume
 
 _MOST_CLASSES = 200
 _SHORTEST_RUN = 2.5
+_FEW_CLASSES = 4
+"""So few values are a label even where they are scattered."""
+_HIGHEST_SOFT_VALUE = 1.001
 _FEWEST_INSTANCES = 8
+_SHARE_COUNTED_UP = 0.8
+_FEWEST_DIFFERENT_COUNTS = 3
+_SURELY_INSTANCES = 256
 
 
 def looks_like_label(volume: Volume) -> bool:
@@ -17,7 +23,8 @@ def looks_like_label(volume: Volume) -> bool:
     if not stats.whole or not stats.classes or len(stats.classes) > _MOST_CLASSES or stats.minimum != 0:
         return False
     foreground = stats.classes[1:]
-    return len(foreground) <= 4 or sum(c.count for c in foreground) >= _SHORTEST_RUN * sum(c.runs for c in foreground)
+    in_patches = sum(c.count for c in foreground) >= _SHORTEST_RUN * sum(c.runs for c in foreground)
+    return in_patches or len(foreground) <= _FEW_CLASSES
 
 
 def mostly_labels(volumes: Iterable[Volume | None]) -> bool:
@@ -40,14 +47,14 @@ def only_volume(file: DataFile) -> Volume | None:
 def label_kind(cases: Sequence[Case]) -> LabelKind:
     """What most label maps are, where nothing declares it. One odd label among many is left to the checks."""
     filled = [label.stats for case in cases for label in case.labels if not label.stats.constant]
-    soft = sum(not stats.whole and stats.minimum >= 0 and stats.maximum <= 1.001 for stats in filled)
+    soft = sum(not stats.whole and stats.minimum >= 0 and stats.maximum <= _HIGHEST_SOFT_VALUE for stats in filled)
     if 2 * soft > len(filled):
         return "soft"
     counts = [len(stats.classes) - 1 for stats in filled if stats.whole and stats.classes]
     numbered = [int(s.maximum) for s in filled if s.whole and s.classes and len(s.classes) - 1 == s.maximum]
     # Classes end at the same value in most cases; instances are counted up to another number in each.
     commonest = max(map(numbered.count, set(numbered)), default=0)
-    counted_up = 5 * len(numbered) >= 4 * len(filled) and len(set(numbered)) >= 3 and 2 * commonest <= len(numbered)
-    if counted_up and max(numbered) >= _FEWEST_INSTANCES:
+    varies = len(set(numbered)) >= _FEWEST_DIFFERENT_COUNTS and 2 * commonest <= len(numbered)
+    if varies and len(numbered) >= _SHARE_COUNTED_UP * len(filled) and max(numbered) >= _FEWEST_INSTANCES:
         return "instances"
-    return "instances" if 2 * sum(count > 256 for count in counts) > len(filled) else "classes"
+    return "instances" if 2 * sum(count > _SURELY_INSTANCES for count in counts) > len(filled) else "classes"

@@ -30,6 +30,8 @@ SPLIT_WORDS: dict[str, SplitRole] = {
 }
 SPLIT_COLUMNS = ("split", "set", "subset", "partition")
 
+_FEWEST_FOR_A_RULE = 4
+_SHARE_FOR_A_RULE = 0.8
 _CACHED = 1 << 17
 """One layout after another takes the same names apart."""
 # The TS of BraTS, KiTS or LiTS is part of the name, and no test set.
@@ -124,7 +126,7 @@ def folder_role(name: str) -> Literal["image", "label"] | None:
 
 @functools.lru_cache(maxsize=4096)
 def key_role(key: str) -> Literal["image", "label", "helper"] | None:
-    """The role that the innermost telling part of a key"""
+    """The role that a key or a column names. In a nested key, the innermost part that names one decides."""
     for part in reversed(key.split("/")):
         found = set(words(part))
         bare = found.difference(SPLIT_WORDS)
@@ -180,3 +182,8 @@ def _transferred(example: str, partner: str, text: str, shortest: int = 1) -> st
         if pieces[start : start + len(old)] == old:
             return "".join([*pieces[:start], *new, *pieces[start + len(old) :]])
     return partner
+
+
+def is_rule(count: int, total: int) -> bool:
+    """Whether so many of the files are named in one way that a loader probably relies on it."""
+    return count >= _FEWEST_FOR_A_RULE and count >= _SHARE_FOR_A_RULE * total

@@ -19,7 +19,10 @@ from preflight.model.volume import Volume
 _READERS = {"hdf5": Reader("h5py", "h5py"), "npz": Reader("numpy.load", "numpy")}
 _TITLES = {"hdf5": "HDF5", "npz": "NumPy .npz"}
 _SAMPLE = 64
-_FEWEST_FOR_A_RULE = 4
+_OTHER_FILES_PER_CASE = 4
+"""With this many files in other formats for each case, the containers are not the dataset."""
+_SHARE_OF_A_SPELLING = 1 / 3
+_USUAL_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ def keyed(folder: Folder) -> Dataset | None:
     paired = sum(
         any(s in unit.keys for s in slots.images) and any(s in unit.keys for s in slots.labels) for unit in units
     )
-    if not containers or not (asked or 4 * paired > len(paths) - len(containers)):
+    if not containers or not (asked or _OTHER_FILES_PER_CASE * paired > len(paths) - len(containers)):
         return None
     formats = list(dict.fromkeys(folder.files[path].format for path in containers))
     draft = Draft(folder, _READERS[formats[0]])
@@ -97,8 +100,8 @@ def _choose_slots(folder: Folder, units: Sequence[_Unit]) -> Roles:
     images = list(several(folder.settings.image_key))
     images = images or [slot for slot in common if key_role(slot) == "image" and slot not in labels]
     # Two spellings may share the files between them, but a rare key says nothing of the others.
-    spelt = [slot for slot, count in counts.most_common() if key_role(slot) == "image" and 3 * count >= filled]
-    images = images or spelt[:1]
+    frequent = (slot for slot, count in counts.most_common() if count >= _SHARE_OF_A_SPELLING * filled)
+    images = images or [slot for slot in frequent if key_role(slot) == "image"][:1]
     certain = bool(images and (folder.settings.label_key or named or not masks))
     images = images or [slot for slot in nameless if slot not in masks and slot not in labels]
     if not folder.settings.image_key:
@@ -147,7 +150,7 @@ def _add_cases(draft: Draft, units: Sequence[_Unit], slots: Roles, classified: b
         missing = [slot for slot in (*slots.images, *(slots.labels if needs_label else ())) if slot not in unit.keys]
         if all(problem.key for problem in draft.folder.files[unit.path].problems) or unit.keys:
             for slot in missing:
-                usual = slot in slots.images or share[part] >= 0.5
+                usual = slot in slots.images or share[part] >= _USUAL_SHARE
                 apart = home in crowded and (home, slot) not in spellings and len(crowded) > 1
                 draft.lack(_gap(unit, slot, slots, usual=usual and not apart))
         images, labels, helpers = (
@@ -166,7 +169,7 @@ def _add_cases(draft: Draft, units: Sequence[_Unit], slots: Roles, classified: b
 def _note_odd_names(draft: Draft, paths: Sequence[str]) -> None:
     """Where each case has a folder with a file of one name, the loader opens no other."""
     name, count = Counter(map(names.base, paths)).most_common(1)[0]
-    if count < _FEWEST_FOR_A_RULE or 5 * count < 4 * len(paths):
+    if not names.is_rule(count, len(paths)):
         return
     homes = {names.parent(path) for path in paths if names.base(path) == name}
     places = set(map(names.parent, homes))

@@ -15,6 +15,7 @@ from preflight.model.plugin import Folder, layout
 _MASK_SUFFIXES = frozenset({"dseg", "probseg", "softseg", "roi", "lesion"})
 _ABOUT_THE_MASK = frozenset({"seg", "label", "labels", "desc", "atlas", "lesion", "mask", "rater"})
 _GRID = ("space", "res")
+_MOST_SHIFT_VOXELS = 0.5
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ def _on_one_grid(draft: Draft, *paths: str) -> bool:
     image, mask = (looks.only_volume(draft.folder.files[path]) for path in paths)
     if not (image and mask and image.geometry and mask.geometry) or image.shape != mask.spatial_shape:
         return False
-    return image.geometry.corner_shift(mask.geometry, image.spatial_shape) < 0.5
+    return image.geometry.corner_shift(mask.geometry, image.spatial_shape) < _MOST_SHIFT_VOXELS
 
 
 def _group(images: Sequence[_File]) -> FileGroup:

@@ -18,6 +18,7 @@ from preflight.model.plugin import Folder, layout
 _MOST_CHANNELS = 12
 _FEWEST_HELD_OUT = 3
 _SAMPLE = 32
+_MOST_SHOWN = 6
 _MOST_PLACES = 16
 _HELPER_FOLDERS = frozenset({"instances"})
 
@@ -45,8 +46,9 @@ def case_folders(folder: Folder) -> Dataset | None:
     channels = usual_slots([group.images for group in groups.values()])
     for what, slots in (("images", channels), ("labels", roles.labels), ("helper masks", roles.helpers)):
         if slots:
-            more = f" and {len(slots) - 6:,} more" if len(slots) > 6 else ""
-            draft.inferred.append(f"{what}: {', '.join(slot or 'named as the folder' for slot in slots[:6])}{more}")
+            more = f" and {len(slots) - _MOST_SHOWN:,} more" if len(slots) > _MOST_SHOWN else ""
+            shown = ", ".join(slot or "named as the folder" for slot in slots[:_MOST_SHOWN])
+            draft.inferred.append(f"{what}: {shown}{more}")
     kind = looks.label_kind(draft.cases)
     return draft.to_dataset("case-folders", "a folder a case", certain=roles.certain, label_kind=kind)
 

@@ -1,4 +1,4 @@
-"""Decide what it means that an image or a label found no partner, from how its neighbours fared."""
+"""Decide what it means that an image or a label found no partner, by comparing it with its neighbours."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,11 +9,9 @@ from preflight.layouts.folders.groups import FileGroup
 from preflight.layouts.folders.matching import role_folder
 from preflight.model.manifest import Gap
 
-_FEWEST_FOR_A_RULE = 4
-
 
 def place_of(path: str) -> str:
-    """The folder whose files are expected to fare alike."""
+    """The folder whose files are expected to be all paired, or none."""
     home, role = role_folder(names.parent(path))
     return names.outline(home if role else names.parent(path))
 
@@ -88,7 +86,7 @@ class Leftovers:
         return list(groups.values())
 
     def _adopt_misnamed_labels(self) -> None:
-        """Give an unlabelled image the orphan with the same numbers: one slip, one finding."""
+        """Give an unlabelled image the orphan with the same numbers: one mistake, one finding."""
         orphans = {_numbers_of(group.first): group for group in self._orphans}
         for group in self._unlabelled:
             if (
@@ -126,7 +124,7 @@ class Leftovers:
         singles = [(group, group.labels[""]) for group in self._paired if "" in group.labels]
         rules = [names.stem(label).replace(names.stem(group.first), "/") for group, label in singles]
         rule, count = next(iter(Counter(rules).most_common(1)), ("", 0))
-        if "/" not in rule or count < _FEWEST_FOR_A_RULE or 5 * count < 4 * len(rules):
+        if "/" not in rule or not names.is_rule(count, len(rules)):
             return
         for (group, label), own in zip(singles, rules, strict=True):
             if own != rule:

@@ -12,6 +12,7 @@ from preflight.model.volume import Volume
 
 _MOST_CHANNELS = 8
 _SAMPLE = 32
+_FAIR_SHARE = 0.25
 _PIECE = re.compile(r"[^\W_]+")
 
 
@@ -52,7 +53,7 @@ def labels_among(paths: Sequence[str], files: Mapping[str, DataFile]) -> tuple[l
             is_label = named or not ((mixed or home != folder) and looks.mostly_intensities(sample(group)))
         else:
             # Compressed masks look like intensities too, so a fair share of a folder counts by its names.
-            is_series = mixed and 4 * len(group) >= len(groups[folder, False]) and len(group) > 2
+            is_series = mixed and len(group) >= _FAIR_SHARE * len(groups[folder, False]) and len(group) > 2
             is_label = named and (is_series or role != "image" or not looks.mostly_intensities(sample(group)))
         labels += group if is_label else []
     if labels:

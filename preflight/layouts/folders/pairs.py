@@ -13,6 +13,8 @@ from preflight.model.dataset import Dataset
 from preflight.model.manifest import Stray
 from preflight.model.plugin import Folder, layout
 
+_RARE_SHARE = 0.25
+
 
 @layout("pairs", priority=30)
 def pairs(folder: Folder) -> Dataset | None:
@@ -77,9 +79,10 @@ def _group(draft: Draft, matches: Sequence[tuple[str, Match]]) -> tuple[list[Fil
             if images[0] not in groups:
                 groups[images[0]] = _of_images(draft, images, by_suffix=match.by_suffix, by_folder=by_folder)
             group = groups[images[0]]
-            # A rare affix in the targets' own folder is a slip in the name, not another kind of mask.
-            is_slip = not group.labels and names.parent(label) in label_folders and 4 * len(shared) < len(groups)
-            if is_target or is_slip:
+            # A rare affix in the targets' own folder is a typing error, not another kind of mask.
+            is_rare = len(shared) < _RARE_SHARE * len(groups)
+            is_typo = is_rare and not group.labels and names.parent(label) in label_folders
+            if is_target or is_typo:
                 slot = names.stem(label) if match.by_folder else structure_of(label) if structures else ""
                 _fill(draft, group.labels, slot, label)
             else:

@@ -74,8 +74,8 @@ def _matching(wanted: Sequence[str], paths: Sequence[str]) -> Found:
             continue
         first = {match["case"]: match.groups() for match in reversed(matches)}
         differing = Counter(n for m in matches for n, text in enumerate(m.groups()) if text != first[m["case"]][n])
-        telling = sorted(n for n, count in differing.items() if 2 * count > len(first))
-        found += [(m["case"], "_".join(filter(None, [slot, *(m[n + 1] for n in telling)])), m[0]) for m in matches]
+        varying = sorted(n for n, count in differing.items() if 2 * count > len(first))
+        found += [(m["case"], "_".join(filter(None, [slot, *(m[n + 1] for n in varying)])), m[0]) for m in matches]
     return found
 
 

@@ -31,6 +31,8 @@ def datalist(folder: Folder) -> Dataset | None:
         items = json_items(document, content) if is_json else table_items(document)
         if items:
             return _arrange(folder, document, items, declaration_of(path, content if isinstance(content, dict) else {}))
+        if folder.settings.layout and "image" in document.quoted:  # say why the layout that was asked for does not fit
+            return _arrange(folder, document, [], declaration_of(path, {}))
     return None
 
 

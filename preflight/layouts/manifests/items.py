@@ -10,6 +10,7 @@ from preflight.layouts.common.documents import Document, whole_number
 from preflight.layouts.common.names import SPLIT_COLUMNS, key_role
 
 _MOST_NAMED = 20
+_NEARLY_ALL = 0.75
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def _note_odd_channels(document: Document, items: Sequence[Item]) -> None:
     usual, count = counts.most_common(1)[0]
     keys = next(item.keys for item in items if len(item.images) == usual)
     odd = [item for item in items if len(item.images) != usual and item.keys == keys]
-    for item in odd[:_MOST_NAMED] if 4 * count >= 3 * len(items) else ():
+    for item in odd[:_MOST_NAMED] if count >= _NEARLY_ALL * len(items) else ():
         detail = f"the number of channel files in the item of {item.images[0]} is {len(item.images)}; expected {usual}"
         document.flaw("structure", detail, "List the same channels, in one order, in every item.")
 

@@ -18,6 +18,8 @@ from preflight.model.file import DataFile
 from preflight.model.manifest import Gap
 from preflight.model.plugin import Folder, layout
 
+_MOST_CHANNELS = 8
+"""For a folder that only its file names show to be nnU-Net's."""
 _ITK_ENDINGS = (".nii.gz", ".nrrd", ".mha", ".gipl")
 # In the order in which nnU-Net tries them.
 _READERS = (
@@ -93,7 +95,7 @@ def _fits(folder: Folder, entries: dict[str, Any]) -> bool:
 
 def _mostly_numbered(folder: Folder) -> bool:
     stems = [names.stem(path) for path in data_files(folder) if names.parent(path) == "imagesTr"]
-    return 8 * sum(stem.endswith("_0000") for stem in stems) >= len(stems)
+    return _MOST_CHANNELS * sum(stem.endswith("_0000") for stem in stems) >= len(stems)
 
 
 def _add_listed(draft: Draft, document: Document, entries: dict[str, Any], channels: Sequence[str]) -> None:

@@ -40,6 +40,15 @@ def test_a_broken_datalist_or_split_is_named_with_its_line(tmp_path, name, text,
     assert "a trailing comma" in finding.message
 
 
+@pytest.mark.parametrize("layout", [None, "decathlon"])
+def test_a_fenced_manifest_is_the_one_error(tmp_path, layout):
+    build(tmp_path, "imagesTr/case_{}.nii.gz", "labelsTr/case_{}.nii.gz")
+    write(tmp_path / "dataset.json", '```json\n{"training": [{"image": "imagesTr/case_0.nii.gz"}]}\n```')
+    assert (
+        "line 1, column 1: a Markdown code fence" in Scan(tmp_path, layout=layout).only("manifest-unreadable").message
+    )
+
+
 def test_other_broken_json_is_left_alone(tmp_path):
     write(pairs(tmp_path) / "settings.json", '{"rate": 1,}')
     write(tmp_path / "test_scores.json", '{"image": "case_0"}\n{"image": "case_1"}\n')
