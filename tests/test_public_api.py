@@ -1,6 +1,7 @@
 """The public surface. A release may add to it, and never take from it."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -30,3 +31,18 @@ def test_type_checkers_see_the_same_names():
 def test_importing_loads_nothing_more():
     code = "import preflight, sys; print([name for name in sys.modules if name.startswith(('preflight.', 'numpy'))])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_the_docs_list_every_name_and_the_members_of_every_fact():
+    page = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
+    rows = [line.split("|")[1:-1] for line in page.splitlines() if line.startswith("| `")]
+    members = {name: quoted(row[2]) if row[2:] else [] for row in rows for name in quoted(row[0])}
+    assert sorted(members) == preflight.__all__
+    for name, listed in members.items():
+        kind = getattr(preflight, name)
+        assert set(listed) <= {*dir(kind), *getattr(kind, "__annotations__", ())}, name
+        assert listed or not hasattr(kind, "__struct_fields__"), name
+
+
+def quoted(cell):
+    return re.findall(r"`(\w+)", cell)

@@ -119,13 +119,13 @@ class Judge:
         if not isinstance(finding, Finding):
             raise TypeError(f"a check must yield Finding objects, not {type(finding).__name__}")
         about = list(_flat(finding.about)) or ([subject] if isinstance(subject, Case | DataFile | Volume) else [])
-        culprit = about[0] if about else None
+        faulty = about[0] if about else None
         files = tuple(dict.fromkeys(path for item in about for path in self._paths(item) if path))
         case = self._case(subject, about, files) if finding.case is None or finding.case == "" else finding.case
         if isinstance(case, Case):
             case = case.id if case.id in self.membership.cases else None  # a check may stand one in for a loose file
         severity = Severity(finding.severity or check.severity)
-        if severity is Severity.ERROR and self._is_doubtful(check, culprit, _case_behind(finding, subject)):
+        if severity is Severity.ERROR and self._is_doubtful(check, faulty, _case_behind(finding, subject)):
             severity = Severity.WARNING
         node = f"on {subject.host}: " if self._on_cluster and isinstance(subject, Environment) else ""
         return ReportedFinding(
@@ -135,7 +135,7 @@ class Judge:
             case=None if case is None else _text(case),
             message=_text(node) + _text(finding.message),
             fix=check.fix if finding.fix is None else _text(finding.fix),
-            location=_location(finding.at, culprit),
+            location=_location(finding.at, faulty),
             explained_by=tuple(map(_text, finding.explained_by)),
         )
 
@@ -174,13 +174,13 @@ class Judge:
         cases = named or {self.membership.case_of.get(path) for path in files}
         return cases.pop() if len(cases) == 1 else None
 
-    def _is_doubtful(self, check: Check, culprit: object, case: Case | None) -> bool:
+    def _is_doubtful(self, check: Check, faulty: object, case: Case | None) -> bool:
         """The one place where an error becomes a warning: a guessed pairing, or data that training never opens."""
         if case and self._dataset and (not (self._dataset.certain or check.any_role) or (check.per_scan and case.test)):
             return True
-        if isinstance(culprit, DataFile):
-            return culprit.path in self.membership.helper_files
-        return isinstance(culprit, Volume) and (culprit.path, culprit.key) in self.membership.helpers
+        if isinstance(faulty, DataFile):
+            return faulty.path in self.membership.helper_files
+        return isinstance(faulty, Volume) and (faulty.path, faulty.key) in self.membership.helpers
 
 
 def _case_behind(finding: Finding, subject: object) -> Case | None:
@@ -203,9 +203,9 @@ def _joined(scan: str, group: Sequence[ReportedFinding]) -> ReportedFinding:
     return replace(first, message=message, files=tuple(dict.fromkeys(files)), case=case)
 
 
-def _location(at: Location | None, culprit: object) -> Location | None:
-    if isinstance(culprit, Volume) and culprit.key is not None and (at is None or at.key is None):
-        at = replace(at or Location(), key=culprit.key)
+def _location(at: Location | None, faulty: object) -> Location | None:
+    if isinstance(faulty, Volume) and faulty.key is not None and (at is None or at.key is None):
+        at = replace(at or Location(), key=faulty.key)
     return None if at is None else at.plain()
 
 

@@ -49,7 +49,7 @@ def _lines(groups: Sequence[FindingGroup]) -> Iterator[str]:
 
 
 def _in_repository(group: FindingGroup, outcome: Outcome) -> str:
-    """The first culprit, as GitHub must be told it. Data outside the checkout has no such name."""
+    """The first faulty file, as GitHub must be told it. Data outside the checkout has no such name."""
     files = group.findings[0].files
     if not files or outcome.dataset is None:
         return ""

@@ -75,7 +75,7 @@ def test_an_old_finding_is_accepted(later, then, now):
         pytest.param([fault(A, B), fault(C, D)], [fault(A, C)], 1, id="another pair"),
         pytest.param([fault(A, B)], [fault(A, B), fault(A)], 1, id="a part beside the whole"),
         pytest.param([fault("all.h5", case="a")], [fault("all.h5", case="b")], 1, id="another case in one file"),
-        pytest.param([fault(A, severity="warning")], [fault(A)], 1, id="graver"),
+        pytest.param([fault(A, severity="warning")], [fault(A)], 1, id="more serious"),
     ],
 )
 def test_a_new_finding_fails(later, then, now, standing):

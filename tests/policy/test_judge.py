@@ -85,9 +85,9 @@ def test_awkward_values_become_plain_text_in_every_format():
     ],
 )
 def test_a_check_that_breaks_is_named_and_the_others_run(check, reason):
-    report = report_of(check, saying("x-sound"))
+    report = report_of(check, saying("x-valid"))
     assert report.verdict == "incomplete"
-    assert statuses(report) == {"x-raises": "crashed", "x-sound": "passed"}
+    assert statuses(report) == {"x-raises": "crashed", "x-valid": "passed"}
     assert reason in report.checks[0].reason
 
 

@@ -52,11 +52,11 @@ def test_gitlab(dataset, tmp_path):
     assert shell(job["script"][-1], tmp_path, DATASET=str(dataset)) == artifacts
 
 
-@pytest.mark.parametrize("sound", [True, False])
-def test_slurm_trains_only_after_a_pass(dataset, tmp_path, sound):
+@pytest.mark.parametrize("valid", [True, False])
+def test_slurm_trains_only_after_a_pass(dataset, tmp_path, valid):
     (tmp_path / "sbatch").write_text(SBATCH)
     (tmp_path / "sbatch").chmod(0o755)
     (tmp_path / "empty").mkdir()
-    target = dataset if sound else tmp_path / "empty"
+    target = dataset if valid else tmp_path / "empty"
     written = shell(snippet("submit.sh"), tmp_path, target, PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    assert "preflight-7.html" in written and ("trained" in written) is sound
+    assert "preflight-7.html" in written and ("trained" in written) is valid

@@ -165,7 +165,7 @@ def test_ten_thousand_flagged_cases_stay_under_10_mb(show, damaged, tmp_path):
     ids = [f"a_rather_long_name_of_a_study_and_its_patient_{n:05d}" for n in range(10_000)]
     cases = tuple(replace(damaged.dataset.cases[0], id=id, files=(f"{id}.nii.gz",)) for id in ids)
     findings = [
-        finding(f"check-{(n + other) % 20}", files=[f"{id}.nii.gz"], message=f"{n} " * 30, fix=f"Mend {id}.", case=id)
+        finding(f"check-{(n + other) % 20}", files=[f"{id}.nii.gz"], message=f"{n} " * 30, fix=f"Fix {id}.", case=id)
         for n, id in enumerate(ids)
         for other in range(2)
     ]
