@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
-from preflight import Volume
+from preflight import Case, Volume
+
+_LONGEST_WRITTEN_OUT = 1e9
+_LONG_RUN = 5
 
 
 def number(value: float, digits: int = 6) -> str:
-    if abs(value) < 1e9 and (value == int(value) or abs(value) >= 10**digits):
+    if abs(value) < _LONGEST_WRITTEN_OUT and (value == int(value) or abs(value) >= 10**digits):
         return str(round(value))
     return f"{value:.{digits}g}"
 
@@ -32,7 +35,7 @@ def listed(items: Sequence[str], most: int = 8) -> str:
 def values(numbers: Iterable[float]) -> str:
     """Label values in order, a long unbroken run as its two ends."""
     ordered = sorted(numbers)
-    if len(ordered) > 5 and ordered == list(range(int(ordered[0]), int(ordered[0]) + len(ordered))):
+    if len(ordered) > _LONG_RUN and ordered == list(range(int(ordered[0]), int(ordered[0]) + len(ordered))):
         return span(ordered[0], ordered[-1])
     return listed([number(value) for value in ordered], 12)
 
@@ -40,3 +43,10 @@ def values(numbers: Iterable[float]) -> str:
 def called(volume: Volume) -> str:
     """How a message about one volume refers to another of its case."""
     return f"'{volume.key}'" if volume.key else volume.path.rpartition("/")[2]
+
+
+def resampling(volume: Volume, case: Case) -> str:
+    """The start of the fix for a volume on another grid."""
+    if any(image is volume for image in case.images):
+        return "Register and resample this channel to the grid of the others"
+    return "Resample the label to the image's grid with nearest-neighbour interpolation"

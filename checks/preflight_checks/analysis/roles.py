@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from preflight import Case, Dataset, Skip, Stats, Volume
 from preflight_checks.analysis.memo import once_per_dataset
+from preflight_checks.analysis.trainers import trainer_of
 
 SELF_CONFIGURING = ("nnunet", "nnunet-v1", "nndetection")
 """The trainers that cast every array and choose its normalisation by its channel's name."""
@@ -13,12 +14,12 @@ NORMALISATIONS = ("ct", "nonorm", "zscore", "rescale_to_0_1", "rgb_to_0_1")
 
 def is_nnunet(dataset: Dataset) -> bool:
     """Whether nnU-Net's own readers and preprocessing will meet these very files."""
-    return dataset.trainer in ("nnunet", "nnunet-v1") and not is_preprocessed(dataset)
+    return trainer_of(dataset).own_readers and not is_preprocessed(dataset)
 
 
 def has_numbered_files(dataset: Dataset) -> bool:
     """A raw folder of a self-configuring trainer, whose images end in their channel's number."""
-    return dataset.layout in ("nnunet", "nnunet-v1", "nndetection")
+    return trainer_of(dataset).self_configuring and not is_preprocessed(dataset)
 
 
 def is_preprocessed(dataset: Dataset) -> bool:

@@ -2,64 +2,73 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from preflight import Case, Dataset, Finding, Severity, Volume, dataset_check
+from preflight import Case, Dataset, Finding, Severity, Volume, case_check, dataset_check
 from preflight_checks.analysis.grids import spatial_readings
-from preflight_checks.analysis.merging import each_case
+from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.phrases import by, counted, listed
 from preflight_checks.analysis.robust import commonest
 from preflight_checks.analysis.roles import (
-    SELF_CONFIGURING,
     decoded_channels,
     is_bare,
-    is_layered as is_layered,
     is_nnunet,
     is_preprocessed,
     with_images,
     with_labels,
 )
+from preflight_checks.analysis.trainers import trainer_of
 
 
-@dataset_check("channel-count")
-def channels_in_file(dataset: Dataset) -> Iterator[Finding]:
+class UsualChannels(NamedTuple):
+    in_a_file: int
+    files_alike: int
+    files_a_case: int
+    in_bare_arrays: Counter[int | None]
+
+
+@once_per_dataset
+def _usual_channels(dataset: Dataset) -> UsualChannels:
+    cases = with_images(dataset)
+    usual, share = commonest(decoded_channels(image, dataset) for case in cases for image in case.images)
+    counts = Counter(_channels_of_array(case.images[0], case) for case in cases if is_bare(case.images[0]))
+    del counts[None]
+    return UsualChannels(usual, share, commonest(len(case.images) for case in cases)[0], counts)
+
+
+@case_check("channel-count", among=with_images, per_scan=True)
+def channels_in_file(case: Case, dataset: Dataset) -> Iterator[Finding]:
     """Every image file holds as many channels as the trainer expects of it.
 
     An alpha channel, grey saved as RGB or a 4D file that was never split gives the network another number of inputs.
-    The count is held against the declared channels, and where none are declared against the other cases.
+    The count is compared with the declared channels, and where none are declared with the other cases.
 
     Fix: Convert every picture to one colour mode. For nnU-Net, split a 4D file into one file for each channel.
     """
-    cases = with_images(dataset)
-    usual, share = commonest(decoded_channels(image, dataset) for case in cases for image in case.images)
-    declared = len(dataset.channels)
-    files_a_case, _ = commonest(len(case.images) for case in cases)
-    nnunet, array_counts = is_nnunet(dataset), _channels_beside_labels(cases)
-
-    def judge(case: Case) -> Iterator[Finding]:
-        if 0 < declared < len(case.images):
-            yield Finding(
-                f"{counted(len(case.images), 'channel file')}; expected {declared} ({listed(dataset.channels)})",
-                *case.images[declared:],
-                fix="Remove the extra file, or declare the channel and supply it for every case.",
-            )
-        for image in case.images:
-            count = decoded_channels(image, dataset)
-            if nnunet and count > 1 and image.colour is None and image.geometry is not None:
-                yield _unsplit(image, case)
-            elif is_bare(image) and not is_preprocessed(dataset):
-                yield from _unlike_other_arrays(image, case, array_counts)
-            elif declared:
-                # A missing channel file is not this file's fault.
-                wanted = declared if files_a_case == 1 and (usual > 1 or not nnunet) and len(case.images) == 1 else 1
-                if count != wanted and count != declared / len(case.images):
-                    source = f"{counted(declared, 'channel')} declared ({listed(dataset.channels)})"
-                    yield _miscounted(image, count, wanted, f"expected {wanted} in this file, with {source}", None)
-            elif count != usual:
-                # Loaders of pictures often convert them all to one mode, and unpaired files may be unrelated.
-                severity = None if image.geometry and case.labels else Severity.WARNING
-                yield _miscounted(image, count, usual, f"{counted(share, 'other image')} with {usual}", severity)
-
-    return each_case(dataset, cases, judge)
+    usual, share, files_a_case, array_counts = _usual_channels(dataset)
+    declared, nnunet = len(dataset.channels), is_nnunet(dataset)
+    if 0 < declared < len(case.images):
+        yield Finding(
+            f"{counted(len(case.images), 'channel file')}; expected {declared} ({listed(dataset.channels)})",
+            *case.images[declared:],
+            fix="Remove the extra file, or declare the channel and supply it for every case.",
+        )
+    for image in case.images:
+        count = decoded_channels(image, dataset)
+        if nnunet and count > 1 and image.colour is None and image.geometry is not None:
+            yield _unsplit(image, case)
+        elif is_bare(image) and not is_preprocessed(dataset):
+            yield from _unlike_other_arrays(image, case, array_counts)
+        elif declared:
+            # A missing channel file is not this file's fault.
+            wanted = declared if files_a_case == 1 and (usual > 1 or not nnunet) and len(case.images) == 1 else 1
+            if count != wanted and count != declared / len(case.images):
+                source = f"{counted(declared, 'channel')} declared ({listed(dataset.channels)})"
+                yield _miscounted(image, count, wanted, f"expected {wanted} in this file, with {source}", None)
+        elif count != usual:
+            # Loaders of pictures often convert them all to one mode, and unpaired files may be unrelated.
+            severity = None if image.geometry and case.labels else Severity.WARNING
+            yield _miscounted(image, count, usual, f"{counted(share, 'other image')} with {usual}", severity)
 
 
 def _unsplit(image: Volume, case: Case) -> Finding:
@@ -96,12 +105,6 @@ def _channels_of_array(image: Volume, case: Case) -> int | None:
     return next((count for reading, count in spatial_readings(image) if reading == shape), None)
 
 
-def _channels_beside_labels(cases: list[Case]) -> Counter[int | None]:
-    counts = Counter(_channels_of_array(case.images[0], case) for case in cases if is_bare(case.images[0]))
-    del counts[None]
-    return counts
-
-
 def _unlike_other_arrays(image: Volume, case: Case, counts: Counter[int | None]) -> Iterator[Finding]:
     if len(counts) > 1 and image is case.images[0] and (count := _channels_of_array(image, case)):
         usual, share = counts.most_common(1)[0]
@@ -109,7 +112,7 @@ def _unlike_other_arrays(image: Volume, case: Case, counts: Counter[int | None])
             yield _miscounted(image, count, usual, f"{counted(share, 'other image')} with {usual}", None)
 
 
-@dataset_check("label-channels")
+@dataset_check("label-channels", per_scan=True)
 def one_channel_labels(dataset: Dataset) -> Iterator[Finding]:
     """Every label is one map of class numbers, without colours or layers.
 
@@ -120,18 +123,14 @@ def one_channel_labels(dataset: Dataset) -> Iterator[Finding]:
     """
     cases = with_labels(dataset)
     counts = Counter(decoded_channels(label, dataset) for case in cases for label in case.labels)
-    usual = 1 if dataset.trainer in SELF_CONFIGURING else counts.most_common(1)[0][0]
-
-    def judge(case: Case) -> Iterator[Finding]:
+    usual = 1 if trainer_of(dataset).self_configuring else counts.most_common(1)[0][0]
+    for case in cases if len(counts) > 1 or usual not in counts else ():
         for label in case.labels:
             count = decoded_channels(label, dataset)
             # Only an image of another shape shows that an axis of a bare label holds channels.
             is_guess = is_bare(label) and all(label.shape == image.shape for image in case.images[:1])
             if count != usual and not is_guess and (count > 1 or not is_bare(label)):
-                yield _layered(label, count, usual)
-
-    if len(counts) > 1 or usual not in counts:
-        yield from each_case(dataset, cases, judge)
+                yield _layered(label, case, count, usual)
     if coloured := [label for case in cases for label in case.labels if usual > 1 and label.colour]:
         yield Finding(
             f"{counted(len(coloured), 'label')} in colour, with {usual} channels; a loss expects 1, of class numbers",
@@ -141,11 +140,12 @@ def one_channel_labels(dataset: Dataset) -> Iterator[Finding]:
         )
 
 
-def _layered(label: Volume, count: int, usual: int) -> Finding:
+def _layered(label: Volume, case: Case, count: int, usual: int) -> Finding:
     expected = "expected 1 channel of class numbers" if usual == 1 else f"the other labels have {usual} channels"
     if label.colour == "palette" and count > 1:
         message = f"has a palette, which the trainer's reader expands to 3 colour channels; {expected}"
-        return Finding(message, label, fix="Save its indices as grey: Image.fromarray(np.array(Image.open(path))).")
+        fix = "Save its indices as grey: Image.fromarray(np.array(Image.open(path)))."
+        return Finding(message, label, fix=fix, case=case)
     fix = "Merge the layers into one label map, and declare nested structures as regions."
     if usual > 1:
         fix = f"Save it with {usual} channels, as the other labels are."
@@ -153,4 +153,5 @@ def _layered(label: Volume, count: int, usual: int) -> Finding:
         fix = "Map each colour to its class number, and save the result as a grey picture."
     elif label.stats.minimum == 0 and label.stats.maximum == 1:
         expected = f"it looks one-hot or layered; {expected}"
-    return Finding(f"{counted(count, 'channel')} ({label.colour or by(label.shape)}); {expected}", label, fix=fix)
+    message = f"{counted(count, 'channel')} ({label.colour or by(label.shape)}); {expected}"
+    return Finding(message, label, fix=fix, case=case)

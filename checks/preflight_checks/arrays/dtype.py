@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check
-from preflight_checks.analysis.merging import each_case
+from preflight import Case, Dataset, Finding, Severity, Skip, Volume, case_check, dataset_check
 from preflight_checks.analysis.phrases import counted, listed
-from preflight_checks.analysis.roles import SELF_CONFIGURING, is_bare, with_images
+from preflight_checks.analysis.roles import is_bare, with_images
+from preflight_checks.analysis.trainers import trainer_of
 
 _WIDER = {"uint16": "int32", "uint32": "int64", "uint64": "int64", "float128": "float32", "longdouble": "float32"}
 
@@ -58,7 +58,7 @@ def convertible_dtype(dataset: Dataset) -> Iterator[Finding]:
         if dtype not in _WIDER:
             fix = "Save the magnitude, or the real and imaginary parts as two channels."
             yield Finding(f"{seen}; trainers expect real values", *group, fix=fix)
-        elif dataset.trainer not in SELF_CONFIGURING:
+        elif not trainer_of(dataset).self_configuring:
             unforeseen = any(map(is_bare, group)) and 2 * len(group) < len(dataset.cases)
             yield Finding(
                 f"{seen}, which PyTorch supports poorly or not at all; {_WIDER[dtype]} is safe",
@@ -86,8 +86,14 @@ def one_dtype(dataset: Dataset) -> Iterator[Finding]:
         )
 
 
-@dataset_check("dtype-expected")
-def expected_dtype(dataset: Dataset) -> Iterator[Finding]:
+def _with_expected_dtype(dataset: Dataset) -> list[Case]:
+    if not dataset.expected_dtype:
+        raise Skip("no dtype is stated")
+    return with_images(dataset)
+
+
+@case_check("dtype-expected", among=_with_expected_dtype, per_scan=True)
+def expected_dtype(case: Case, dataset: Dataset) -> Iterator[Finding]:
     """Every image is stored in the type that `--dtype` states.
 
     This is for a loader that does not cast: a float64 sample among float32 ones stops the first convolution.
@@ -95,13 +101,7 @@ def expected_dtype(dataset: Dataset) -> Iterator[Finding]:
     Fix: Cast the array and save it again, or change the setting.
     """
     wanted = dataset.expected_dtype
-    if not wanted:
-        raise Skip("no dtype is stated")
-
-    def judge(case: Case) -> Iterator[Finding]:
-        for image in case.images:
-            if image.dtype != wanted:
-                fix = f"Save it as array.astype('{wanted}'), if its values fit."
-                yield Finding(f"stored as {image.dtype}; expected {wanted}", image, fix=fix)
-
-    return each_case(dataset, with_images(dataset), judge)
+    for image in case.images:
+        if image.dtype != wanted:
+            fix = f"Save it as array.astype('{wanted}'), if its values fit."
+            yield Finding(f"stored as {image.dtype}; expected {wanted}", image, fix=fix)

@@ -3,17 +3,22 @@
 import operator
 from collections.abc import Iterator, Sequence
 
-from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check
-from preflight_checks.analysis.grids import FEW_CHANNELS, Difference, spatial_readings
-from preflight_checks.analysis.merging import each_case
-from preflight_checks.analysis.phrases import by, called, counted
+from preflight import Case, Dataset, Finding, Severity, Skip, Volume, case_check, dataset_check
+from preflight_checks.analysis.grids import FEW_CHANNELS, SHAPE, Difference, differences, differing, spatial_readings
+from preflight_checks.analysis.phrases import by, called, counted, resampling
 from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, commonest, median
 from preflight_checks.analysis.roles import is_bare, is_flat, is_nnunet, skip_preprocessed, with_images
-from preflight_checks.geometry.alignment import report, resampling
+
+_SAME_SPACING = 1e-3
+_SAME_EXTENT = 0.02
+_USUAL_LENGTHS = 0.4
+"""The shares by which two spacings, two extents and the lengths of two scans may differ."""
+_MOST_VOLUMES = 0.7
+_MUCH_LONGER = 1.4
 
 
-@dataset_check("shape-mismatch")
-def same_shape(dataset: Dataset) -> Iterator[Finding]:
+@case_check(SHAPE, among=differing(SHAPE), per_scan=True)
+def same_shape(case: Case, dataset: Dataset) -> Iterator[Finding]:
     """The label and every channel have the spatial shape of their image.
 
     Otherwise preprocessing stops at that case, or a random crop cuts different places out of image and label.
@@ -21,14 +26,14 @@ def same_shape(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Transpose a transposed array. Resample any other to the image's grid, a label by nearest neighbour.
     """
-    return report(dataset, "shape", _mismatch)
+    return (_mismatch(found, case) for found in differences(case, dataset, SHAPE))
 
 
-def _mismatch(found: Difference) -> Finding:
+def _mismatch(found: Difference, case: Case) -> Finding:
     volume, reference = found.volume, found.reference
     own, wanted = (v.shape if is_bare(v) else v.spatial_shape for v in (volume, reference))
     message = f"shape {by(own)}, but {called(reference)} has {by(wanted)}"
-    fix = f"{resampling(found)}, after checking that the two belong to one scan."
+    fix = f"{resampling(volume, case)}, after checking that the two belong to one scan."
     if sorted(own) == sorted(wanted):
         unused = list(range(len(own)))
         order = tuple(unused.pop([own[axis] for axis in unused].index(length)) for length in wanted)
@@ -40,23 +45,29 @@ def _mismatch(found: Difference) -> Finding:
         message += "; it may have been cropped"
     if volume.geometry is None and "transposed" not in message:
         fix = "Export it again from its source, cropped and resized exactly as its image was."
-    return Finding(message, volume, reference, fix=fix)
+    return found.finding(message, fix)
 
 
 def _same_extent(volume: Volume, reference: Volume) -> bool:
     """With another spacing, that is."""
-    if not volume.spacing or not reference.spacing or _close(volume.spacing, reference.spacing, 1e-3):
+    if not volume.spacing or not reference.spacing or _close(volume.spacing, reference.spacing, _SAME_SPACING):
         return False
     own, wanted = (list(map(operator.mul, v.spacing or (), v.spatial_shape)) for v in (volume, reference))
-    return _close(own, wanted, 0.02)
+    return _close(own, wanted, _SAME_EXTENT)
 
 
 def _close(one: Sequence[float], other: Sequence[float], share: float) -> bool:
     return all(abs(a - b) <= share * b for a, b in zip(one, other, strict=False))
 
 
-@dataset_check("shape-expected")
-def expected_shape(dataset: Dataset) -> Iterator[Finding]:
+def _with_expected_shape(dataset: Dataset) -> list[Case]:
+    if not dataset.expected_shape and not dataset.expected_rank:
+        raise Skip("no shape or rank is stated")
+    return with_images(dataset)
+
+
+@case_check("shape-expected", among=_with_expected_shape, per_scan=True)
+def expected_shape(case: Case, dataset: Dataset) -> Iterator[Finding]:
     """Every image has the shape and the number of axes that `--shape` and `--rank` state.
 
     A loader that stacks samples without resizing needs one shape. Channels do not count. Axes are in the header's
@@ -65,30 +76,24 @@ def expected_shape(dataset: Dataset) -> Iterator[Finding]:
     Fix: Crop, pad or resample the image together with its label, or change the setting.
     """
     shape, rank = dataset.expected_shape, dataset.expected_rank
-    if not shape and not rank:
-        raise Skip("no shape or rank is stated")
-
-    def judge(case: Case) -> Iterator[Finding]:
-        for image in case.images:
-            readings = [image.spatial_shape, image.shape]
-            if is_bare(image):
-                readings += [reading for reading, channels in spatial_readings(image) if channels <= FEW_CHANNELS]
-            if rank and rank not in map(len, readings if is_bare(image) else readings[:1]):
-                message = f"{len(image.spatial_shape)} spatial axes ({by(image.shape)}); expected {rank}"
-                yield Finding(message, image, fix=f"Save the image and its label with {rank} spatial axes.")
-            elif shape and not any(_fits(reading, shape) for reading in readings):
-                wanted = "x".join("any" if length is None else str(length) for length in shape)
-                fix = f"Crop, pad or resample the image and its label to {wanted}."
-                yield Finding(f"shape {by(image.shape)}; expected {wanted}", image, fix=fix)
-
-    return each_case(dataset, with_images(dataset), judge)
+    for image in case.images:
+        readings = [image.spatial_shape, image.shape]
+        if is_bare(image):
+            readings += [reading for reading, channels in spatial_readings(image) if channels <= FEW_CHANNELS]
+        if rank and rank not in map(len, readings if is_bare(image) else readings[:1]):
+            message = f"{len(image.spatial_shape)} spatial axes ({by(image.shape)}); expected {rank}"
+            yield Finding(message, image, fix=f"Save the image and its label with {rank} spatial axes.")
+        elif shape and not any(_fits(reading, shape) for reading in readings):
+            wanted = "x".join("any" if length is None else str(length) for length in shape)
+            fix = f"Crop, pad or resample the image and its label to {wanted}."
+            yield Finding(f"shape {by(image.shape)}; expected {wanted}", image, fix=fix)
 
 
 def _fits(shape: Sequence[int], wanted: Sequence[int | None]) -> bool:
     return len(shape) == len(wanted) and all(b in (None, a) for a, b in zip(shape, wanted, strict=True))
 
 
-@dataset_check("shape-thin", severity=Severity.WARNING)
+@dataset_check("shape-thin", severity=Severity.WARNING, per_scan=True)
 def thin_volume(dataset: Dataset) -> Iterator[Finding]:
     """No 2D image lies among volumes, or has its single slice on what would be taken for an in-plane axis.
 
@@ -103,16 +108,15 @@ def thin_volume(dataset: Dataset) -> Iterator[Finding]:
     if not cases:
         raise Skip("no image has a spacing")
     volumes = sum(not is_flat(case.images[0]) for case in cases)
-
-    def judge(case: Case) -> Iterator[Finding]:
+    for case in cases:
         image = case.images[0]
         shape, spacing = image.spatial_shape, image.spacing or ()
         if 2 * volumes > len(cases) and volumes < len(cases) and is_flat(image):
             message = f"a single 2D slice ({by(shape)}), among {counted(volumes, '3D volume')}"
-            yield Finding(message, image, fix="Export the whole volume, or leave the case out.")
-            return
+            yield Finding(message, image, fix="Export the whole volume, or leave the case out.", case=case)
+            continue
         if len(shape) != 3 or shape.count(1) != 1:
-            return
+            continue
         sliced = max(range(3), key=lambda axis: (spacing[axis], axis))
         if shape[sliced] != 1 and (is_nnunet(dataset) or shape[2] != 1):
             yield Finding(
@@ -121,12 +125,11 @@ def thin_volume(dataset: Dataset) -> Iterator[Finding]:
                 image,
                 fix="Save the image and its label as 2D files, or as (x, y, 1) with a spacing of 999 on the last axis.",
                 severity=None if is_nnunet(dataset) else Severity.INFO,
+                case=case,
             )
 
-    return each_case(dataset, cases, judge)
 
-
-@dataset_check("shape-axis-order", severity=Severity.WARNING)
+@dataset_check("shape-axis-order", severity=Severity.WARNING, per_scan=True)
 def one_axis_order(dataset: Dataset) -> Iterator[Finding]:
     """Volumes without a header all have their slices along one axis.
 
@@ -141,22 +144,20 @@ def one_axis_order(dataset: Dataset) -> Iterator[Finding]:
         raise Skip(f"{TOO_FEW} that are 3D and have no header")
     shapes = [case.images[0].spatial_shape for case in cases]
     usual, share = commonest(map(_short_axis, shapes))
-    if usual is None or share < 0.7 * len(cases):
+    if usual is None or share < _MOST_VOLUMES * len(cases):
         raise Skip("no axis is much the shortest in most volumes")
     typical = [median(lengths) for lengths in zip(*shapes, strict=True)]
-
-    def judge(case: Case) -> Iterator[Finding]:
+    for case in cases:
         shape = case.images[0].spatial_shape
         axis = _short_axis(shape)
-        if axis not in (None, usual) and _close(sorted(shape), sorted(typical), 0.4):
+        if axis not in (None, usual) and _close(sorted(shape), sorted(typical), _USUAL_LENGTHS):
             yield Finding(
                 f"shape {by(shape)} seems transposed: its slices lie along axis {axis}, "
                 f"against axis {usual} in {counted(share, 'other volume')} (about {by(map(round, typical))})",
                 case.images[0],
                 fix=f"Look at it. If it is so, transpose the image and its label, with the slices on axis {usual}.",
+                case=case,
             )
-
-    return each_case(dataset, cases, judge)
 
 
 def _is_bare_volume(image: Volume) -> bool:
@@ -165,4 +166,4 @@ def _is_bare_volume(image: Volume) -> bool:
 
 def _short_axis(shape: tuple[int, ...]) -> int | None:
     shortest, second, _ = sorted(shape)
-    return shape.index(shortest) if second > 1.4 * shortest else None
+    return shape.index(shortest) if second > _MUCH_LONGER * shortest else None

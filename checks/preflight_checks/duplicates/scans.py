@@ -1,16 +1,26 @@
-"""No scan is in the dataset twice."""
+"""No scan is in the dataset twice, and no label serves two scans."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Split, Volume, dataset_check
+from preflight_checks.analysis.grids import SHAPE, shapes_agree
 from preflight_checks.analysis.labels import has_many_values
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.phrases import counted, listed
-from preflight_checks.analysis.roles import is_flat, scan_of, skip_preprocessed
+from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW
+from preflight_checks.analysis.roles import is_flat, is_layered, scan_of, skip_preprocessed, with_labels
+from preflight_checks.analysis.trainers import trainer_of
 from preflight_checks.duplicates.similar import similar_pairs, turned_pairs, upright_shape
 
 _TEST_IMAGES = "the test images"
+_SAME_SCAN = 0.999
+"""The correlation from which two images are taken for one scan."""
+_FEWEST_VOXELS = 100
+"""Smaller masks may be equal by chance."""
+_RARE = 0.2
+"""Where a larger share of the labels is shared, that is the design."""
 
 
 class Copy(NamedTuple):
@@ -81,14 +91,14 @@ def _finding(dataset: Dataset, sides: Sides, groups: list[list[Copy]], likeness:
         fix = "Keep the copy whose label is right."
     if crossing:
         message += f"; the copies are in both {crossing[0]} and {crossing[1]}, which is leakage"
-    elif dataset.trainer == "nnunet" and not dataset.splits:
+    elif trainer_of(dataset).makes_folds and not dataset.splits:
         message += "; nnU-Net's random folds may train on one copy and validate on the other"
     return Finding(
         message,
         *(copy.image for group in groups for copy in reversed(group)),
         fix=f"{fix} If both are meant to stay, keep them on one side of every split.",
-        severity=Severity.ERROR if crossing and sure and dataset.certain else None,
-        case=copies[-1].case.id,
+        severity=Severity.ERROR if crossing and sure else None,
+        case=copies[-1].case,
     )
 
 
@@ -105,6 +115,10 @@ def _is_copied(copies: list[Copy], dataset: Dataset) -> bool:
     return not is_shared_channel or len({tuple(i.stats.digest for i in copy.case.images) for copy in copies}) == 1
 
 
+def _exact_copies(dataset: Dataset) -> list[list[list[Copy]]]:
+    return _by_scans([copies for copies in _comparable(dataset) if len(copies) > 1 and _is_copied(copies, dataset)])
+
+
 @dataset_check("duplicate-scan", severity=Severity.WARNING)
 def no_copies(dataset: Dataset) -> Iterator[Finding]:
     """No two cases hold the same image, whatever its name, format, type or compression.
@@ -114,15 +128,14 @@ def no_copies(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Keep one copy, or keep all copies on one side of every split.
     """
-    copied = [copies for copies in _comparable(dataset) if len(copies) > 1 and _is_copied(copies, dataset)]
-    if copied:
+    if copied := _exact_copies(dataset):
         sides = Sides(dataset)
-        for groups in _by_scans(copied):
+        for groups in copied:
             yield _finding(dataset, sides, groups, "a duplicate: its voxels are identical to those of", sure=True)
 
 
 @dataset_check("duplicate-near", severity=Severity.WARNING)
-def no_near_copies(dataset: Dataset, *, min_correlation: float = 0.999) -> Iterator[Finding]:
+def no_near_copies(dataset: Dataset, *, min_correlation: float = _SAME_SCAN) -> Iterator[Finding]:
     """No two cases hold nearly the same image.
 
     A copy that was rescaled, rounded, compressed with loss or reoriented still correlates with its original above
@@ -157,7 +170,57 @@ def no_near_copies(dataset: Dataset, *, min_correlation: float = 0.999) -> Itera
         sides = Sides(dataset)
         for groups in _by_scans(pairs):
             yield _finding(dataset, sides, groups, likenesses[groups[0][1].case.id], sure=False)
+    for (original, *_, copy), *_ in _exact_copies(dataset):
+        message = f"a duplicate: its voxels are identical to those of case {original.case.id}"
+        yield Finding(message, copy.image, severity=Severity.INFO, case=copy.case, explained_by="duplicate-scan")
 
 
 def _owner(copy: Copy) -> str:
     return (copy.case.patient if is_flat(copy.image) else None) or scan_of(copy.case)
+
+
+@dataset_check("duplicate-label", severity=Severity.WARNING, per_scan=True)
+def own_labels(dataset: Dataset) -> Iterator[Finding]:
+    """No two different scans have the same label, voxel for voxel.
+
+    A conversion loop that fails on one case may write the previous mask again. Empty, tiny and box-shaped masks are
+    equal by chance. Where many labels are shared, as among the sequences of one patient, that is taken for the design.
+
+    Fix: Look at both overlays, and export the label that does not fit again.
+    """
+    skip_preprocessed(dataset)
+    cases = [
+        case for case in with_labels(dataset) if case.images and case.label and not is_layered(case.label, dataset)
+    ]
+    if dataset.label_kind != "classes":
+        raise Skip(f"the labels are {'soft' if dataset.label_kind == 'soft' else 'instance'} masks")
+    if len(cases) < FEWEST_SCANS:
+        raise Skip(TOO_FEW)
+    seen: dict[str, Case] = {}
+    pairs = [(seen.setdefault(case.labels[0].stats.digest, case), case) for case in cases]
+    pairs = [(first, second) for first, second in pairs if first is not second and _is_drawn(second.labels[0])]
+    for first, second in pairs if len(pairs) <= _RARE * len(cases) else ():
+        if _are_different_scans(first, second):
+            if not shapes_agree(first.labels[0], first.images[0]):
+                first, second = second, first  # the label that does not fit is the copy
+            message = f"a duplicate: identical to the label of case {first.id}, whose image is another"
+            if shapes_agree(second.labels[0], second.images[0]):
+                yield Finding(message, second.labels[0], first.labels[0], case=second)
+            else:
+                yield Finding(message, second.labels[0], case=second, explained_by=SHAPE)
+
+
+def _is_drawn(label: Volume) -> bool:
+    classes = label.stats.classes or ()
+    return any(
+        entry.box and _FEWEST_VOXELS <= entry.count < math.prod(b - a for a, b in entry.box) for entry in classes
+    )
+
+
+def _are_different_scans(one: Case, other: Case) -> bool:
+    if scan_of(one) == scan_of(other) or (one.patient and one.patient == other.patient):
+        return False
+    first, second = one.images[0], other.images[0]
+    if first.stats.digest == second.stats.digest:
+        return False
+    return upright_shape(first) != upright_shape(second) or not any(similar_pairs((first, second), (0, 1), _SAME_SCAN))

@@ -25,6 +25,8 @@ _NEIGHBOURS = 2
 _SKETCHED_SAMPLES = 320
 _FEWEST_SAMPLES = 30
 _BATCH = 512
+_LOOSER_WITHOUT_PADDING = 10
+_FLOAT_BYTES = 4
 
 
 def _orientation(image: Volume) -> list[tuple[int, bool]] | None:
@@ -76,7 +78,8 @@ def similar_pairs(images: Sequence[Volume], owners: Sequence[int], least: float)
         if (correlation := _correlation(both)) >= least:
             # Padding far below the anatomy, or one brain mask, makes any two scans correlate.
             content = both[:, (both > both.min(1, keepdims=True)).all(0)]
-            if content.shape[1] >= _FEWEST_SAMPLES and 1 - _correlation(content) <= 10 * (1 - least):
+            allowed = _LOOSER_WITHOUT_PADDING * (1 - least)
+            if content.shape[1] >= _FEWEST_SAMPLES and 1 - _correlation(content) <= allowed:
                 yield first, second, correlation
 
 
@@ -94,7 +97,7 @@ def _is_turned(first: Volume, second: Volume) -> bool:
     import numpy as np
 
     one, other = first.stats.grid, second.stats.grid
-    if one.levels != other.levels or len(one.levels) < 4 * _FEWEST_SAMPLES or one.codes == other.codes:
+    if one.levels != other.levels or len(one.levels) < _FLOAT_BYTES * _FEWEST_SAMPLES or one.codes == other.codes:
         return False
     return np.array_equal(np.bincount(one.ranks().ravel()), np.bincount(other.ranks().ravel()))
 

@@ -1,36 +1,34 @@
 """The image, its channels and its label lie on one grid."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from preflight import Dataset, Finding, Geometry, Severity, Volume, dataset_check
-from preflight_checks.analysis.grids import HALF_A_VOXEL, Difference, Kind, has_unit_spacing, of_kind
-from preflight_checks.analysis.merging import merged
-from preflight_checks.analysis.phrases import by, called, number
+from preflight import Case, Dataset, Finding, Geometry, Severity, Volume, case_check
+from preflight_checks.analysis.grids import (
+    AXIS_ORDER,
+    HALF_A_VOXEL,
+    LOST,
+    POSITION,
+    SPACING,
+    Difference,
+    differences,
+    differing,
+    differs_in_unit,
+    has_unit_spacing,
+)
+from preflight_checks.analysis.phrases import by, called, number, resampling
 from preflight_checks.analysis.roles import is_nnunet, reorients
+from preflight_checks.analysis.trainers import trainer_of
 
 _NOTICEABLE_VOXELS = 0.1
-_ROUNDING = 5e-3
+_ROUNDED_SPACING = 5e-3
+_NOTICEABLE_RADIANS = 1e-4
+_MUCH_CLOSER = 0.1
+_OR_COPY = "; or, if an overlay by index looks right, copy the image's header to it."
 
 
-def report(dataset: Dataset, kind: Kind, word: Callable[[Difference], Finding | None]) -> Iterator[Finding]:
-    found = ((difference.case, finding) for difference in of_kind(dataset, kind) if (finding := word(difference)))
-    return merged(found, certain=dataset.certain)
-
-
-def is_channel(found: Difference) -> bool:
-    return any(image is found.volume for image in found.case.images)
-
-
-def resampling(found: Difference) -> str:
-    """The start of a fix."""
-    if is_channel(found):
-        return "Register and resample this channel to the grid of the others"
-    return "Resample the label to the image's grid with nearest-neighbour interpolation"
-
-
-@dataset_check("geometry-spacing")
-def same_spacing(dataset: Dataset, *, max_voxels: float = HALF_A_VOXEL) -> Iterator[Finding]:
+@case_check(SPACING, among=differing(SPACING), per_scan=True)
+def same_spacing(case: Case, dataset: Dataset, *, max_voxels: float = HALF_A_VOXEL) -> Iterator[Finding]:
     """The label and every channel have the spacing of their image.
 
     The difference is judged by how far the grids drift apart over a whole axis. Up to `max_voxels` it matters
@@ -38,35 +36,27 @@ def same_spacing(dataset: Dataset, *, max_voxels: float = HALF_A_VOXEL) -> Itera
 
     Fix: If the arrays match voxel for voxel, copy the image's header. Otherwise resample to the image's grid.
     """
-
-    def word(found: Difference) -> Finding | None:
+    for found in differences(case, dataset, SPACING):
         volume, reference = found.volume, found.reference
         digits = 5 if found.voxels > _NOTICEABLE_VOXELS else 9
         message = f"spacing {_spacing(volume, digits)}, but {called(reference)} has {_spacing(reference, digits)}"
+        fix = "Copy the image's header to it (CopyInformation in SimpleITK); the voxels can stay as they are."
         if found.voxels > max_voxels:
             message += f"; the grids drift apart by {number(found.voxels, 3)} voxels{_cause(found)}"
-            fix = f"{resampling(found)}; or, if an overlay by index looks right, copy the image's header to it."
-            return Finding(message, volume, reference, fix=fix)
-        fix = "Copy the image's header to it (CopyInformation in SimpleITK); the voxels can stay as they are."
-        if dataset.trainer == "nnunet":
-            refuser = "reader" if is_channel(found) else "--verify_dataset_integrity"
-            rounding = _is_rounding(volume, reference)
-            severity = Severity.WARNING if rounding and not is_channel(found) else Severity.ERROR
-            message += (
-                f"; that is {'rounding' if rounding else 'under a voxel in all'}, but nnU-Net's {refuser} rejects it"
-            )
-            return Finding(message, volume, reference, fix=fix, severity=severity)
-        if found.voxels > _NOTICEABLE_VOXELS:
-            message += f"; the grids drift apart by {found.voxels:.2f} voxels"
-            return Finding(message, volume, reference, fix=fix, severity=Severity.WARNING)
-        return None
-
-    return report(dataset, "spacing", word)
+            yield found.finding(message, resampling(volume, case) + _OR_COPY)
+        elif trainer_of(dataset).chooses_reader:
+            is_channel, rounding = any(image is volume for image in case.images), _is_rounding(volume, reference)
+            size = "rounding" if rounding else "under a voxel in all"
+            refuser = "reader" if is_channel else "--verify_dataset_integrity"
+            severity = Severity.WARNING if rounding and not is_channel else Severity.ERROR
+            yield found.finding(f"{message}; that is {size}, but nnU-Net's {refuser} rejects it", fix, severity)
+        elif found.voxels > _NOTICEABLE_VOXELS:
+            yield found.finding(f"{message}; the grids drift apart by {found.voxels:.2f} voxels", fix, Severity.WARNING)
 
 
-@dataset_check("geometry-misaligned")
+@case_check(POSITION, among=differing(POSITION), per_scan=True)
 def same_position(
-    dataset: Dataset, *, max_voxels: float = HALF_A_VOXEL, warn_voxels: float = _NOTICEABLE_VOXELS
+    case: Case, dataset: Dataset, *, max_voxels: float = HALF_A_VOXEL, warn_voxels: float = _NOTICEABLE_VOXELS
 ) -> Iterator[Finding]:
     """The label and every channel have the origin and direction of their image.
 
@@ -75,29 +65,30 @@ def same_position(
 
     Fix: Look at an overlay by index. If it is right, copy the image's header; if not, resample to the image's grid.
     """
-
-    def word(found: Difference) -> Finding | None:
+    for found in differences(case, dataset, POSITION):
         own, wanted = found.volume.geometry, found.reference.geometry
         if own is None or wanted is None or found.voxels <= min(warn_voxels, max_voxels):
-            return None
-        for volume, grid in ((found.volume, own), (found.reference, wanted)):
-            if not math.isfinite(sum(grid.origin) + sum(map(sum, grid.axes))):
-                message = f"its header holds NaN or Inf (origin {grid.origin}); expected a finite origin and direction"
-                return Finding(message, volume, fix="Restore the header from the source, in image and label alike.")
-        return Finding(
+            continue
+        volume, grid = (found.reference, wanted) if _is_finite(own) else (found.volume, own)
+        if not _is_finite(grid):
+            yield Finding(
+                f"its header holds NaN or Inf (origin {grid.origin}); expected a finite origin and direction",
+                volume,
+                fix="Restore the header from the source, in image and label alike.",
+                severity=found.at_most,
+                explained_by=found.explained_by,
+            )
+            continue
+        yield found.finding(
             f"lies up to {number(found.voxels, 3)} voxels off the grid of {called(found.reference)}: "
-            f"{_what_differs(own, wanted)}{_cause(found)}",
-            found.volume,
-            found.reference,
-            fix=f"{resampling(found)}; or, if an overlay by index looks right, copy the image's header to it.",
-            severity=None if found.voxels > max_voxels else Severity.WARNING,
+            f"{_what_differs(found, own, wanted)}{_cause(found)}",
+            resampling(found.volume, case) + _OR_COPY,
+            Severity.ERROR if found.voxels > max_voxels else Severity.WARNING,
         )
 
-    return report(dataset, "position", word)
 
-
-@dataset_check("geometry-axis-order")
-def same_axis_order(dataset: Dataset) -> Iterator[Finding]:
+@case_check(AXIS_ORDER, among=differing(AXIS_ORDER), per_scan=True)
+def same_axis_order(case: Case, dataset: Dataset) -> Iterator[Finding]:
     """The label and every channel are stored in the orientation of their image.
 
     A viewer shows a flipped or permuted file in the right place, since its header says how it is stored. A loader that
@@ -105,27 +96,20 @@ def same_axis_order(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Reorient the file to its image's orientation, or train with a reader that reorients.
     """
-
-    def word(found: Difference) -> Finding | None:
-        own, wanted = found.volume.geometry, found.reference.geometry
-        if own is None or wanted is None:
-            return None
-        harmless = reorients(dataset)
-        effect = "the trainer's reader reorients both" if harmless else "paired by index, it is flipped or transposed"
-        fix = f"Reorient it to its image's orientation: sitk.DICOMOrient(image, '{wanted.orientation}')."
-        return Finding(
-            f"stored in orientation {own.orientation}, but {called(found.reference)} in {wanted.orientation}; {effect}",
-            found.volume,
-            found.reference,
-            fix=fix,
-            severity=Severity.INFO if harmless else None,
-        )
-
-    return report(dataset, "axis-order", word)
+    harmless = reorients(dataset)
+    effect = "the trainer's reader reorients both" if harmless else "paired by index, it is flipped or transposed"
+    for found in differences(case, dataset, AXIS_ORDER):
+        if (own := found.volume.geometry) and (wanted := found.reference.geometry):
+            yield found.finding(
+                f"stored in orientation {own.orientation}, but {called(found.reference)} in {wanted.orientation}; "
+                f"{effect}",
+                f"Reorient it to its image's orientation: sitk.DICOMOrient(image, '{wanted.orientation}').",
+                Severity.INFO if harmless else Severity.ERROR,
+            )
 
 
-@dataset_check("geometry-lost", severity=Severity.WARNING)
-def header_kept(dataset: Dataset) -> Iterator[Finding]:
+@case_check(LOST, severity=Severity.WARNING, among=differing(LOST), per_scan=True)
+def header_kept(case: Case, dataset: Dataset) -> Iterator[Finding]:
     """No label or channel has a default header beside an image with a real one.
 
     A mask that was saved from a bare array has origin 0 and no direction. Pairing by index may still be right, so this
@@ -133,28 +117,26 @@ def header_kept(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Look at an overlay by index, then copy the image's header.
     """
-
-    def word(found: Difference) -> Finding | None:
+    in_world_space = trainer_of(dataset).world_space or reorients(dataset)
+    for found in differences(case, dataset, LOST):
         volume, reference = found.volume, found.reference
-        if reference.geometry is None:
-            return None
         rejected = is_nnunet(dataset) and has_unit_spacing(volume) and not has_unit_spacing(reference)
-        in_world_space = dataset.trainer in ("monai", "nndetection") or reorients(dataset)
-        return Finding(
-            f"has a default header (spacing {_spacing(volume)}, no origin or direction), but {called(reference)} has "
-            f"spacing {_spacing(reference)} and origin {_point(reference.geometry.origin)}",
-            volume,
-            reference,
-            fix="Look at an overlay by index, then copy the header of its partner (CopyInformation in SimpleITK).",
-            severity=Severity.ERROR if rejected or in_world_space else None,
-        )
+        if reference.geometry:
+            yield found.finding(
+                f"has a default header (spacing {_spacing(volume)}, no origin or direction), but {called(reference)} "
+                f"has spacing {_spacing(reference)} and origin {_point(reference.geometry.origin)}",
+                "Look at an overlay by index, then copy the header of its partner (CopyInformation in SimpleITK).",
+                Severity.ERROR if rejected or in_world_space else Severity.WARNING,
+            )
 
-    return report(dataset, "lost", word)
+
+def _is_finite(grid: Geometry) -> bool:
+    return math.isfinite(sum(grid.origin) + sum(map(sum, grid.axes)))
 
 
 def _is_rounding(volume: Volume, reference: Volume) -> bool:
     sizes = zip(volume.spacing or (), reference.spacing or (), strict=False)
-    return all(math.isclose(own, wanted, rel_tol=_ROUNDING) for own, wanted in sizes)
+    return all(math.isclose(own, wanted, rel_tol=_ROUNDED_SPACING) for own, wanted in sizes)
 
 
 def _spacing(volume: Volume, digits: int = 5) -> str:
@@ -165,14 +147,16 @@ def _point(position: tuple[float, float, float]) -> str:
     return f"({', '.join(number(round(value, 3)) for value in position)})"
 
 
-def _what_differs(own: Geometry, wanted: Geometry) -> str:
+def _what_differs(found: Difference, own: Geometry, wanted: Geometry) -> str:
     parts = []
     if _point(own.origin) != _point(wanted.origin):
         parts.append(f"origin {_point(own.origin)} against {_point(wanted.origin)}")
+    if own.orientation == wanted.orientation and not _is_rounding(found.volume, found.reference):
+        parts.append(f"spacing {_spacing(found.volume)} against {_spacing(found.reference)}")
     chord = max(math.dist(a, b) for a, b in zip(own.axes, wanted.axes, strict=True))
     if own.orientation != wanted.orientation:
         parts.append(f"orientation {own.orientation} against {wanted.orientation}")
-    elif chord > 1e-4 or not parts:
+    elif chord > _NOTICEABLE_RADIANS or not parts:
         parts.append(f"direction turned by {math.degrees(2 * math.asin(min(chord / 2, 1))):.2g} degrees")
     return ", ".join(parts)
 
@@ -182,10 +166,10 @@ def _cause(found: Difference) -> str:
     own, wanted = found.volume.nifti, found.reference.nifti
     if own is None or wanted is None:
         return ""
-    if own.units != wanted.units and own.pixdim == wanted.pixdim and found.kind == "spacing":
+    if found.check == SPACING and differs_in_unit(found.volume, found.reference):
         return f" (its unit is {own.units}, the other's {wanted.units})"
     forms = (("sform", "qform", own.sform, wanted.sform), ("qform", "sform", own.qform, wanted.qform))
     for name, used, form, other in forms:
-        if form and other and other.corner_shift(form, found.reference.spatial_shape) < found.voxels / 10:
+        if form and other and other.corner_shift(form, found.reference.spatial_shape) < found.voxels * _MUCH_CLOSER:
             return f" (their {name}s agree, but the reader goes by the {used} or pixdim too)"
     return ""

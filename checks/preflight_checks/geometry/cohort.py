@@ -6,32 +6,63 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from preflight import Case, Dataset, Finding, Geometry, Severity, Skip, Volume, dataset_check
-from preflight_checks.analysis.grids import axis_order, has_no_position, has_unit_spacing, invalid_spacing, off_grid
+from preflight_checks.analysis.grids import (
+    GRID_CHECKS,
+    axis_order,
+    has_no_position,
+    has_unit_spacing,
+    invalid_spacing,
+    off_grid,
+)
 from preflight_checks.analysis.memo import once_per_dataset
-from preflight_checks.analysis.merging import merged
 from preflight_checks.analysis.phrases import by, counted, number
 from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread, commonest, median
-from preflight_checks.analysis.roles import is_flat, reorients
+from preflight_checks.analysis.roles import is_flat, reorients, volumes_of
+from preflight_checks.analysis.trainers import trainer_of
 
 _MILLIMETRES = {"mm": 1.0, "meter": 1000.0, "m": 1000.0, "cm": 10.0, "micron": 1e-3, "um": 1e-3, "µm": 1e-3, "nm": 1e-6}
 _WRONG_UNIT = 100
+"""No two real scans differ this many times in voxel size."""
+_ABOUT_A_THOUSAND = (300, 3000)
+_USUAL_SPREAD = 5
+"""The factor by which real voxel sizes may differ."""
+_DEVIATIONS = 5
+_DUE_TO_SPACING = 0.6
+"""The share of an odd extent that the spacing must account for, on a log scale."""
+_SAME_SPACING = 0.1
 
 
 class Placed(NamedTuple):
     case: Case
     image: Volume
     grid: Geometry
+    explained_by: tuple[str, ...]
+    """Where the rest of its case does not share the image's header, the alignment checks report it already."""
+
+
+@once_per_dataset
+def _first_images(dataset: Dataset) -> list[Placed]:
+    firsts, parted = ((case, case.images[0]) for case in dataset.cases if case.images), off_grid(dataset)
+    return [
+        Placed(case, image, grid, GRID_CHECKS if case.id in parted and _stands_apart(case, grid) else ())
+        for case, image in firsts
+        if (grid := image.geometry)
+    ]
+
+
+def _stands_apart(case: Case, grid: Geometry) -> bool:
+    return any(
+        other.orientation != grid.orientation
+        or not all(math.isclose(a, b, rel_tol=_SAME_SPACING) for a, b in zip(other.spacing, grid.spacing, strict=True))
+        for volume in volumes_of(case)
+        if (other := volume.geometry)
+    )
 
 
 @once_per_dataset
 def _all_placed(dataset: Dataset) -> list[Placed]:
-    """Each case's first image, unless its header has a finding of its own."""
-    firsts = ((case, case.images[0]) for case in dataset.cases if case.images)
-    return [
-        Placed(case, image, image.geometry)
-        for case, image in firsts
-        if image.geometry and case.id not in off_grid(dataset) and not invalid_spacing(image)
-    ]
+    """Those whose spacing is a number to compare."""
+    return [entry for entry in _first_images(dataset) if not invalid_spacing(entry.image)]
 
 
 def _placed(dataset: Dataset, fewest: int = 1) -> list[Placed]:
@@ -52,32 +83,41 @@ def one_orientation(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Reorient images and labels to one orientation, or train with a reader that reorients.
     """
-    groups: dict[str, list[Placed]] = {}
-    for placed in _placed(dataset, 2):
-        if not is_flat(placed.image) and placed.case.id not in _placeholders(dataset) and not _disputed(placed.image):
-            groups.setdefault(placed.grid.orientation, []).append(placed)
-    if not groups:
+    _placed(dataset, 2)
+    groups: dict[tuple[str, tuple[str, ...], tuple[str, ...]], list[Volume]] = {}
+    votes: Counter[str] = Counter()
+    for entry in _first_images(dataset):
+        if not is_flat(entry.image) and all(math.hypot(*axis) > 0 for axis in entry.grid.axes):
+            orientation, doubts = entry.grid.orientation, _doubts(entry, dataset)
+            groups.setdefault((orientation, doubts, entry.explained_by), []).append(entry.image)
+            if not doubts:
+                votes[orientation] += 1
+    if not votes:
         raise Skip("no 3D image has a plain orientation")
-    usual, *others = sorted(groups, key=lambda orientation: -len(groups[orientation]))
+    usual, share = votes.most_common(1)[0]
     fix = f"Reorient each image and its label with sitk.DICOMOrient(image, '{usual}')"
-    if dataset.trainer == "nnunet":
+    if trainer_of(dataset).chooses_reader:
         fix += ', or set "overwrite_image_reader_writer": "NibabelIOWithReorient" in dataset.json.'
     else:
         fix += ", or reorient in the loader."
-    for orientation in others:
-        group = groups[orientation]
-        yield Finding(
-            f"{counted(len(group), 'scan')} in orientation {orientation}, against {len(groups[usual]):,} in {usual}"
-            + ("; the trainer's reader reorients them" if reorients(dataset) else ""),
-            *(placed.image for placed in group),
-            fix=fix,
-            severity=Severity.INFO if reorients(dataset) else None,
-        )
+    for (orientation, doubts, explained_by), images in groups.items():
+        if orientation != usual:
+            yield Finding(
+                f"{counted(len(images), 'scan')} in orientation {orientation}, against {share:,} in {usual}"
+                + ("; the trainer's reader reorients them" if reorients(dataset) else ""),
+                *images,
+                fix=fix,
+                severity=Severity.INFO if doubts or reorients(dataset) else None,
+                explained_by=doubts + explained_by,
+            )
 
 
-def _disputed(image: Volume) -> bool:
-    """The libraries disagree on its orientation, which is a finding of its own."""
-    return len({reading.geometry.orientation for reading in image.readings if reading.geometry}) > 1
+def _doubts(entry: Placed, dataset: Dataset) -> tuple[str, ...]:
+    """The checks that say why its orientation is made up, or depends on the library."""
+    if entry.case.id in _placeholders(dataset):
+        return ("spacing-placeholder",)
+    disputed = len({reading.geometry.orientation for reading in entry.image.readings if reading.geometry}) > 1
+    return ("geometry-readers", "geometry-qform-sform", "spacing-invalid") if disputed else ()
 
 
 @once_per_dataset
@@ -100,15 +140,19 @@ def real_spacing(dataset: Dataset) -> Iterator[Finding]:
     Fix: Restore the spacing from the source images, in image and label alike.
     """
     placed = _placed(dataset, FEWEST_SCANS)
-    if suspects := _placeholders(dataset):
-        images = [entry.image for entry in placed if entry.case.id in suspects]
+    suspects = _placeholders(dataset)
+    groups: dict[tuple[str, ...], list[Volume]] = {}
+    for entry in placed:
+        if entry.case.id in suspects:
+            groups.setdefault(entry.explained_by, []).append(entry.image)
+    for explained_by, images in groups.items():
         real = [entry.grid.spacing for entry in placed if entry.case.id not in suspects]
         typical = [median(sizes) for sizes in zip(*real, strict=True)][: len(images[0].spatial_shape)]
         yield Finding(
             f"{counted(len(images), 'scan')} with the placeholder spacing {by(images[0].spacing or ())} and no origin; "
             f"the median of the other {len(real):,} is {by(typical, 3)}",
             *images,
-            fix="Restore the spacing from the source images, in image and label alike.",
+            explained_by=explained_by,
         )
 
 
@@ -118,7 +162,7 @@ def _unit(image: Volume) -> str:
     return "mm" if _MILLIMETRES.get(unit.removesuffix("s"), 1.0) == 1.0 else unit.removesuffix("s")
 
 
-@dataset_check("spacing-units")
+@dataset_check("spacing-units", per_scan=True, any_role=True)
 def one_unit(dataset: Dataset) -> Iterator[Finding]:
     """Every header states its spacing in one unit.
 
@@ -140,21 +184,21 @@ def one_unit(dataset: Dataset) -> Iterator[Finding]:
             severity=Severity.INFO,
         )
     typical = median(min(entry.grid.spacing) for entry, unit in zip(placed, units, strict=True) if unit == usual)
+    for entry, unit in zip(placed, units, strict=True):
+        if unit != usual:
+            read_right = typical / _USUAL_SPREAD < min(entry.grid.spacing) < typical * _USUAL_SPREAD
+            yield Finding(
+                f"its unit is '{unit}', against '{usual}' in {counted(counts[usual], 'scan')}; its spacing is read as "
+                f"{by(entry.image.spacing or ())}, where theirs is about {number(typical, 3)}",
+                entry.image,
+                fix=f"State the spacing in '{usual}' in image and label alike (nibabel: header.set_xyzt_units).",
+                severity=Severity.WARNING if read_right else None,
+                case=entry.case,
+                explained_by=entry.explained_by,
+            )
 
-    def word(image: Volume, size: float, unit: str) -> Finding:
-        return Finding(
-            f"its unit is '{unit}', against '{usual}' in {counted(counts[usual], 'scan')}; its spacing is read as "
-            f"{by(image.spacing or ())}, where theirs is about {number(typical, 3)}",
-            image,
-            fix=f"State the spacing in '{usual}' in image and label alike (nibabel: header.set_xyzt_units).",
-            severity=Severity.WARNING if typical / 5 < size < typical * 5 else None,
-        )
 
-    odd = ((entry, unit) for entry, unit in zip(placed, units, strict=True) if unit != usual)
-    yield from merged((entry.case, word(entry.image, min(entry.grid.spacing), unit)) for entry, unit in odd)
-
-
-@dataset_check("spacing-outlier", severity=Severity.WARNING)
+@dataset_check("spacing-outlier", severity=Severity.WARNING, per_scan=True)
 def plausible_spacing(dataset: Dataset, *, factor: float = 3.0) -> Iterator[Finding]:
     """No scan's spacing makes it several times larger or smaller than the others.
 
@@ -166,27 +210,29 @@ def plausible_spacing(dataset: Dataset, *, factor: float = 3.0) -> Iterator[Find
     """
     placed = _placed(dataset, FEWEST_SCANS)
     unit, _ = commonest(_unit(entry.image) for entry in placed)
-    placed = [entry for entry in placed if _unit(entry.image) == unit and entry.case.id not in _placeholders(dataset)]
-    found = {entry.case.id: (entry.case, finding) for entry, finding in _in_another_unit(placed)}
-    placed = [entry for entry in placed if entry.case.id not in found]
+    causes = {entry.case.id: "spacing-units" for entry in placed if _unit(entry.image) != unit}
+    causes |= dict.fromkeys(_placeholders(dataset), "spacing-placeholder")
+    found = dict(_in_another_unit([entry for entry in placed if entry.case.id not in causes]))
     along: list[list[tuple[Placed, float, float]]] = [[], [], []]
-    for entry in placed:
+    for entry in (entry for entry in placed if entry.case.id not in found):
         shape = entry.image.spatial_shape
         for world, (axis, _) in enumerate(axis_order(entry.grid.orientation, "RAS")):
             if axis < len(shape) and shape[axis] > 1 and (size := entry.grid.spacing[axis]) > 0:
                 along[world].append((entry, math.log(size), math.log(size * shape[axis])))
-    for rows in (rows for rows in along if len(rows) >= FEWEST_SCANS):
-        usual_size = median(size for _, size, _ in rows)
-        usual, spread = centre_and_spread([extent for _, _, extent in rows])
+    for rows in along:
+        if len(plain := [row for row in rows if row[0].case.id not in causes]) < FEWEST_SCANS:
+            continue
+        usual_size = median(size for _, size, _ in plain)
+        usual, spread = centre_and_spread([extent for _, _, extent in plain])
         for entry, size, extent in rows:
             off = extent - usual
-            if abs(off) > max(math.log(factor), 5 * spread) and (size - usual_size) / off > 0.6:
-                finding = _outlier(entry.image, math.exp(extent), math.exp(usual), math.exp(size - usual_size))
-                found.setdefault(entry.case.id, (entry.case, finding))
-    return merged(found.values(), certain=dataset.certain)
+            if abs(off) > max(math.log(factor), _DEVIATIONS * spread) and (size - usual_size) / off > _DUE_TO_SPACING:
+                sizes = math.exp(extent), math.exp(usual), math.exp(size - usual_size)
+                found.setdefault(entry.case.id, _outlier(entry, *sizes, causes.get(entry.case.id)))
+    yield from found.values()
 
 
-def _in_another_unit(placed: list[Placed]) -> Iterator[tuple[Placed, Finding]]:
+def _in_another_unit(placed: list[Placed]) -> Iterator[tuple[str, Finding]]:
     """Where the voxel sizes fall into two groups a thousand times apart: the group that is less like a scan in mm."""
     placed = [entry for entry in placed if not is_flat(entry.image)]
     sizes = [sorted(entry.grid.spacing)[1] for entry in placed]  # one wrong axis is no unit
@@ -194,24 +240,36 @@ def _in_another_unit(placed: list[Placed]) -> Iterator[tuple[Placed, Finding]]:
         return
     middle = math.sqrt(min(sizes) * max(sizes))
     fine, coarse = [size for size in sizes if size < middle], [size for size in sizes if size >= middle]
-    if min(coarse) < _WRONG_UNIT * max(fine) or not 300 < median(coarse) / median(fine) < 3000:
+    least, most = _ABOUT_A_THOUSAND
+    if min(coarse) < _WRONG_UNIT * max(fine) or not least < median(coarse) / median(fine) < most:
         return
     usual = median(max(fine, coarse, key=lambda group: (len(group), -abs(math.log(median(group))))))
     for entry, size in zip(placed, sizes, strict=True):
         if (size < middle) != (usual < middle):
-            message = f"spacing {by(entry.image.spacing or ())}, where other scans have about {number(usual, 3)}"
-            fix = f"{'Divide' if size > usual else 'Multiply'} the spacing by 1000, in image and label alike."
-            yield entry, Finding(f"{message}; it is in another unit", entry.image, fix=fix, severity=Severity.ERROR)
+            yield (
+                entry.case.id,
+                Finding(
+                    f"spacing {by(entry.image.spacing or ())}, where other scans have about {number(usual, 3)}; "
+                    "it is in another unit",
+                    entry.image,
+                    fix=f"{'Divide' if size > usual else 'Multiply'} the spacing by 1000, in image and label alike.",
+                    severity=Severity.ERROR,
+                    case=entry.case,
+                    explained_by=entry.explained_by,
+                ),
+            )
 
 
-def _outlier(image: Volume, extent: float, usual: float, ratio: float) -> Finding:
-    fix = "Restore the spacing from the source images, in image and label alike."
-    if not 1 / _WRONG_UNIT < ratio < _WRONG_UNIT:
-        verb = "divide" if ratio > 1 else "multiply"
-        fix = f"It looks like another unit: {verb} the spacing by 1000, in image and label alike."
+def _outlier(entry: Placed, extent: float, usual: float, ratio: float, cause: str | None) -> Finding:
+    is_unit = not 1 / _WRONG_UNIT < ratio < _WRONG_UNIT
+    verb = "divide" if ratio > 1 else "multiply"
+    is_effect = cause == "spacing-placeholder" or (cause and is_unit)
     return Finding(
-        f"spacing {by(image.spacing or ())} makes it {number(extent, 3)} mm long; "
+        f"spacing {by(entry.image.spacing or ())} makes it {number(extent, 3)} mm long; "
         f"along that axis the other scans measure about {number(usual, 3)} mm",
-        image,
-        fix=fix,
+        entry.image,
+        fix=f"It looks like another unit: {verb} the spacing by 1000, in image and label alike." if is_unit else None,
+        severity=Severity.INFO if is_effect else None,
+        case=entry.case,
+        explained_by=(*entry.explained_by, cause) if cause else entry.explained_by,
     )

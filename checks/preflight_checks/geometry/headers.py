@@ -2,12 +2,22 @@
 
 from collections.abc import Iterator
 
-from preflight import Dataset, Finding, Geometry, Severity, Volume, dataset_check
-from preflight_checks.analysis.grids import HALF_A_VOXEL, invalid_spacing, off_grid
-from preflight_checks.analysis.merging import each_volume
+from preflight import Case, Dataset, Finding, Geometry, Severity, Skip, Volume, case_check, dataset_check
+from preflight_checks.analysis.grids import GRID_CHECKS, HALF_A_VOXEL, invalid_spacing, off_grid, origin_shift
 from preflight_checks.analysis.phrases import by, counted, number
-from preflight_checks.analysis.roles import is_nnunet, volumes_of
+from preflight_checks.analysis.roles import every_volume, is_nnunet, volumes_of, with_arrays
 from preflight_checks.geometry.refusals import SHEARED, shear, with_headers
+
+
+def _nifti_volumes(dataset: Dataset) -> list[Volume]:
+    if volumes := [volume for volume in every_volume(dataset) if volume.nifti]:
+        return volumes
+    raise Skip("no NIfTI file was read")
+
+
+def _with_nifti(dataset: Dataset) -> list[Case]:
+    """Only a header that may mean two things has readings."""
+    return with_arrays(dataset) if any(volume.readings for volume in _nifti_volumes(dataset)) else []
 
 
 def _scale_differs(volume: Volume) -> bool:
@@ -23,18 +33,25 @@ def _scale_differs(volume: Volume) -> bool:
 def _forms_apart(volume: Volume) -> float:
     """In voxels. A qform cannot hold a shear and takes its scale from pixdim, so neither counts."""
     header = volume.nifti
-    if header is None or header.qform is None or header.sform is None or invalid_spacing(volume):
+    if header is None or header.qform is None or header.sform is None:
         return 0.0
     qform, sform = header.qform, header.sform
+    if invalid_spacing(volume):
+        return origin_shift(qform, sform)
     if qform.orientation != sform.orientation:
         return qform.corner_shift(sform, volume.spatial_shape)
     if _scale_differs(volume):
-        return 0.0
+        sform = Geometry(qform.spacing, sform.origin, sform.axes)
     return qform.corner_shift(sform, (1,) if sform.shear > SHEARED else volume.spatial_shape)
 
 
-@dataset_check("geometry-qform-sform", severity=Severity.WARNING)
-def forms_agree(dataset: Dataset) -> Iterator[Finding]:
+def _header_faults(volume: Volume) -> tuple[str, ...]:
+    """The checks that report a fault in its voxel size."""
+    return ("spacing-invalid",) if invalid_spacing(volume) else ("geometry-pixdim",) if _scale_differs(volume) else ()
+
+
+@case_check("geometry-qform-sform", severity=Severity.WARNING, among=_with_nifti, per_scan=True)
+def forms_agree(case: Case, dataset: Dataset) -> Iterator[Finding]:
     """Where a NIfTI header has both a qform and a sform, they put the voxels in one place.
 
     A tool that updates only one leaves a file that libraries read differently: nibabel takes the sform, and SimpleITK
@@ -42,27 +59,23 @@ def forms_agree(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Find out which is right, and write it to both.
     """
-    if not any(volume.readings for volume in with_headers(dataset, nifti=True)):
-        return iter(())
-
-    def judge(volume: Volume) -> Finding | None:
+    for volume in volumes_of(case):
         header = volume.nifti
         if not volume.readings or not header or not header.qform or not header.sform:
-            return None
-        if (shift := _forms_apart(volume)) <= HALF_A_VOXEL:
-            return None
+            continue
+        if not (shift := _forms_apart(volume)) > HALF_A_VOXEL:
+            continue
         itk = volume.reading("SimpleITK").geometry
         taken = ""
         if itk and itk.corner_shift(header.qform, header.dims) < itk.corner_shift(header.sform, header.dims):
             taken = "; nibabel takes the sform and SimpleITK the qform"
-        return Finding(
+        yield Finding(
             f"the qform ({header.qform.orientation}, code {header.qform_code}) and the sform "
             f"({header.sform.orientation}, code {header.sform_code}) lie up to {number(shift, 3)} voxels apart{taken}",
             volume,
             fix="Find out which is right and write it to both, with nibabel's set_qform(m, 1) and set_sform(m, 1).",
+            explained_by=_header_faults(volume) + (GRID_CHECKS if case.id in off_grid(dataset) else ()),
         )
-
-    return each_volume(dataset, judge, lambda case: () if case.id in off_grid(dataset) else volumes_of(case))
 
 
 @dataset_check("geometry-pixdim", severity=Severity.WARNING)
@@ -74,7 +87,7 @@ def pixdim_matches_sform(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Scale the sform's columns to pixdim, in image and label alike.
     """
-    volumes = [volume for volume in with_headers(dataset, nifti=True) if volume.readings and _scale_differs(volume)]
+    volumes = [volume for volume in _nifti_volumes(dataset) if volume.readings and _scale_differs(volume)]
     if volumes and (header := volumes[0].nifti) and header.sform:
         yield Finding(
             f"pixdim is {by(header.pixdim)}, but the sform's scale is {by(header.sform.spacing[: len(header.pixdim)])}"
@@ -95,9 +108,12 @@ def libraries_agree(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Write the true orientation to the qform and the sform.
     """
-    volumes = with_headers(dataset, nifti=True)
-    disputed = [(volume, *pair) for volume in volumes if volume.readings and (pair := _unexplained_readings(volume))]
-    if disputed:
+    volumes = _nifti_volumes(dataset)
+    groups: dict[tuple[str, ...], list[tuple[Volume, Geometry, Geometry]]] = {}
+    for volume in volumes:
+        if volume.readings and (pair := _differing_readings(volume)):
+            groups.setdefault(_causes(volume, *pair), []).append((volume, *pair))
+    for causes, disputed in groups.items():
         volume, nibabel, itk = disputed[0]
         unplaced = volume.nifti and not volume.nifti.qform and not volume.nifti.sform
         cause = "has neither a qform nor a sform: " if unplaced else ""
@@ -109,29 +125,33 @@ def libraries_agree(dataset: Dataset) -> Iterator[Finding]:
             "voxels apart" + (f"; likewise {counted(len(disputed) - 1, 'more file')}" if disputed[1:] else ""),
             *(volume for volume, _, _ in disputed),
             fix="Write the true orientation to both forms, with nibabel's set_qform(m, 1) and set_sform(m, 1).",
-            severity=Severity.INFO if len(disputed) == len(volumes) else None,
+            severity=Severity.INFO if causes or len(disputed) == len(volumes) else None,
+            explained_by=causes,
         )
 
 
-def _unexplained_readings(volume: Volume) -> tuple[Geometry, Geometry] | None:
-    """Both libraries' grids, if they differ for a reason that no other check names."""
+def _differing_readings(volume: Volume) -> tuple[Geometry, Geometry] | None:
     nibabel, itk = volume.reading("nibabel").geometry, volume.reading("SimpleITK").geometry
-    if nibabel is None or itk is None or volume.nifti is None or volume.nifti.units in ("meter", "micron"):
+    if nibabel is None or itk is None or volume.nifti is None:
         return None
+    if volume.nifti.units in ("meter", "micron") and nibabel.orientation == itk.orientation:
+        return None  # one place, in two units
     if len(volume.spatial_shape) < 3 and nibabel.orientation[:2] == itk.orientation[:2]:
         return None  # ITK keeps no third coordinate for a 2D image
-    if (
-        invalid_spacing(volume)
-        or shear(volume) > SHEARED
-        or _scale_differs(volume)
-        or _forms_apart(volume) > HALF_A_VOXEL
-    ):
-        return None
     return (nibabel, itk) if nibabel.corner_shift(itk, volume.spatial_shape) > HALF_A_VOXEL else None
 
 
-@dataset_check("spacing-invalid")
-def positive_spacing(dataset: Dataset) -> Iterator[Finding]:
+def _causes(volume: Volume, nibabel: Geometry, itk: Geometry) -> tuple[str, ...]:
+    """The checks that say why the readings differ. A wrong scale or a shear mirrors nothing."""
+    if _forms_apart(volume) > HALF_A_VOXEL:
+        return ("geometry-qform-sform",)
+    if nibabel.orientation != itk.orientation and not invalid_spacing(volume):
+        return ()
+    return _header_faults(volume) + (("geometry-sheared",) if shear(volume) > SHEARED else ())
+
+
+@case_check("spacing-invalid", among=with_headers, per_scan=True, any_role=True)
+def positive_spacing(case: Case) -> Iterator[Finding]:
     """Every spacing is a finite number other than zero.
 
     Both NIfTI libraries replace a spacing of 0 with 1 as they load, so the image is resampled to a wrong size in
@@ -139,12 +159,6 @@ def positive_spacing(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Restore the spacing from the source images, in image and label alike.
     """
-    with_headers(dataset)
-
-    def judge(volume: Volume) -> Finding | None:
-        if (stored := invalid_spacing(volume)) is None:
-            return None
-        fix = "Restore the true spacing from the source images, in image and label alike."
-        return Finding(f"the stored spacing is {by(stored)}; expected sizes above zero", volume, fix=fix)
-
-    return each_volume(dataset, judge)
+    for volume in volumes_of(case):
+        if stored := invalid_spacing(volume):
+            yield Finding(f"the stored spacing is {by(stored)}; expected sizes above zero", volume)
