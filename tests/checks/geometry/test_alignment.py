@@ -118,3 +118,64 @@ def test_negative_pixdim_breaks_no_check(tmp_path):
     outcome = scan_data(root)
     assert status(outcome, "label-size") == "passed"
     only(outcome, "geometry-readers", "warning", "negative spacing")
+
+
+@pytest.mark.parametrize(
+    ("spacing", "mm", "larger", "smaller"),
+    [(7.28, 100, "geometry-misaligned", "geometry-spacing"), (14, 7, "geometry-spacing", "geometry-misaligned")],
+)
+def test_the_larger_fault_is_shown_and_neither_hides_the_other(tmp_path, spacing, mm, larger, smaller):
+    root = nnunet(tmp_path, with_label_at(affine((spacing, spacing, 9), (-140 + mm, -120, -90))))
+    outcome = scan_data(root)
+    only(outcome, larger, "error")
+    assert status(outcome, smaller) == "skipped"
+    only(scan_data(root, ignore=(smaller,)), larger, "error")
+    only(scan_data(root, ignore=(larger,)), smaller, "error")
+
+
+def test_rounded_spacing_hides_no_small_shift(tmp_path):
+    scans = with_label_at(affine((7.0005, 7, 9), (-137.9, -120, -90)))
+    only(scan_data(paired(tmp_path, scans)), "geometry-misaligned", "warning", "0.3 voxels")
+
+
+@pytest.mark.parametrize(
+    ("cause", "change", "matrix"),
+    [
+        ("geometry-spacing", np.s_[:], affine((7, 7, 4.5))),
+        ("geometry-misaligned", np.s_[:], affine((-7, 7, 9))),
+        ("geometry-axis-order", np.s_[::-1], affine((-7, 7, 9), (161, -120, -90))),
+        ("geometry-lost", np.s_[:], np.diag([-1.0, -1, 1, 1])),
+        ("shape-mismatch", np.s_[4:], shifted(28)),
+        ("shape-mismatch", np.s_[::2, ::2], affine((14, 14, 9), (-136.5, -116.5, -90))),
+    ],
+)
+def test_ignoring_one_fault_leaves_no_alarm_about_its_effects(tmp_path, cause, change, matrix):
+    scans = with_label_at(matrix)
+    scans[1].label = scans[1].label[change]
+    root = nnunet(tmp_path, scans)
+    assert len(scan_data(root, select=("geometry", "shape")).report.findings) == 1
+    quiet(scan_data(root, ignore=(cause,)))
+
+
+@pytest.mark.parametrize(
+    ("matrix", "check"),
+    [(shifted(100), "geometry-misaligned"), (affine((8, 7, 9)), "geometry-spacing"), (np.eye(4), "geometry-lost")],
+)
+def test_another_shape_hides_no_fault_of_the_header(tmp_path, matrix, check):
+    scans = with_label_at(matrix)
+    scans[1].label = scans[1].label[..., :-1]
+    root = nnunet(tmp_path, scans)
+    only(scan_data(root), "shape-mismatch", "error")
+    only(scan_data(root, ignore=("shape-mismatch",)), check, "error")
+
+
+def test_zero_spacing_hides_no_shift(tmp_path):
+    root = nnunet(tmp_path, with_label_at(shifted(100)))
+    patch_header(pair_of(root, 1)[1:], "<f", 88, 0)
+    only(scan_data(root, ignore=("spacing-invalid",)), "geometry-misaligned", "error")
+
+
+def test_a_flip_and_a_shift_are_both_found(tmp_path):
+    scans = ct()
+    scans[1].label, scans[1].label_matrix = restored(scans[1].label, shifted(100), [[0, -1], [1, 1], [2, 1]])
+    only(scan_data(nnunet(tmp_path, scans), ignore=("geometry-misaligned",)), "geometry-axis-order", "error")

@@ -3,7 +3,7 @@ import pytest
 
 from tests.support.content import ct, nnunet, only, pair_of, paired, patch_header, quiet, restored, status
 from tests.support.phantoms import affine
-from tests.support.running import findings, scan_data
+from tests.support.running import alarms, findings, scan_data
 
 COHORT = ("geometry-orientation", "spacing-placeholder", "spacing-units", "spacing-outlier")
 UNITS, METRE, MICRON = 123, 1, 3
@@ -85,3 +85,9 @@ def test_half_of_the_scans_in_metres(tmp_path):
         scan.matrix = affine((0.007, 0.007, 0.009))
     found = findings(scan_data(paired(tmp_path, scans)), "spacing-outlier")
     assert sorted(finding.case for finding in found) == ["case_0", "case_1", "case_2"]
+
+
+def test_a_small_shift_of_the_label_hides_no_wrong_unit(tmp_path):
+    scans = ct()
+    scans[1].matrix, scans[1].label_matrix = affine((7000, 7000, 9000)), affine((7000, 7000, 9000), (7000, 0, 0))
+    assert alarms(scan_data(paired(tmp_path, scans))) == {"spacing-outlier", "geometry-misaligned"}

@@ -20,7 +20,7 @@ def sheared():
 
 
 @pytest.mark.parametrize("slope", [1.0, 0.0, float("nan")])
-def test_sound_headers_with_no_scaling_and_no_units(root, slope):
+def test_valid_headers_with_no_scaling_and_no_units(root, slope):
     patch_header(pair_of(root, 1), "<f", SLOPE, slope)
     checks = ("geometry-sheared", "geometry-qform-sform", "geometry-pixdim", "geometry-readers")
     quiet(scan_data(root), *checks, "reader-refused", "spacing-invalid", "spacing-units", "label-not-integer")
