@@ -1,6 +1,6 @@
-"""One module a format: a path in, headers and streams of voxels out.
+"""One folder for each family of formats: a path in, headers and streams of voxels out.
 
-Only workers import those modules. The main process needs no more than this table.
+Only workers import the readers. The main process needs no more than this table.
 """
 
 from collections.abc import Iterable
@@ -9,23 +9,23 @@ from importlib import import_module
 from preflight.model.plugin import Format
 
 
-def _built_in(name: str, *extensions: str) -> Format:
-    return Format(name, extensions, lambda path: import_module(f"preflight.formats.{name}").read(path))
+def _built_in(name: str, module: str, *extensions: str, function: str = "read") -> Format:
+    return Format(name, extensions, lambda path: getattr(import_module(f"{__name__}.{module}"), function)(path))
 
 
 BUILT_IN_FORMATS = (
-    _built_in("nifti", ".nii", ".nii.gz"),
-    _built_in("analyze", ".hdr", ".hdr.gz"),
-    _built_in("hdf5", ".h5", ".hdf5", ".hdf", ".hd5", ".he5"),
-    _built_in("nrrd", ".nrrd", ".nhdr"),
-    _built_in("metaimage", ".mha", ".mhd"),
-    _built_in("gipl", ".gipl"),
-    _built_in("picture", ".png", ".bmp", ".jpg", ".jpeg"),
-    _built_in("tiff", ".tif", ".tiff"),
-    _built_in("npy", ".npy"),
-    _built_in("npz", ".npz"),
-    _built_in("b2nd", ".b2nd"),
-    _built_in("pkl", ".pkl"),
+    _built_in("nifti", "nifti.reader", ".nii", ".nii.gz"),
+    _built_in("analyze", "nifti.reader", ".hdr", ".hdr.gz", function="read_pair"),
+    _built_in("hdf5", "hdf5.reader", ".h5", ".hdf5", ".hdf", ".hd5", ".he5"),
+    _built_in("nrrd", "itk.nrrd", ".nrrd", ".nhdr"),
+    _built_in("metaimage", "itk.metaimage", ".mha", ".mhd"),
+    _built_in("gipl", "itk.gipl", ".gipl"),
+    _built_in("picture", "pictures.reader", ".png", ".bmp", ".jpg", ".jpeg"),
+    _built_in("tiff", "pictures.tiff", ".tif", ".tiff"),
+    _built_in("npy", "arrays.npy", ".npy"),
+    _built_in("npz", "arrays.npz", ".npz"),
+    _built_in("b2nd", "arrays.b2nd", ".b2nd"),
+    _built_in("pkl", "pkl", ".pkl"),
 )
 
 

@@ -7,19 +7,18 @@ from typing import Any, BinaryIO
 
 from isal import isal_zlib
 
-from preflight.formats.limits import MAX_PADDING_BYTES
+from preflight.formats.raw import ByteStream
 from preflight.model.plugin import Unreadable
-from preflight.model.units import size_text
 
 GZIP_MAGIC = b"\x1f\x8b"
 _INPUT_BYTES = 1 << 17
 _ISAL_COMPLAINTS = (EOFError, BadGzipFile, isal_zlib.error)
 
 
-class Inflated:
+class Inflated(ByteStream):
     """The decoded bytes of a stream that starts at the file's position.
 
-    ISA-L does the work. At its first complaint zlib starts over and has the last word, so that a sound file is never
+    ISA-L does the work. At its first complaint zlib starts over and has the last word, so that a valid file is never
     blamed for a quirk of the fast path, and a cut is placed to the byte.
     """
 
@@ -30,8 +29,7 @@ class Inflated:
         self._position = 0
         self._decoder = _fastest_decoder(file, gzip)
 
-    def readinto(self, buffer: "memoryview | bytearray") -> int:
-        """Fill the buffer. Fewer bytes mean that the stream ended, or was cut; damage raises Unreadable."""
+    def readinto(self, buffer: memoryview, /) -> int:
         try:
             try:
                 count: int = self._decoder.readinto(buffer)
@@ -43,19 +41,8 @@ class Inflated:
         self._position += count
         return count
 
-    def read(self, count: int) -> bytes:
-        buffer = bytearray(count)
-        return bytes(buffer[: self.readinto(buffer)])
-
-    def skip(self, count: int) -> int:
-        """Pass over up to `count` decoded bytes, and say how many there were."""
-        return _skip(self, count)
-
     def finish(self) -> int:
-        """Read on to the checksum, and return the number of bytes, decoded or not, that were left over."""
-        left = self.skip(MAX_PADDING_BYTES + 1) + 1 if self.read(1) else 0
-        if left > MAX_PADDING_BYTES:
-            raise Unreadable("too-large", f"over {size_text(MAX_PADDING_BYTES)} follow the voxels; that is the limit")
+        left = super().finish()
         if not isinstance(self._decoder, _Decoder):
             return left
         if self._decoder.cut:
@@ -65,10 +52,10 @@ class Inflated:
     def _start_over_with_zlib(self) -> None:
         self._file.seek(self._start)
         self._decoder = _Decoder(self._file, zlib, self._gzip)
-        _skip(self._decoder, self._position)
+        self._decoder.skip(self._position)
 
 
-class _Decoder:
+class _Decoder(ByteStream):
     """A stream of one or, for gzip, several members, through zlib or a library with its interface."""
 
     def __init__(self, file: BinaryIO, library: Any, gzip: bool) -> None:
@@ -82,7 +69,7 @@ class _Decoder:
         self.foreign = 0
         """Bytes after the stream that are neither zeros nor another member."""
 
-    def readinto(self, buffer: "memoryview | bytearray") -> int:
+    def readinto(self, buffer: memoryview, /) -> int:
         view = memoryview(buffer).cast("B")
         filled = 0
         while filled < len(view) and not self._ended:
@@ -113,14 +100,6 @@ def _fastest_decoder(file: BinaryIO, gzip: bool) -> Any:
     # It is private, so a later isal may lack it.
     direct = getattr(isal_zlib, "_GzipReader", None)
     return direct(file, _INPUT_BYTES) if gzip and direct else _Decoder(file, isal_zlib, gzip)
-
-
-def _skip(stream: "Inflated | _Decoder", count: int) -> int:
-    scratch = memoryview(bytearray(min(count, 1 << 20)))
-    skipped = 0
-    while skipped < count and (step := stream.readinto(scratch[: count - skipped])):
-        skipped += step
-    return skipped
 
 
 def _damage(complaint: str) -> str:

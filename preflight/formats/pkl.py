@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, cast
 
+from preflight.formats.refusals import read_through
 from preflight.model.plugin import Note, Unreadable
 
 _MOST_NAMES = 64
@@ -30,10 +31,11 @@ class _Mapping:
 
 
 def read(path: Path) -> Iterator[Note]:
+    read_through(path)  # an I/O error in a map would kill the process
     # Mapped, so that a damaged length field cannot make a read allocate more than the file holds.
     with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
         if mapped[:1] != b"\x80" and mapped[:2] in (b"PK", b"\x1f\x8b", b"BZ", b"x\x9c", b"x^", b"\xfd7", b"\x04\x22"):
-            return  # torch.save and joblib wrap their pickles, and are sound under this name too
+            return  # torch.save and joblib wrap their pickles, and are valid under this name too
         found = _trace(cast("IO[bytes]", mapped), len(mapped))
     if found:
         yield Note("imports", " ".join(found.imports))

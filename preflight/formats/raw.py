@@ -1,39 +1,71 @@
-"""Slabs from a stream of packed values."""
+"""Arrays of packed values: their slabs from a stream of bytes, and which axis holds channels."""
 
+import abc
 import io
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from preflight.formats.limits import check_decoded_size
+from preflight.formats.refusals import MAX_PADDING_BYTES, check_decoded_size
 from preflight.model.file import Problem
 from preflight.model.plugin import Unreadable
 from preflight.model.units import size_text
 from preflight.model.volume import Volume
 
 BLOCK_VOXELS = 1 << 19
+_SCRATCH_BYTES = 1 << 20
 
 Shape = tuple[int, ...]
 
+_MOST_CHANNELS = 16
+_MOST_COLOURS = 4
+_COLOUR_COUNTS = (1, 3, 4)
 
-class ByteStream(Protocol):
-    def readinto(self, buffer: memoryview, /) -> int | None: ...
+
+class ByteStream(abc.ABC):
+    """The bytes of a file as they are after decoding."""
+
+    @abc.abstractmethod
+    def readinto(self, buffer: memoryview, /) -> int:
+        """0 means that the stream ended, or was cut; damage raises Unreadable."""
+
+    def read(self, count: int) -> bytes:
+        buffer = memoryview(bytearray(count))
+        return bytes(buffer[: self.readinto(buffer)])
+
+    def skip(self, count: int) -> int:
+        """Pass over up to `count` bytes, and say how many there were."""
+        scratch = memoryview(bytearray(min(count, _SCRATCH_BYTES)))
+        skipped = 0
+        while skipped < count and (step := self.readinto(scratch[: count - skipped])):
+            skipped += step
+        return skipped
+
+    def finish(self) -> int:
+        """Read on to the checksum, if there is one, and return the number of bytes that were left over."""
+        left = self.skip(MAX_PADDING_BYTES) + 1 if self.read(1) else 0
+        if left > MAX_PADDING_BYTES:
+            raise Unreadable("too-large", f"over {size_text(MAX_PADDING_BYTES)} follow the voxels; that is the limit")
+        return left
 
 
-class Plain:
-    """An uncompressed file, with the interface of Inflated."""
+class Plain(ByteStream):
+    """An uncompressed file."""
 
     def __init__(self, file: io.BufferedReader) -> None:
         self._file = file
-        self.read = file.read
-        self.readinto = file.readinto
 
-    def skip(self, count: int) -> None:
+    def readinto(self, buffer: memoryview, /) -> int:
+        return self._file.readinto(buffer)
+
+    def skip(self, count: int) -> int:
+        """Past the end too, which the next read finds."""
         self._file.seek(count, io.SEEK_CUR)
+        return count
 
     def finish(self) -> int:
         return -self._file.tell() + self._file.seek(0, io.SEEK_END)
@@ -102,3 +134,27 @@ def _indices(shape: Shape) -> Iterator[Shape]:
         return iter([()])
     rows = (((first, *rest) for rest in _indices(shape[1:])) for first in range(shape[0]))
     return itertools.chain.from_iterable(rows)
+
+
+def guess_channel_axis(shape: Shape, beside: Collection[Shape] = ()) -> int | None:
+    """`beside` holds the shapes of the arrays in the same file: one that lacks a single short axis settles it."""
+    if len(shape) < 3:
+        return None
+    for axis in (0, len(shape) - 1, 1):
+        if shape[axis] <= _MOST_CHANNELS and shape[:axis] + shape[axis + 1 :] in beside:
+            return axis
+    first, last = shape[0], shape[-1]
+    if len(shape) == 3:
+        # A thin volume is as likely as channels, so only the counts of colour pictures are taken.
+        if last in _COLOUR_COUNTS and min(shape[:2]) > _MOST_CHANNELS:
+            return 2
+        return 0 if first == 1 else None
+    if len(shape) == 5 and shape[1] <= _MOST_COLOURS and first != 1:
+        return 1
+    if first <= _MOST_COLOURS and first <= last:
+        return 0
+    if last <= _MOST_COLOURS:
+        return len(shape) - 1
+    if shape[1] in (1, 3):
+        return 1
+    return 0 if first <= min(_MOST_CHANNELS, *shape) else None

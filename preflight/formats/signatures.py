@@ -35,11 +35,11 @@ _SIGNATURES = (
 def explain(problem: Problem, head: bytes) -> Problem:
     """A more telling problem, where the first bytes give one."""
     if head.startswith(b"version https://git-lfs"):
-        return Problem("pointer", "it is a Git LFS pointer, not the data")
+        return Problem("pointer", "it is a Git LFS pointer, not the data", variant="git-lfs")
     if head.startswith(b"/annex/objects/") or b".git/annex/objects/" in head[:80]:
-        return Problem("pointer", "it is a git-annex pointer, not the data")
+        return Problem("pointer", "it is a git-annex pointer, not the data", variant="git-annex")
     if head.startswith(APPLE_DOUBLE):
-        return Problem("sidecar", "it is a hidden macOS AppleDouble file, not data")
+        return Problem("sidecar", "it is a macOS AppleDouble file, not data")
     if problem.kind != "wrong-content":
         return problem
     if head.startswith(b"\x0e\x03\x13\x01"):

@@ -7,6 +7,8 @@ from preflight.model.volume import Volume
 
 EMPTY_GROUP = "an empty group"
 """The note on an HDF5 group without members."""
+SOURCE = "source"
+"""The name of the note by which files of one format are grouped, to be read together."""
 
 ProblemKind = Literal[
     "empty",  # 0 bytes
@@ -46,10 +48,12 @@ class Problem(Fact, array_like=True):
     detail: str
     """A clause with what was observed and what was expected: "truncated after 11 of 27 slices"."""
     key: str | None = None
+    variant: Literal["git-lfs", "git-annex", "in-voxels"] | None = None
+    """Whose pointer it is, or that a cut lies within the voxels and not in the header or the checksum."""
 
 
 class DataFile(Fact, kw_only=True, omit_defaults=True):
-    """A file that a worker opened."""
+    """A file that a worker opened, or several that make one volume."""
 
     path: str = ""
     """Relative to the dataset, with forward slashes."""
@@ -60,6 +64,8 @@ class DataFile(Fact, kw_only=True, omit_defaults=True):
     problems: tuple[Problem, ...] = ()
     companions: tuple[str, ...] = ()
     """Other files that it needs, such as detached data, relative to its own folder."""
+    members: tuple[str, ...] = ()
+    """Where several files were read as one: all their paths, of which `path` is the first."""
     notes: dict[str, str] = {}
     """What a format found that is no array, such as the keys of a pickle."""
 

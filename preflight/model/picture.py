@@ -1,26 +1,6 @@
 """Slices of a case, drawn by a worker for the HTML report."""
 
 from preflight.model.fact import Fact
-from preflight.model.volume import Volume
-
-PALETTE = (
-    "#ff5a4f",
-    "#3ddc84",
-    "#4da3ff",
-    "#ffd23f",
-    "#2fe0e0",
-    "#ff9636",
-    "#b388ff",
-    "#b6e63b",
-    "#8fd3ff",
-    "#ff8fb1",
-    "#d9a066",
-)
-NOT_FINITE = "#ff00ff"
-
-
-def class_colour(value: int) -> str:
-    return PALETTE[(value - 1) % len(PALETTE)]
 
 
 class View(Fact, kw_only=True):
@@ -58,25 +38,3 @@ class Pictures(Fact, kw_only=True):
     """One small slice each of cases spread evenly over the dataset."""
     failures: dict[str, str] = {}
     """Why a flagged case could not be drawn."""
-
-
-class StoredVolume(Fact):
-    """A volume to draw, and where a worker finds it."""
-
-    path: bytes
-    format: str
-    volume: Volume
-
-
-class PictureRequest(Fact, kw_only=True):
-    """What a worker is asked to draw."""
-
-    image: StoredVolume | None
-    labels: tuple[StoredVolume, ...]
-    are_masks: bool
-    """Each label is one structure, and not a map of classes."""
-    classes: dict[int, str]
-    reorients: bool
-    pixels: int
-    thumbnail: bool
-    plugins: tuple[str, ...]

@@ -19,7 +19,7 @@ import xxhash
 from preflight.model.file import TRANSIENT
 from preflight.model.version import __version__
 from preflight.reading.listing import Stamp, stamp
-from preflight.reading.task import Visit
+from preflight.reading.task import ReadResult
 
 _LIBRARIES = ("numpy", "h5py", "hdf5plugin", "nibabel", "SimpleITK", "PIL", "tifffile", "imagecodecs", "blosc2")
 _FLUSH_SECONDS = 3.0
@@ -28,36 +28,39 @@ _SPARE_SEGMENTS = 24
 _UNUSED_SECONDS = 30 * 86400
 
 
-class _Entry(msgspec.Struct, array_like=True, gc=False):
-    stamp: Stamp
-    visit: Visit
+class _Cached(msgspec.Struct, array_like=True, gc=False):
+    stamps: tuple[Stamp | None, ...]
+    """Of the file, or of each member of the source."""
+    result: ReadResult
 
 
 class Cache:
     def __init__(self, target: Path, plugin_sources: Sequence[str] = ()) -> None:
         self._folder = cache_home() / xxhash.xxh3_128_hexdigest(ascii((target, _code_version(plugin_sources))).encode())
-        self._stored: dict[str, list[_Entry]] = {}
+        self._stored: dict[str | tuple[str, ...], list[_Cached]] = {}
         self._segments: list[Path] = []
         self._loaded = 0
-        self._used: list[_Entry] = []
-        self._pending: list[_Entry] = []
+        self._used: list[_Cached] = []
+        self._pending: list[_Cached] = []
         self._flushed = time.monotonic()
         with suppress(OSError):
             self._load()
 
-    def get(self, name: str, now: Stamp | None) -> Visit | None:
-        for entry in self._stored.pop(name, ()):
-            if entry.stamp == now and all(stamp(path) == then for path, then in entry.visit.companions):
+    def get(self, source: str | tuple[str, ...], now: tuple[Stamp | None, ...]) -> ReadResult | None:
+        """By the name of a file, or by those of a source's members."""
+        for entry in self._stored.pop(source, ()):
+            if entry.stamps == now and all(stamp(path) == then for path, then in entry.result.companions):
                 self._used.append(entry)
-                return entry.visit
+                return entry.result
         return None
 
-    def put(self, before: Stamp, visit: Visit) -> None:
-        """`before` is the file's stamp from before it was read, which a change meanwhile has outdated."""
-        file = visit.file
-        if any(problem.kind in TRANSIENT for problem in file.problems) or not file.path.isprintable():
+    def put(self, before: tuple[Stamp | None, ...], result: ReadResult) -> None:
+        """The stamps are from `before` the reading, so a change meanwhile has outdated them."""
+        file = result.file
+        is_text = all(map(str.isprintable, file.members or [file.path]))
+        if not is_text or any(problem.kind in TRANSIENT for problem in file.problems):
             return
-        self._pending.append(_Entry(before, visit))
+        self._pending.append(_Cached(before, result))
         if len(self._pending) >= _SEGMENT_ENTRIES or time.monotonic() - self._flushed > _FLUSH_SECONDS:
             self.flush()
 
@@ -82,7 +85,7 @@ class Cache:
                 _drop_unused(self._folder.parent)
 
     def _load(self) -> None:
-        decoder = msgspec.msgpack.Decoder(list[_Entry])
+        decoder = msgspec.msgpack.Decoder(list[_Cached])
         for segment in sorted(self._folder.glob("*.facts")):
             self._segments.append(segment)
             with suppress(OSError, msgspec.DecodeError):
@@ -91,10 +94,10 @@ class Cache:
                     segment.unlink()
                     continue
                 for entry in decoder.decode(content[8:]):
-                    self._stored.setdefault(entry.visit.file.path, []).append(entry)
+                    self._stored.setdefault(entry.result.file.members or entry.result.file.path, []).append(entry)
                     self._loaded += 1
 
-    def _write(self, entries: list[_Entry]) -> None:
+    def _write(self, entries: list[_Cached]) -> None:
         if not entries:
             return
         body = msgspec.msgpack.encode(entries)
@@ -126,7 +129,8 @@ def _code_version(plugin_sources: Iterable[str]) -> object:
     package = Path(__file__).parents[1]
     own = sorted(path for part in ("formats", "measure", "model") for path in (package / part).rglob("*.py"))
     others = [_origin(source) for source in (*_LIBRARIES, *plugin_sources)]
-    return __version__, [path and stamp(path) for path in (*own, package / "reading" / "examine.py", *others)]
+    stamps = [path and stamp(path) for path in (*own, package / "reading" / "examine.py", *others)]
+    return __version__, [found and found[:3] for found in stamps]  # a container may number its inodes anew each run
 
 
 def _origin(source: str) -> str | None:

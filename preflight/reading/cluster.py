@@ -13,8 +13,7 @@ from typing import Any
 import msgspec
 
 from preflight.environment.gather import ProbeOptions
-from preflight.model.cluster import Cluster, Node
-from preflight.model.environment import Environment
+from preflight.model.environment import Cluster, Environment, Node
 from preflight.model.errors import UsageError, describe
 from preflight.model.text import encodable
 from preflight.model.version import __version__
@@ -26,6 +25,8 @@ from preflight.reading.reader import ReadOptions
 _CONNECT_SECONDS = 10
 _BATCH_FILES, _BATCH_BYTES = 64, 64 << 20
 _MOST_ATTEMPTS = 3
+_BATCHES_A_THREAD = 3
+_LOOK_SECONDS = 2
 
 
 class DaskPool:
@@ -36,7 +37,7 @@ class DaskPool:
         landmarks = tuple((name, found[0]) for name in sample if (found := stamp(root / name)))
         self._job = node.Job(os.urandom(8).hex(), str(root), landmarks, options.stall_seconds)
         self._options = options
-        self._sightings: dict[str, node.Sighting] = {}
+        self._views: dict[str, node.NodeView] = {}
         self._worker_names: dict[str, str] = {}
 
     def __enter__(self) -> "DaskPool":
@@ -61,7 +62,7 @@ class DaskPool:
         left_over: list[int] = []
         seeing, looked = self._seeing(), time.monotonic()
         while (waiting or running) and seeing:
-            while waiting and len(running) < 3 * sum(seeing.values()):
+            while waiting and len(running) < _BATCHES_A_THREAD * sum(seeing.values()):
                 batch, _ = entry = waiting.popleft()
                 encoded = msgspec.msgpack.encode([payloads[index] for index in batch])
                 placed = {"workers": list(seeing), "allow_other_workers": True, "pure": False}
@@ -75,7 +76,7 @@ class DaskPool:
                     waiting.append((batch, attempts + 1))
                 else:
                     left_over += batch
-            if time.monotonic() - looked > 2:
+            if time.monotonic() - looked > _LOOK_SECONDS:
                 seeing, looked = self._seeing(), time.monotonic()
         left_over += [index for batch, _ in (*waiting, *running.values()) for index in batch]
         with self._options.local_workers() as workers:
@@ -95,7 +96,7 @@ class DaskPool:
         for name, addresses in self._nodes().items():
             environment, failure = self._environment(probes[name], addresses) if name in probes else (None, None)
             environment = environment and msgspec.structs.replace(environment, host=name)
-            blind = self._sightings[addresses[0]].blind
+            blind = self._views[addresses[0]].blind
             nodes.append(Node(name=name, blind=blind and encodable(blind), environment=environment, failure=failure))
         if not probes and not any(found.blind for found in nodes):
             return {}
@@ -115,8 +116,8 @@ class DaskPool:
     def _nodes(self) -> dict[str, list[str]]:
         """The addresses of each node's Dask workers. A node is named for its host, unless that holds several."""
         groups: dict[tuple[str, object], list[str]] = {}
-        for address, sighting in self._sightings.items():
-            groups.setdefault((sighting.host, sighting.setting), []).append(address)
+        for address, view in self._views.items():
+            groups.setdefault((view.host, view.setting), []).append(address)
         hosts = [host for host, _ in groups]
         named = {
             host if hosts.count(host) == 1 else f"{host} (worker {self._worker_names[addresses[0]]})": addresses
@@ -145,20 +146,20 @@ class DaskPool:
     def _seeing(self) -> dict[str, int]:
         """The number of threads of each live Dask worker that sees the data."""
         workers = self._workers()
-        for address in sorted(workers.keys() - self._sightings.keys()):
+        for address in sorted(workers.keys() - self._views.keys()):
             name = self._worker_names[address] = str(workers[address].get("name", address))
             try:
-                sighting = self._client.run(node.sight, self._job, workers=[address]).get(address)
+                view = self._client.run(node.look, self._job, workers=[address]).get(address)
             except ImportError as error:
                 raise UsageError(f"the worker {name} needs medpreflight {__version__}: {describe(error)}") from None
             except OSError:  # lost meanwhile
                 continue
-            if sighting and sighting.version != __version__:
-                raise UsageError(f"the worker {name} has medpreflight {sighting.version}, not {__version__}")
-            if sighting:
-                self._sightings[address] = sighting
-        known = (address for address in workers if address in self._sightings)
-        return {address: workers[address]["nthreads"] for address in known if not self._sightings[address].blind}
+            if view and view.version != __version__:
+                raise UsageError(f"the worker {name} has medpreflight {view.version}, not {__version__}")
+            if view:
+                self._views[address] = view
+        known = (address for address in workers if address in self._views)
+        return {address: workers[address]["nthreads"] for address in known if not self._views[address].blind}
 
 
 def _connect(address: str) -> Any:

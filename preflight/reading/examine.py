@@ -1,23 +1,31 @@
-"""Read one file to its end and return its facts. Whatever goes wrong becomes a fact too."""
+"""Read one source to its end and return its facts. Whatever goes wrong becomes a fact too."""
 
+import dataclasses
+import errno
 import math
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
+import numpy as np
+
 from preflight.formats import BUILT_IN_FORMATS, by_extension, format_of
+from preflight.formats.refusals import read_through
 from preflight.formats.signatures import HEAD_BYTES, explain
 from preflight.measure.volume import measure
 from preflight.model.errors import describe
-from preflight.model.file import DataFile, Problem
+from preflight.model.file import TRANSIENT, DataFile, Problem
 from preflight.model.plugin import Companion, Format, Note, Stream, Unreadable
 from preflight.model.text import encodable
 from preflight.model.volume import Volume
 from preflight.reading.listing import system_problem
 
+_DAMAGE = frozenset({"truncated", "corrupt", "wrong-content", "missing-data", "unsupported"})
+_NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 _SPECIAL_FILES = {stat.S_IFIFO: "a named pipe", stat.S_IFSOCK: "a socket", stat.S_IFDIR: "a folder"}
 
 
@@ -29,24 +37,37 @@ def examine(path: Path) -> DataFile:
     return Examination(path, format).run()
 
 
+def contents(path: Path, format: Format, members: Sequence[Path]) -> Iterator[Stream | Problem | Companion | Note]:
+    return format.read_together(members) if members and format.read_together else format.read(path)
+
+
 @dataclass
 class Examination:
     path: Path
     format: Format
+    members: Sequence[Path] = ()
+    """The files of a source that has several."""
     on_progress: Callable[[float], None] = lambda fraction: None
     """Called for every block, with the share of the current array that is done."""
     on_companion: Callable[[Path], None] = lambda path: None
     measure: Callable[[Stream, Callable[[int], None]], Volume] = measure
-    _volumes: list[Volume] = field(default_factory=list)
-    _problems: list[Problem] = field(default_factory=list)
-    _companions: dict[str, None] = field(default_factory=dict)
-    _notes: dict[str, str] = field(default_factory=dict)
+    _volumes: list[Volume] = field(default_factory=list, init=False)
+    _problems: list[Problem] = field(default_factory=list, init=False)
+    _companions: dict[Path, None] = field(default_factory=dict, init=False)
+    _notes: dict[str, str] = field(default_factory=dict, init=False)
 
     def run(self) -> DataFile:
+        file = self._read()
+        # HDF5 names the system's error itself, and one file may hold a whole dataset.
+        if file.format != "hdf5" and _complaints(file) and (failure := self._storage_failure(file)):
+            return msgspec.structs.replace(file, volumes=(), problems=(_encodable(failure),))
+        return file
+
+    def _read(self) -> DataFile:
         size = 0
         try:
-            size = _size_of_regular_file(self.path)
-            for item in self.format.read(self.path):
+            size = sum(map(_size_of_regular_file, self.members or [self.path]))
+            for item in contents(self.path, self.format, self.members):
                 self._take(item)
         except (Exception, SystemExit) as error:
             self._problems.append(self._explained(_as_problem(error, self.path), size))
@@ -54,10 +75,28 @@ class Examination:
             format=self.format.name,
             size=size,
             volumes=tuple(self._volumes),
-            problems=tuple(Problem(p.kind, encodable(p.detail), p.key) for p in self._problems),
-            companions=tuple(self._companions),
+            problems=tuple(map(_encodable, self._problems)),
+            companions=tuple(encodable(_relative_name(path, self.path.parent)) for path in self._companions),
             notes=self._notes,
         )
+
+    def _storage_failure(self, first: DataFile) -> Problem | None:
+        """Libraries report a failed read as damage. So damage counts only if every byte can be read, and it recurs."""
+        for path in dict.fromkeys((self.path, *self.members, *self._companions)):
+            try:
+                if stat.S_ISREG(path.stat().st_mode):
+                    read_through(path, lambda: self.on_progress(1.0))
+            except Unreadable as refusal:
+                return Problem(refusal.kind, refusal.detail)
+            except OSError as error:
+                if path not in self._companions or error.errno not in _NO_SUCH_FILE:
+                    error.filename = path
+                    return system_problem(error, self.path)
+        second = dataclasses.replace(self, measure=_decode_only)._read()
+        if _complaints(second) == _complaints(first):
+            return None
+        unsteady = Problem("io-error", "two readings of it gave different results")
+        return next((problem for problem in second.problems if problem.kind in TRANSIENT), unsteady)
 
     def _take(self, item: Stream | Problem | Companion | Note) -> None:
         if isinstance(item, Stream):
@@ -66,7 +105,7 @@ class Examination:
             self._problems.append(item)
         elif isinstance(item, Companion):
             self.on_companion(item.path)
-            self._companions[encodable(relative_name(item.path, self.path.parent))] = None
+            self._companions[item.path] = None
         elif isinstance(item, Note):
             self._notes[encodable(item.name)] = encodable(item.text)
         else:
@@ -78,14 +117,16 @@ class Examination:
         def advance(voxels: int) -> None:
             nonlocal done
             done += voxels
-            self.on_progress(done / total)
+            self.on_progress(done / max(1, total))
 
         try:
             self._volumes.append(self.measure(stream, advance))
         except Unreadable as refusal:
             if refusal.kind == "timeout":
                 raise
-            self._problems.append(Problem(refusal.kind, refusal.detail, stream.header.key))
+            cut_short = refusal.kind == "truncated" and done < total
+            problem = Problem(refusal.kind, refusal.detail, stream.header.key, "in-voxels" if cut_short else None)
+            self._problems.append(problem)
 
     def _explained(self, problem: Problem, size: int) -> Problem:
         if size and not self._volumes and problem.kind in ("wrong-content", "corrupt", "truncated", "internal"):
@@ -94,7 +135,23 @@ class Examination:
         return problem
 
 
-def relative_name(path: Path, folder: Path) -> str:
+def _complaints(file: DataFile) -> list[object]:
+    """All that a failed read could have caused."""
+    refusals = [reading for volume in file.volumes for reading in volume.readings if reading.refusal]
+    return [*((problem.kind, problem.key) for problem in file.problems if problem.kind in _DAMAGE), *refusals]
+
+
+def _decode_only(stream: Stream, on_block: Callable[[int], None]) -> Volume:
+    for slab in stream.slabs:
+        on_block(np.size(slab))
+    return stream.header
+
+
+def _encodable(problem: Problem) -> Problem:
+    return msgspec.structs.replace(problem, detail=encodable(problem.detail))
+
+
+def _relative_name(path: Path, folder: Path) -> str:
     try:
         return Path(os.path.relpath(path, folder)).as_posix()
     except ValueError:  # on another drive

@@ -9,17 +9,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from preflight.formats.limits import MAX_NESTING
+from preflight.formats.refusals import MAX_NESTING
 from preflight.model.file import Problem
 
-Stamp = tuple[int, int, int]
-"""Size, and the times of the last change to content and to status, in nanoseconds."""
+Stamp = tuple[int, int, int, int]
+"""Size, the times of the last change to content and to status in nanoseconds, and the inode.
+
+The device number is left out, since a network mount gets another on every node and with every mount.
+"""
 _Identity = tuple[int, int]
 T = TypeVar("T")
 R = TypeVar("R")
 
 _THREADS = 32
-_SLOW_SECONDS = 3e-4
+_GRACE_SECONDS, _SLOW_SECONDS = 0.01, 3e-4
 _MOST_VISITS = 8
 """To one folder, through links. Without a bound, a few links to links would multiply without end."""
 
@@ -65,7 +68,7 @@ def stamp(path: str | bytes | Path) -> Stamp | None:
         status = os.stat(path)
     except (OSError, ValueError):
         return None
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino % 2**64  # ReFS has 128 bits
 
 
 def overlapped(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
@@ -74,7 +77,7 @@ def overlapped(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     started = time.perf_counter()
     for item in items:
         results.append(function(item))
-        if time.perf_counter() - started > 0.01 + len(results) * _SLOW_SECONDS:
+        if time.perf_counter() - started > _GRACE_SECONDS + len(results) * _SLOW_SECONDS:
             break
     if len(results) < len(items):
         from concurrent.futures import ThreadPoolExecutor
@@ -99,7 +102,7 @@ def system_problem(error: OSError, path: str | Path) -> Problem:
         except OSError:
             return Problem("changed", "it vanished during the scan")
         if "annex/objects/" in target:
-            return Problem("pointer", "it is a git-annex link whose content was not fetched")
+            return Problem("pointer", "it is a git-annex link whose content was not fetched", variant="git-annex")
         fate = "leads back to itself" if error.errno == errno.ELOOP else "does not exist"
         return Problem("broken-link", f"it is a link to {target}, which {fate}")
     return Problem("io-error", f"reading {what} failed: {error.strerror} (errno {error.errno})")

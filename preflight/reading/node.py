@@ -34,7 +34,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class NodeView:
     host: str
     setting: tuple[object, ...]
     """Dask workers on one host that agree in this are one node."""
@@ -51,15 +51,15 @@ class _Resources:
 _resources: dict[str, _Resources] = {}
 
 
-def sight(job: Job) -> Sighting:
-    blind = _blindness(job)
+def look(job: Job) -> NodeView:
+    blind = _why_no_data(job)
     setting = (sys.executable, blind, *map(os.environ.get, _VARIABLES))
-    return Sighting(socket.gethostname(), setting, __version__, blind)
+    return NodeView(socket.gethostname(), setting, __version__, blind)
 
 
 def read_batch(job: Job, task: str, payloads: bytes) -> list[bytes | Failure] | None:
     """None where this node cannot see the data."""
-    if _blindness(job):
+    if _why_no_data(job):
         return None
     resources = _resources.setdefault(job.token, _Resources())
     thread = threading.get_ident()
@@ -74,7 +74,7 @@ def read_batch(job: Job, task: str, payloads: bytes) -> list[bytes | Failure] | 
 def probe(job: Job, options: ProbeOptions, own_python: bool, hdf5_files: list[str]) -> bytes:
     supervisor = _resources.setdefault(job.token, _Resources()).stack.enter_context(Supervisor())
     options = replace(options, python=sys.executable) if own_python else options
-    if _blindness(job):
+    if _why_no_data(job):
         return msgspec.msgpack.encode(probe_environment(supervisor, options))
     return msgspec.msgpack.encode(probe_environment(supervisor, options, Path(job.root), list(map(Path, hdf5_files))))
 
@@ -84,7 +84,7 @@ def release(token: str) -> None:
         resources.stack.close()
 
 
-def _blindness(job: Job) -> str | None:
+def _why_no_data(job: Job) -> str | None:
     if not os.path.isdir(job.root):
         return f"there is no folder {job.root}"
     for name, size in job.landmarks:

@@ -9,17 +9,17 @@ import msgspec
 from msgspec.structs import replace
 
 from preflight.model.dataset import Case, Dataset
-from preflight.model.picture import Picture, PictureRequest, Pictures, StoredVolume
+from preflight.model.picture import Picture, Pictures
 from preflight.model.report import Outcome, ReportedFinding
 from preflight.model.text import encodable
 from preflight.model.volume import Volume
 from preflight.processes.progress import Progress
 from preflight.processes.workers import Failure, Tick
 from preflight.reading.reader import ReadOptions
+from preflight.reading.task import DRAW_TASK, PictureRequest, StoredVolume
 
 MOST_FLAGGED = 300
 SHEET_CASES = 60
-_TASK = "preflight.reading.picture_task:draw"
 _SHEET_PIXELS = 128
 _FLAGGED_PIXELS = ((30, 384), (100, 256), (MOST_FLAGGED, 160))
 """Up to so many flagged cases get so many pixels a side, which keeps their sum of bytes about level."""
@@ -72,9 +72,10 @@ def _request(
         return encodable(volume.path) not in blamed, volume.stats.nonzero_box is None
 
     def stored(volume: Volume) -> StoredVolume:
-        path = os.fsencode(os.path.join(dataset.root, volume.path))
+        file = dataset.files[volume.path]
+        path, *members = (os.fsencode(os.path.join(dataset.root, name)) for name in (volume.path, *file.members))
         sendable = replace(volume, path=encodable(volume.path), name=volume.name and encodable(volume.name))
-        return StoredVolume(path, dataset.files[volume.path].format, sendable)
+        return StoredVolume(path, file.format, tuple(members), sendable)
 
     return PictureRequest(
         image=stored(min(case.images, key=rank)) if case.images else None,
@@ -95,7 +96,7 @@ def _draw(requests: Sequence[PictureRequest], count: int | None, shown: bool) ->
     progress = Progress("drawing", len(requests), "pictures", shown=shown)
     with ReadOptions(workers=count).local_workers() as workers, progress:
         try:
-            for index, event in workers.events(_TASK, requests):
+            for index, event in workers.events(DRAW_TASK, requests):
                 if not isinstance(event, Tick):
                     results[index] = _result(event)
                     progress.advance()

@@ -1,24 +1,25 @@
 """Get the facts of files: from the cache, or else from workers."""
 
+import operator
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import msgspec
 from msgspec.structs import force_setattr
 
 from preflight.formats import by_extension, format_of
-from preflight.model.file import DataFile, Problem
+from preflight.model.file import SOURCE, DataFile, Problem
 from preflight.model.plugin import Format
 from preflight.model.text import encodable
 from preflight.processes.cpus import allotted_cpus
 from preflight.processes.progress import Progress
 from preflight.processes.workers import STALL_SECONDS, Event, Failure, Tick, Workers
 from preflight.reading.listing import Stamp, overlapped, stamp
-from preflight.reading.task import TASK, Plugins, Request, Visit, VoxelResult
+from preflight.reading.task import READ_TASK, Plugins, ReadRequest, ReadResult, VoxelResult
 
 if TYPE_CHECKING:
     from preflight.reading.cache import Cache
@@ -43,8 +44,19 @@ class Pool(Protocol):
     def events(self, task: str, payloads: Sequence[Any], weights: Sequence[int]) -> Iterator[Event]: ...
 
 
+class _DataSource(NamedTuple):
+    """What one task reads: a file, or the `members` that make one volume, under the name of the first."""
+
+    name: str
+    format: Format
+    members: tuple[str, ...] = ()
+
+
 class FileReader:
-    """Gathers `files`, by their names relative to `root`."""
+    """Gathers `files`, by their names relative to `root`.
+
+    Each file is read by itself first. Where a format then notes one SOURCE for several, they are read again together.
+    """
 
     def __init__(
         self,
@@ -63,6 +75,7 @@ class FileReader:
         self._pool, self._cache, self._plugins, self._progress = pool, cache, plugins, progress
         self._stamps: dict[str, Stamp | None] = {}
         self._companions: dict[str, tuple[tuple[bytes, Stamp | None], ...]] = {}
+        self._groups: dict[tuple[str, str], list[str]] = {}
         self._worked = False
 
     def format_of(self, name: str) -> Format | None:
@@ -70,75 +83,99 @@ class FileReader:
 
     def read(self, names: Iterable[str], *, listed: bool = False) -> None:
         """Names in no known format are passed over. So are those that do not exist, unless they were just `listed`."""
-        formats = {name: format for name in names if name not in self.files and (format := self.format_of(name))}
-        wanted = {}
+        formats = {name: format for name in names if name not in self._stamps and (format := self.format_of(name))}
+        singles = []
         for (name, format), now in zip(formats.items(), self._stamp_all(list(formats)), strict=True):
-            if now is None and not listed and not os.path.lexists(self._path(name)):
-                continue
-            self._stamps[name] = now
-            if self._cache and (visit := self._cache.get(name, now)):
-                self._keep(name, visit)
-            else:
-                wanted[name] = format
-        if wanted:
-            self._visit(wanted)
+            if now or listed or os.path.lexists(self._path(name)):
+                self._stamps[name] = now
+                singles.append(_DataSource(name, format))
+        self._fetch(singles)
+        self._fetch(self._grouped(singles))
         # Workers finish in any order, and a report must not depend on it.
         ordered = sorted(self.files.items())
         self.files.clear()
         self.files.update(ordered)
 
     def notice_changes(self) -> None:
-        """Withdraw the facts of every file that is no longer the one that was stamped."""
+        """Withdraw the facts of every source with a file that is no longer the one that was stamped."""
         names = list(self._stamps) if self._worked else []
+        first_member = {name: members[0] for members in self._groups.values() for name in members}
         for name, now in zip(names, self._stamp_all(names), strict=True):
             pairs = [(self._stamps[name], now), *((then, stamp(path)) for path, then in self._companions.get(name, ()))]
-            # A new hard link or owner changes the third part of a stamp, and nothing that was read.
+            # Size and content time alone: a new hard link changes the status, and FUSE may number a file anew.
             if any((then and then[:2]) != (later and later[:2]) for then, later in pairs):
-                problem = Problem("changed", f"it {'changed' if now else 'vanished'} during the scan")
-                file = self.files[name]
-                self.files[name] = msgspec.structs.replace(file, volumes=(), problems=(problem,))
+                what = f"its file {encodable(name)}" if name in first_member else "it"
+                problem = Problem("changed", f"{what} {'changed' if now else 'vanished'} during the scan")
+                file = self.files[first_member.get(name, name)]
+                self.files[file.path] = msgspec.structs.replace(file, volumes=(), problems=(problem,))
         self._worked = False
 
-    def _visit(self, formats: dict[str, Format]) -> None:
+    def _grouped(self, singles: Iterable[_DataSource]) -> list[_DataSource]:
+        """The sources that these files start or join. A file that cannot be read stays alone, with its problem."""
+        joined: dict[tuple[str, str], Format] = {}
+        for name, format, _ in singles:
+            if format.read_together and (file := self.files[name]).readable and SOURCE in file.notes:
+                joined[key := (format.name, file.notes[SOURCE])] = format
+                self._groups.setdefault(key, []).append(name)
+        for key in joined:
+            self._groups[key].sort()
+            for name in self._groups[key]:
+                self.files.pop(name, None)
+                self.voxel_results.pop(name, None)
+        return [_DataSource(self._groups[key][0], format, tuple(self._groups[key])) for key, format in joined.items()]
+
+    def _fetch(self, sources: Iterable[_DataSource]) -> None:
+        wanted = []
+        for source in sources:
+            if self._cache and (result := self._cache.get(source.members or source.name, self._stamps_of(source))):
+                self._keep(source, result)
+            else:
+                wanted.append((sum(found[0] for found in self._stamps_of(source) if found), source))
+        if wanted:
+            wanted.sort(key=operator.itemgetter(0), reverse=True)
+            self._send_to_workers([source for _, source in wanted], [size for size, _ in wanted])
+
+    def _send_to_workers(self, sources: Sequence[_DataSource], sizes: Sequence[int]) -> None:
         self._worked = True
-        sizes = {name: (self._stamps[name] or (0,))[0] for name in formats}
-        names = sorted(formats, key=sizes.__getitem__, reverse=True)
-        weights = [sizes[name] for name in names]
-        requests = [self._request(name, formats[name]) for name in names]
-        settled = _once_settled(self._stamps[name] for name in names) if self._cache else 0
-        decoder = msgspec.msgpack.Decoder(Visit)
+        requests = [self._request(source) for source in sources]
+        settled = _once_settled(self._stamps.values()) if self._cache else 0
+        decoder = msgspec.msgpack.Decoder(ReadResult)
         shown: dict[int, float] = {}
-        with Progress("reading", sum(weights), shown=self._progress) as progress:
-            for index, outcome in self._pool.events(TASK, requests, weights):
-                name, earlier = names[index], shown.pop(index, 0.0)
+        with Progress("reading", sum(sizes), shown=self._progress) as progress:
+            for index, outcome in self._pool.events(READ_TASK, requests, sizes):
+                source, earlier = sources[index], shown.pop(index, 0.0)
                 if isinstance(outcome, Tick):
                     shown[index] = max(earlier, outcome.fraction)
-                    progress.advance((shown[index] - earlier) * weights[index])
+                    progress.advance((shown[index] - earlier) * sizes[index])
                     continue
-                progress.advance((1 - earlier) * weights[index])
+                progress.advance((1 - earlier) * sizes[index])
                 if isinstance(outcome, Failure) and self._plugins and self._plugins.voxel_checks:
                     suspects = ", ".join(self._plugins.voxel_checks)
                     outcome = Failure(outcome.kind, f"{outcome.detail}; the voxel checks {suspects} ran there too")
-                visit = _decode(outcome, decoder, formats[name], weights[index])
-                self._keep(name, visit)
-                if self._cache and (before := self._stamps[name]) and _is_settled(before, settled):
-                    self._cache.put(before, visit)
+                result, before = _decode(outcome, decoder, source.format, sizes[index]), self._stamps_of(source)
+                self._keep(source, result)
+                if self._cache and all(found and _is_settled(found, settled) for found in before):
+                    self._cache.put(before, result)
 
-    def _request(self, name: str, format: Format) -> Request:
-        path = os.fsencode(self._path(name))
-        return (
-            Request(path, format.name, encodable(name), self._plugins) if self._plugins else Request(path, format.name)
-        )
+    def _request(self, source: _DataSource) -> ReadRequest:
+        path = os.fsencode(self._path(source.name))
+        members = tuple([os.fsencode(self._path(name)) for name in source.members])
+        name = encodable(source.name) if self._plugins else ""
+        return ReadRequest(path, source.format.name, members, name, self._plugins)
 
-    def _keep(self, name: str, visit: Visit) -> None:
+    def _keep(self, source: _DataSource, result: ReadResult) -> None:
         # Names are set here, since one that is not UTF-8 could not travel in the facts.
-        for fact in (visit.file, *visit.file.volumes):
-            force_setattr(fact, "path", name)
-        self.files[name] = visit.file
-        if visit.companions:
-            self._companions[name] = visit.companions
-        if visit.voxel_results:
-            self.voxel_results[name] = visit.voxel_results
+        for fact in (result.file, *result.file.volumes):
+            force_setattr(fact, "path", source.name)
+        force_setattr(result.file, "members", source.members)
+        self.files[source.name] = result.file
+        if result.companions:
+            self._companions[source.name] = result.companions
+        if result.voxel_results:
+            self.voxel_results[source.name] = result.voxel_results
+
+    def _stamps_of(self, source: _DataSource) -> tuple[Stamp | None, ...]:
+        return tuple(map(self._stamps.get, source.members)) if source.members else (self._stamps[source.name],)
 
     def _path(self, name: str) -> str:
         return os.path.join(self._root, name)
@@ -147,13 +184,15 @@ class FileReader:
         return overlapped(stamp, [self._path(name) for name in names])
 
 
-def _decode(outcome: bytes | Failure, decoder: "msgspec.msgpack.Decoder[Visit]", format: Format, size: int) -> Visit:
+def _decode(
+    outcome: bytes | Failure, decoder: "msgspec.msgpack.Decoder[ReadResult]", format: Format, size: int
+) -> ReadResult:
     if isinstance(outcome, bytes):
         try:
             return decoder.decode(outcome)
         except msgspec.DecodeError as error:
             outcome = Failure("internal", f"the format {format.name} gave a malformed header: {error}")
-    return Visit(DataFile(format=format.name, size=size, problems=(Problem(outcome.kind, outcome.detail),)))
+    return ReadResult(DataFile(format=format.name, size=size, problems=(Problem(outcome.kind, outcome.detail),)))
 
 
 _CLOCK_STEP_NS = 20_000_000

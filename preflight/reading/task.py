@@ -1,42 +1,76 @@
-"""What passes between the scan and a worker for one file."""
+"""What passes between the scan and a worker."""
 
+from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
+from preflight.model.fact import Fact
 from preflight.model.file import DataFile
-from preflight.model.finding import Severity
+from preflight.model.finding import Finding, Location, Severity
+from preflight.model.volume import Volume
 from preflight.reading.listing import Stamp
 
-TASK = "preflight.reading.visit:visit"
+READ_TASK = "preflight.reading.worker_tasks:read"
+DRAW_TASK = "preflight.reading.worker_tasks:draw"
 
 
-class Plugins(msgspec.Struct, frozen=True, array_like=True):
+class Plugins(Fact, array_like=True):
     sources: tuple[str, ...]
     voxel_checks: dict[str, dict[str, Any]]
     """The options of each."""
 
 
-class Request(msgspec.Struct, frozen=True, array_like=True):
+class ReadRequest(Fact, array_like=True):
     path: bytes
     format: str
+    members: tuple[bytes, ...] = ()
+    """The files of a source that has several."""
     name: str = ""
     plugins: Plugins | None = None
 
 
-class VoxelResult(msgspec.Struct, frozen=True, array_like=True):
+class VoxelResult(Fact, array_like=True):
     """What one voxel check made of one volume."""
 
     check: str
     key: str | None
-    findings: list[tuple[str, str, Severity | None]]
-    """Message, fix and severity."""
+    found: list[tuple[str, str | None, Severity | None, Location | None, tuple[str, ...]]]
     skip: tuple[str, str | None] | None = None
     crash: str | None = None
 
+    @property
+    def findings(self) -> list[tuple[str, str | None, Severity | None]]:
+        return [found[:3] for found in self.found]
 
-class Visit(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    def findings_about(self, subject: Volume | str) -> Iterator[Finding]:
+        for message, fix, severity, at, explained_by in self.found:
+            yield Finding(message, subject, fix=fix, severity=severity, at=at, explained_by=explained_by)
+
+
+class ReadResult(Fact, array_like=True):
     file: DataFile
     companions: tuple[tuple[bytes, Stamp | None], ...] = ()
     """The other files that it depends on, as they were before they were read."""
     voxel_results: tuple[VoxelResult, ...] = ()
+
+
+class StoredVolume(Fact):
+    """A volume to draw, and where a worker finds it."""
+
+    path: bytes
+    format: str
+    members: tuple[bytes, ...]
+    volume: Volume
+
+
+class PictureRequest(Fact, kw_only=True):
+    """What a worker is asked to draw."""
+
+    image: StoredVolume | None
+    labels: tuple[StoredVolume, ...]
+    are_masks: bool
+    """Each label is one structure, and not a map of classes."""
+    classes: dict[int, str]
+    reorients: bool
+    pixels: int
+    thumbnail: bool
+    plugins: tuple[str, ...]

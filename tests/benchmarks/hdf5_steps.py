@@ -7,7 +7,7 @@ import deflate
 import h5py
 from h5py import h5d
 
-from preflight.formats import hdf5
+from preflight.formats.hdf5 import reader as hdf5
 from preflight.reading.examine import examine
 
 

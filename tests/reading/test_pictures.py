@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
+from preflight.measure.palette import NOT_FINITE, class_colour
 from preflight.model.dataset import Case, Dataset, Reader
-from preflight.model.picture import NOT_FINITE, class_colour
 from preflight.reading import pictures
 from preflight.reading.pictures import with_pictures
 from tests.support.outcomes import finding, outcome

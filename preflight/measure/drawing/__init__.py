@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from preflight.measure.drawing import painting
 from preflight.measure.drawing.labels import Labels
 from preflight.measure.drawing.planes import Plane, moved, planes, spacing_of
-from preflight.measure.drawing.sampling import Points, Source
-from preflight.model.picture import NOT_FINITE, Picture, View
+from preflight.measure.drawing.sampling import Drawable, Points
+from preflight.measure.palette import NOT_FINITE
+from preflight.model.picture import Picture, View
 
 
-def draw(image: Source | None, labels: Labels, pixels: int, *, thumbnail: bool, reorients: bool) -> Picture:
+def draw(image: Drawable | None, labels: Labels, pixels: int, *, thumbnail: bool, reorients: bool) -> Picture:
     """Labels meet the image voxel by voxel, as in training, unless the trainer's reader `reorients` them.
 
     A thumbnail is the first view, unless the slices were taken along another axis.
@@ -39,7 +40,7 @@ def draw(image: Source | None, labels: Labels, pixels: int, *, thumbnail: bool, 
     )
 
 
-def _centre(grid: Source, labels: Labels, *, by_header: bool) -> tuple[int, ...]:
+def _centre(grid: Drawable, labels: Labels, *, by_header: bool) -> tuple[int, ...]:
     centre = labels.centre()
     if centre is None:
         return tuple(length // 2 for length in grid.shape)
@@ -50,7 +51,7 @@ def _centre(grid: Source, labels: Labels, *, by_header: bool) -> tuple[int, ...]
 
 
 def _overlays(
-    grid: Source, labels: Labels, points: Points, *, reorients: bool, second_opinion: bool
+    grid: Drawable, labels: Labels, points: Points, *, reorients: bool, second_opinion: bool
 ) -> list[NDArray[np.int64]]:
     """The classes as training will see them, and then as the headers place them, if that differs."""
     if not labels.sources:
@@ -63,13 +64,13 @@ def _overlays(
     return np.split(labels.classes_at([np.concatenate([points, placed], axis=1) for placed in by_header]), 2)
 
 
-def _in_grid_of(target: Source, points: Points, origin: Source) -> Points:
+def _in_grid_of(target: Drawable, points: Points, origin: Drawable) -> Points:
     here, there = origin.volume.geometry, target.volume.geometry
     placed = moved(points, here, there) if here and there and here != there else None
     return points if placed is None else placed
 
 
-def _channels(image: Source) -> Sequence[int]:
+def _channels(image: Drawable) -> Sequence[int]:
     return (0, 1, 2) if image.volume.colour in ("RGB", "RGBA") and image.volume.channel_count >= 3 else (0,)
 
 

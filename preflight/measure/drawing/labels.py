@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from preflight.measure.drawing.sampling import Points, Source
-from preflight.model.picture import class_colour
+from preflight.measure.drawing.sampling import Drawable, Points
+from preflight.measure.palette import class_colour
 from preflight.model.volume import Volume
 
 _CHANNELS_SHOWN = 8
@@ -18,7 +18,7 @@ _CLASSES_NAMED = 12
 class Labels:
     """One label map, whose values are the classes, or masks and channels that count as one class each."""
 
-    sources: Sequence[Source]
+    sources: Sequence[Drawable]
     declared: Mapping[int, str]
     are_masks: bool
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageColor
 
-from preflight.model.picture import NOT_FINITE, PALETTE
+from preflight.measure.palette import NOT_FINITE, PALETTE
 
 _FILL_OPACITY = 44
 _LOSSLESS_PIXELS = 5000

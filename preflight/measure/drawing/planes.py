@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from preflight.measure.drawing.sampling import Points, Source
+from preflight.measure.drawing.sampling import Drawable, Points
 from preflight.model.geometry import Geometry
 
 _OPPOSITE = dict(zip("RLAPSI", "LRPAIS", strict=True))
@@ -30,13 +30,13 @@ class _Direction:
     backwards: bool = False
 
 
-def spacing_of(source: Source) -> tuple[float, ...] | None:
+def spacing_of(source: Drawable) -> tuple[float, ...] | None:
     """None where the file gives none that could be drawn."""
     spacing = source.volume.spacing
     return (*spacing, 1.0, 1.0)[:3] if spacing and all(0 < size < math.inf for size in spacing) else None
 
 
-def planes(source: Source, centre: tuple[int, ...], pixels: int) -> list[Plane]:
+def planes(source: Drawable, centre: tuple[int, ...], pixels: int) -> list[Plane]:
     """Three through a volume and one of a picture, all to one scale, on which the longest side has `pixels`."""
     shape = source.shape
     extents = [length * size for length, size in zip(shape, spacing_of(source) or (1, 1, 1), strict=True)]
@@ -66,7 +66,7 @@ def moved(points: Points, origin: Geometry, target: Geometry) -> Points | None:
     return np.asarray(np.rint(matrix[:3, :3] @ points + matrix[:3, 3:]), np.int64)
 
 
-def _orientations(source: Source) -> list[tuple[str, str, _Direction, _Direction]]:
+def _orientations(source: Drawable) -> list[tuple[str, str, _Direction, _Direction]]:
     volume = source.volume
     if volume.geometry and spacing_of(source) and len(volume.spatial_shape) > 2:
         codes = volume.geometry.orientation

@@ -18,7 +18,7 @@ _CENTRE_CANDIDATES = 20_000
 
 
 @dataclass(frozen=True)
-class Source:
+class Drawable:
     volume: Volume
     slabs: Callable[[], Generator[NDArray[Any], None, None]]
     """Starts a new pass over the values, in storage order."""

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from preflight.measure.palette import class_colour
 from preflight.model.dataset import Case, Dataset
-from preflight.model.picture import class_colour
 from preflight.model.volume import Volume
 from preflight.reports.cases import CaseRow
 from preflight.reports.html.histogram import Histogram, Sample, histogram

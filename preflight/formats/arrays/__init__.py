@@ -1,0 +1,1 @@
+"""Arrays without a geometry: NumPy and Blosc2."""

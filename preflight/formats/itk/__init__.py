@@ -1,0 +1,1 @@
+"""The formats that training reads with SimpleITK: NRRD, MetaImage and GIPL."""

@@ -1,0 +1,59 @@
+"""What nibabel and SimpleITK make of a NIfTI or Analyze header.
+
+Loading them costs more than reading most files, and each opens the file several times. So they are asked only where
+they could disagree or refuse; property tests hold the short cut equal to both.
+"""
+
+import logging
+import warnings
+from pathlib import Path
+
+import msgspec
+
+from preflight.formats.itk.readings import itk_reading
+from preflight.formats.nifti.header import ParsedHeader
+from preflight.model.geometry import Geometry
+from preflight.model.volume import Reading, Volume
+
+_SAME_VOXELS = 5e-3
+_RIGHT_ANGLE = 1e-5
+
+
+def located(path: Path, header: ParsedHeader, *, named_plainly: bool) -> Volume:
+    """The header's volume with its geometry. `named_plainly`: the name is lower case and true to the compression."""
+    if named_plainly and (geometry := _undisputed(header)):
+        return msgspec.structs.replace(header.volume, geometry=geometry)
+    readings = (nibabel_reading(path), itk_reading(path))
+    candidates = (*(reading.geometry for reading in readings), header.facts.sform, header.facts.qform)
+    return msgspec.structs.replace(header.volume, geometry=next(filter(None, candidates), None), readings=readings)
+
+
+def nibabel_reading(path: Path) -> Reading:
+    """The spacing is that of `get_zooms`, which is what nnU-Net's nibabel readers use."""
+    import nibabel
+
+    logging.getLogger("nibabel.global").disabled = True
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            image = nibabel.load(path)
+            placed = Geometry.from_affine(image.affine)
+            di, dj, dk = (*map(float, image.header.get_zooms()[:3]), *placed.spacing[len(image.shape) :])[:3]
+    except Exception as error:
+        return Reading("nibabel", refusal=" ".join(str(error).replace(str(path), path.name).split())[:300])
+    return Reading("nibabel", Geometry((di, dj, dk), placed.origin, placed.axes))
+
+
+def _undisputed(header: ParsedHeader) -> Geometry | None:
+    facts = header.facts
+    placed = facts.sform or facts.qform
+    if not header.ordinary or placed is None or not placed.shear < _RIGHT_ANGLE:
+        return None
+    if not all(abs(coordinate) < 1e6 for coordinate in placed.origin):
+        return None
+    di, dj, dk = facts.pixdim
+    if not all(abs(a - b) < 1e-5 * b for a, b in zip(placed.spacing, facts.pixdim, strict=True)):
+        return None
+    if facts.qform and not placed.corner_shift(facts.qform, facts.dims) < _SAME_VOXELS:
+        return None
+    return Geometry((di, dj, dk), placed.origin, placed.axes)

@@ -1,0 +1,168 @@
+"""What a worker does: read a source, with the checks that asked for its voxels, or draw a case."""
+
+import functools
+import math
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from preflight.formats import BUILT_IN_FORMATS
+from preflight.measure.volume import measure
+from preflight.model.errors import describe
+from preflight.model.finding import Finding, Severity, Skip
+from preflight.model.picture import Picture
+from preflight.model.plugin import Format, Stream, Unreadable
+from preflight.model.text import encodable
+from preflight.model.volume import Volume
+from preflight.processes import worker
+from preflight.reading.examine import Examination, contents
+from preflight.reading.listing import Stamp, stamp
+from preflight.reading.task import PictureRequest, ReadRequest, ReadResult, StoredVolume, VoxelResult
+
+if TYPE_CHECKING:
+    from preflight.model.check import Check
+    from preflight.plugins.registry import Registry
+
+MOST_SECONDS = 4 * 3600
+MOST_VOXELS = 1 << 31
+_FORMATS = {format.name: format for format in BUILT_IN_FORMATS}
+_RANDOM_ACCESS = ("hdf5", "npz")
+"""Their arrays can be passed over unread, which matters where one file holds every case."""
+
+
+def read(payload: Any) -> ReadResult:
+    request = msgspec.convert(payload, ReadRequest)
+    companions: dict[bytes, Stamp | None] = {}
+    voxel_results: list[VoxelResult] = []
+    deadline = time.monotonic() + MOST_SECONDS
+
+    def on_progress(fraction: float) -> None:
+        worker.tick(fraction)
+        if time.monotonic() > deadline:
+            raise Unreadable("timeout", f"reading it took over {MOST_SECONDS // 3600} hours; that is the limit")
+
+    def on_companion(path: Path) -> None:
+        companions.setdefault(os.fsencode(path), stamp(path))
+
+    format = _format(request.format, request.plugins.sources if request.plugins else ())
+    path, *members = _paths(request)
+    examination = Examination(path, format, members, on_progress, on_companion)
+    if request.plugins and request.plugins.voxel_checks:
+        from preflight.plugins.options import options_by_id
+
+        registry = _registry(request.plugins.sources)
+        chosen = options_by_id(request.plugins.voxel_checks, registry)
+        checks = [(registry.checks[id], options) for id, options in chosen.items()]
+        examination.measure = functools.partial(_measure_and_judge, request.name, checks, voxel_results)
+    return ReadResult(examination.run(), tuple(companions.items()), tuple(voxel_results))
+
+
+def draw(payload: Any) -> Picture:
+    from preflight.measure import drawing
+    from preflight.measure.drawing.labels import Labels
+    from preflight.measure.drawing.sampling import Drawable
+
+    request = msgspec.convert(payload, PictureRequest)
+
+    def drawable(stored: StoredVolume) -> Drawable:
+        return Drawable(stored.volume, lambda: _slabs(stored, _format(stored.format, request.plugins)))
+
+    image = drawable(request.image) if request.image else None
+    labels = Labels([drawable(label) for label in request.labels], request.classes, request.are_masks)
+    with np.errstate(all="ignore"):
+        return drawing.draw(image, labels, request.pixels, thumbnail=request.thumbnail, reorients=request.reorients)
+
+
+def _slabs(stored: StoredVolume, format: Format) -> Generator[NDArray[Any], None, None]:
+    path, *members = _paths(stored)
+    if not all(file.is_file() for file in members or [path]):
+        raise FileNotFoundError(f"{stored.volume.path} is gone")
+    for item in contents(path, format, members):
+        if not isinstance(item, Stream):
+            continue
+        if item.header.key != stored.volume.key:
+            if format.name not in _RANDOM_ACCESS:
+                deque(item.slabs, maxlen=0)
+        elif math.prod(item.header.shape) == math.prod(stored.volume.shape):
+            for slab in item.slabs:
+                worker.tick()
+                yield np.ravel(slab)
+            return
+    raise ValueError(f"{stored.volume.where} has changed since it was scanned")
+
+
+def _paths(source: ReadRequest | StoredVolume) -> list[Path]:
+    return [Path(os.fsdecode(path)) for path in (source.path, *source.members)]
+
+
+def _format(name: str, plugins: tuple[str, ...]) -> Format:
+    return (_registry(plugins).formats if plugins else _FORMATS)[name]
+
+
+@functools.cache
+def _registry(plugins: tuple[str, ...]) -> "Registry":
+    from preflight.plugins.registry import Registry
+
+    registry = Registry()
+    for plugin in plugins:
+        registry.load(plugin)
+    for plugin, reason in registry.failures.items():
+        raise ImportError(f"the plugin {plugin} did not load in a worker: {reason}")
+    return registry
+
+
+def _measure_and_judge(
+    name: str,
+    checks: Sequence[tuple["Check", Mapping[str, Any]]],
+    results: list[VoxelResult],
+    stream: Stream,
+    on_block: Callable[[int], None],
+) -> Volume:
+    """Measure as usual while keeping the voxels, so that the file is still read once."""
+    header = stream.header
+    size = math.prod(header.shape)
+    if size > MOST_VOXELS:
+        reason = f"an array has over {MOST_VOXELS:,} voxels"
+        results += [VoxelResult(check.id, header.key, [], (reason, check.id)) for check, _ in checks]
+        return measure(stream, on_block)
+    flat: NDArray[Any] = np.empty(0, header.dtype)
+    filled = 0
+
+    def keep(slab: NDArray[Any]) -> NDArray[Any]:
+        nonlocal flat, filled
+        if not filled:
+            flat = np.empty(size, slab.dtype.newbyteorder("="))
+        flat[filled : filled + slab.size] = slab.ravel()
+        filled += slab.size
+        return slab
+
+    volume = measure(Stream(header, map(keep, stream.slabs)), on_block)
+    flat.flags.writeable = False  # the next check must see what the file holds
+    voxels = flat.reshape(header.shape, order="F" if header.first_axis_fastest else "C")
+    results += [_judge(check, options, replace(volume, path=name), voxels) for check, options in checks]
+    return volume
+
+
+def _judge(check: "Check", options: Mapping[str, Any], volume: Volume, voxels: NDArray[Any]) -> VoxelResult:
+    findings = []
+    try:
+        for finding in check.function(volume, voxels, **options) or ():
+            if not isinstance(finding, Finding):
+                raise TypeError(f"a check must yield Finding objects, not {type(finding).__name__}")
+            severity = Severity(finding.severity) if finding.severity else None
+            message, fix = encodable(str(finding.message)), None if finding.fix is None else encodable(str(finding.fix))
+            at = finding.at.plain() if finding.at else None
+            findings.append((message, fix, severity, at, tuple(map(str, finding.explained_by))))
+    except Skip as skip:
+        return VoxelResult(check.id, volume.key, findings, skip=(str(skip.reason), skip.unchecked))
+    except (Exception, SystemExit) as error:
+        return VoxelResult(check.id, volume.key, findings, crash=encodable(f"{describe(error)} ({volume.where})"))
+    return VoxelResult(check.id, volume.key, findings)
