@@ -28,10 +28,12 @@ def odd_samples(runner: LoaderRunner, evidence: Evidence, loader: Record) -> Ite
         blamed = {step: failing[sample.layout] for step, sample in drawn.items() if sample.layout in failing}
     for step, sample in drawn.items():
         own, other = evidence.layouts[sample.layout], evidence.layouts[blamed.get(step, usual)]
+        mismatch = _other_parts(own, other) or _other_shape(own, other) if step in blamed else None
         if step in blamed:
-            yield step, *(_other_parts(own, other) or _other_shape(own, other) or _other_type(own, other)), True
-        elif loader["stock_collate"] and (difference := _other_type(own, other, arrays_only=True))[1]:
-            yield step, *difference, False
+            yield step, *(mismatch or _other_type(own, other)), True
+        dtype_is_named = step in blamed and not mismatch
+        if loader["stock_collate"] and not dtype_is_named and (dtype := _other_type(own, other, arrays_only=True))[1]:
+            yield step, *dtype, False
 
 
 def _odd_in_batches(

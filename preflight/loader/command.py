@@ -71,7 +71,7 @@ def _conclude(runner: LoaderRunner, full_pass: FullPass) -> LoaderRun:
         flaws=flaws,
         usage=facts.usage(evidence),
         pickled=evidence.pickled is not None,
-        unpicklable=evidence.pickled["refusal"] if evidence.pickled else None,
+        unpicklable=evidence.pickled["unpicklable"] if evidence.pickled else None,
         rates=rates,
         untuned=untuned,
     )
@@ -117,7 +117,7 @@ def measure_rates(runner: LoaderRunner) -> tuple[dict[int, float], str | None]:
         while workers <= _MOST_WORKERS and _worth_trying(workers, rates):
             trial = runner.trial(probe="tune", trying=[with_workers(workers)], seconds=TUNE_SECONDS)
             if trial.rate is None:
-                why = next((f"{failure.ending} ({failure.detail})" for failure in trial.failures), trial.refusal)
+                why = next((f"{failure.ending} ({failure.detail})" for failure in trial.failures), trial.bad_target)
                 return rates, f"{why} at {workers} workers"
             rates[workers] = float(f"{trial.rate:.4g}")
             workers = 2 * workers or 1

@@ -102,7 +102,7 @@ class Diagnoser:
     def _alone(self, failure: LoadFailure) -> Evidence:
         resembles = _resembling(failure)
         scope = self._scope([failure], extra_batches=0 if failure.place.steps else 1)
-        evidence = self._runner.trial(resembles, trying=[_NO_WORKERS], trail=failure.lacks_stack, **scope)
+        evidence = self._runner.trial(resembles, trying=[_NO_WORKERS], trace=failure.lacks_stack, **scope)
         for again in filter(resembles, evidence.failures):
             failure.stack = failure.stack or again.stack
         return evidence

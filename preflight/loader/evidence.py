@@ -23,7 +23,7 @@ class Place:
     names: tuple[str, ...] = ()
     drawn: bool = True
     files: list[str] = field(default_factory=list)
-    trail: tuple[Frame, ...] = ()
+    trace: tuple[Frame, ...] = ()
 
 
 @dataclass
@@ -71,7 +71,8 @@ class LoadedSample:
 class Evidence:
     ready: Record | None = None
     """The probe's description of the loader, once it has been built."""
-    refusal: str | None = None
+    bad_target: str | None = None
+    """Why the target cannot be used at all."""
     loaded: dict[int, LoadedSample] = field(default_factory=dict)
     failures: list[LoadFailure] = field(default_factory=list)
     layouts: dict[int, list[Part]] = field(default_factory=dict)

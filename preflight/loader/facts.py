@@ -12,6 +12,8 @@ from preflight.model.loader import LoaderFault, LoaderSample, RemedyAttempt, Sam
 
 _MOST_SAMPLES = 100
 _MOST_RANGES = 200
+_NOT_FINITE = {"nan", "inf"}
+"""Arithmetic turns one into the other."""
 
 Flawed = tuple[Any, str, LoaderSample]
 """A flaw's kind, its part, and the sample that has it."""
@@ -59,7 +61,11 @@ def value_flaws(evidence: Evidence) -> Iterator[Flawed]:
         for flaw in loaded.flaws:
             yield flaw["kind"], flaw["part"], LoaderSample(loaded.name, loaded.files, loaded.drawn, _detail(flaw))
     for place, flaw in evidence.batch_flaws:
-        if not any(evidence.loaded[step].flaws for step in place.steps if step in evidence.loaded):
+        before = {
+            each["kind"] for step in place.steps if step in evidence.loaded for each in evidence.loaded[step].flaws
+        }
+        causes = _NOT_FINITE if flaw["kind"] in _NOT_FINITE else {flaw["kind"]}
+        if before.isdisjoint(causes):
             detail = f"{_detail(flaw)}, which the collate function put there"
             yield (
                 flaw["kind"],

@@ -70,7 +70,7 @@ class LoaderOptions:
             "skip": [],
             "only": None,
             "extra_batches": 0,
-            "trail": False,
+            "trace": False,
         }
 
 

@@ -78,8 +78,8 @@ class LoaderRunner:
 
     def require_loader(self, evidence: Evidence) -> None:
         """Raise the one line that says why the target could not be built."""
-        if evidence.refusal:
-            raise UsageError(evidence.refusal)
+        if evidence.bad_target:
+            raise UsageError(evidence.bad_target)
         for failure in evidence.failures:
             if failure.place.stage == "import":
                 target = self.options.target
@@ -126,7 +126,7 @@ class _SampleWatcher:
             return False
         if self._trainer is None:
             why = run.last_line or describe_exit(run.status)
-            self._evidence.refusal = f"{python} could not run the probe, which needs Python 3.8: {why}"
+            self._evidence.bad_target = f"{python} could not run the probe, which needs Python 3.8: {why}"
         elif self._places[self._trainer].stage != "done":
             self._died(self._trainer, run.status)
             return False
@@ -148,8 +148,8 @@ class _SampleWatcher:
         elif event == "ready":
             evidence.ready = record
             self._inherited = set(_open_files(pid))
-        elif event == "refused":
-            evidence.refusal = record["message"]
+        elif event == "bad_target":
+            evidence.bad_target = record["message"]
         elif event == "broke":
             raise RuntimeError(f"the loader probe broke: {' '.join(record['message'].splitlines()[-4:])}")
         elif event == "cut":
@@ -165,8 +165,8 @@ class _SampleWatcher:
         event = record["event"]
         if event == "opened":
             place.files.append(record["path"])
-        elif event == "trail":
-            place.trail = stacks.users_part(record["stack"])
+        elif event == "trace":
+            place.trace = stacks.users_part(record["stack"])
         elif event == "loaded":
             self._evidence.add_sample(record, place)
         elif event == "collated":
@@ -225,7 +225,7 @@ class _SampleWatcher:
 
     def _fail(self, pid: int, ending: Ending, detail: str, dump: str, status: int | None = None) -> None:
         place = self._places.pop(pid)
-        stack = stacks.from_dump(dump) or place.trail
+        stack = stacks.from_dump(dump) or place.trace
         name = stacks.fatal_signal(dump) or signal_name(status) if ending == "crash" else None
         self._evidence.add_failure(LoadFailure(ending, detail, place, stack, pid != self._trainer, signal=name))
 

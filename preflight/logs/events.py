@@ -1,4 +1,4 @@
-"""Turn the telling lines of a log into events, following Python's tracebacks as they go by."""
+"""Turn the selected lines of a log into events, following Python's tracebacks as they go by."""
 
 import re
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ _DATA_FILE = re.compile(
     r"""[^\s'"`(<\[=]{1,400}\.(?:nii(?:\.gz)?|h5|hdf5|np[yz]|b2nd|pkl|nrrd|mh[ad]|dcm|png|tiff?)\b"""
 )
 _CONTINUATION_LINES = 3
+_UNRAISED_LINES = 2
+"""How far a traceback may stand below the line that says that Python ignored it."""
 _LONGEST_TRACEBACK = 3000
 _MOST_EVENTS = 50
 _LONGEST_QUOTE = 400
@@ -85,7 +87,7 @@ class Events:
             self._read_message(line, text, None, raised=bool(_NAMED.match(text)))
         elif _NAMED.match(text) or (trace.where and flush and _ANY_CLASS.match(text)):
             del self._open[rank]
-            ignored = 0 <= trace.line - self._unraised.pop(rank, -10) <= 2
+            ignored = 0 <= trace.line - self._unraised.pop(rank, -10) <= _UNRAISED_LINES
             if not ignored or ((symptom := recognise(text)) and symptom.in_warnings):
                 self._read_message(line, text, trace, raised=True)
             self._handled = None
@@ -113,7 +115,7 @@ class Events:
             self._add_known(line, text, symptom, trace, raised)
 
     def _finish(self) -> None:
-        """A run that reports a dead process did not get over it: the end is then another run's."""
+        """A run that reports a dead process did not recover: the end is then another run's."""
         events = {key: self._events[key] for key in self._this_run if key in self._events}
         if not any(event.role == "consequence" for event in events.values()):
             self._events.update({key: replace(event, survived=True) for key, event in events.items()})

@@ -1,29 +1,35 @@
 """Read a whole log, once, in bounded memory."""
 
 import itertools
+import re
 from collections.abc import Iterable
 
-from preflight.logs import events, lines, snippet
-from preflight.logs.sieve import Sieve
+from preflight.logs import events, lines
 from preflight.logs.table import symptoms
 from preflight.model.log import TrainingLog
+
+_SNIPPET_PHRASES = ("torch.randn([", "torch.nn.Conv")
+_SIZES = r"\[(\d+(?:, ?\d+){0,4})\]"
+_INPUT = re.compile(rf"torch\.randn\({_SIZES}, dtype=torch\.(\w+)")
+_LAYER = re.compile(rf"torch\.nn\.Conv[23]d\(\d+, (\d+), kernel_size={_SIZES}, padding={_SIZES}, stride={_SIZES}")
+_DTYPES = {"half": "fp16", "float16": "fp16", "bfloat16": "bf16", "float": "fp32", "float32": "fp32"}
 
 
 def read_log(blocks: Iterable[bytes]) -> TrainingLog:
     """`blocks` end at the ends of lines."""
-    phrases = [*events.PHRASES, *snippet.PHRASES, *(phrase for symptom in symptoms() for phrase in symptom.text)]
+    phrases = [*events.PHRASES, *_SNIPPET_PHRASES, *(phrase for symptom in symptoms() for phrase in symptom.text)]
     marks = [phrase for symptom in symptoms() if symptom.role in ("start", "finish") for phrase in symptom.text]
-    sieve, found, convolution = Sieve(phrases, marks), events.Events(), snippet.Snippet()
+    line_filter, found, convolution = lines.LineFilter(phrases, marks), events.Events(), _CudnnSnippet()
     done, unfinished = 0, False
     for block in filter(None, blocks):
-        telling = sieve.sift(block)
+        selected = line_filter.select(block)
         following = found.wants_next(done)
-        if telling or following:
+        if selected or following:
             position = itertools.count()
             # As for grep, only LF counts as a new line; CR redraws a progress bar.
             for number, whole in enumerate(block.split(b"\n"), done + 1):
                 for raw in whole.split(b"\r"):
-                    if next(position) in telling or following:
+                    if next(position) in selected or following:
                         rank, pieces = lines.unwrap(raw)
                         for piece in pieces:
                             convolution.read(piece)
@@ -32,3 +38,19 @@ def read_log(blocks: Iterable[bytes]) -> TrainingLog:
         done += block.count(b"\n")
         unfinished = not block.endswith(b"\n")
     return TrainingLog(lines=done + unfinished, events=found.result(), conv_shape=convolution.conv_shape)
+
+
+class _CudnnSnippet:
+    """Reads the shapes in PyTorch's snippet for repeating a cuDNN failure. It is matched as text, and never run."""
+
+    def __init__(self) -> None:
+        self.conv_shape: str | None = None
+        self._input: tuple[str, ...] = ()
+
+    def read(self, line: str) -> None:
+        if data := _INPUT.search(line):
+            self._input = data.groups()
+        if self._input and not self.conv_shape and (layer := _LAYER.search(line)):
+            shape, out, kernel, padding, stride = (re.sub(", ?", "x", s) for s in (self._input[0], *layer.groups()))
+            dtype = f",dtype={_DTYPES[self._input[1]]}" if self._input[1] in _DTYPES else ""
+            self.conv_shape = f"{shape},out={out},kernel={kernel},stride={stride},padding={padding}{dtype}"

@@ -9,7 +9,7 @@ import msgspec
 from preflight.model.log import Role
 
 # A line has the first symptom that fits, so the narrow ones come before the broad ones.
-_FILES = ("harmless", "hdf5", "gpu", "install", "workers", "nnunet", "data", "aftermath")
+_FILES = ("harmless", "hdf5", "gpu", "install", "workers", "nnunet", "data", "consequences")
 _REACH = 1000
 
 

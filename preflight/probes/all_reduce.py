@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import time
 
-from . import crew
+from . import parallel
 from .channel import SCRATCH, emit
-from .steps import Fault, Request, run_steps
+from .steps import Request, StepFailure, run_steps
 
 _ELEMENTS = 2**23
 
@@ -17,7 +17,7 @@ def run(request: Request) -> None:
 
 
 def _reduce(devices: list[str]) -> None:
-    seconds = crew.together(_rank, [(rank, devices) for rank in range(len(devices))], "spawn")
+    seconds = parallel.run_all(_rank, [(rank, devices) for rank in range(len(devices))], "spawn")
     emit(all_reduce_seconds=round(max(seconds), 4))
 
 
@@ -28,7 +28,7 @@ def _rank(rank: int, devices: list[str]) -> float:
     device, count = devices[rank], len(devices)
     if device != "cpu":
         torch.cuda.set_device(device)
-    crew.meet(rank, count)
+    parallel.wait_for_all(rank, count)
     emit(waiting=True)
     store = distributed.FileStore(os.path.join(SCRATCH, "store"), count)
     distributed.init_process_group("gloo" if device == "cpu" else "nccl", store=store, rank=rank, world_size=count)
@@ -37,7 +37,7 @@ def _rank(rank: int, devices: list[str]) -> float:
         started = time.monotonic()
         distributed.all_reduce(values)
         if not bool((values == count * (count + 1) / 2).all()):
-            raise Fault(f"the sum that reached {device} is wrong")
+            raise StepFailure(f"the sum that reached {device} is wrong")
     seconds = time.monotonic() - started
-    crew.meet(count + rank, 2 * count)  # a rank that left early would break the others' connections
+    parallel.wait_for_all(count + rank, 2 * count)  # a rank that left early would break the others' connections
     return seconds

@@ -14,9 +14,12 @@ from .reference import Operands, Tensor
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 # Rounding gives about 5e-4 with TF32 or fp16 and 3e-3 with bf16, and FFT and Winograd kernels several times that.
 TOLERANCES = {"fp32": 0.01, "fp16": 0.03, "bf16": 0.06}
+_SHORTEST_HALVED = 24
+_FIRST_WITH_BF16 = 8
+"""The compute capability of Ampere."""
 
 
-class Case(NamedTuple):
+class ConvCase(NamedTuple):
     input: Sequence[int]
     out: int
     kernel: Sequence[int]
@@ -42,29 +45,29 @@ class Case(NamedTuple):
         input, kernel, stride, padding = ("x".join(map(str, each)) for each in sizes)
         return f"{input},out={self.out},kernel={kernel},stride={stride},padding={padding},dtype={self.dtype}"
 
-    def halved(self) -> Case | None:
+    def halved(self) -> ConvCase | None:
         """With half the batch, or else half its longest axis; None where it is too small to be worth running."""
         sizes = list(self.input)
         axis = 0 if sizes[0] > 1 else max(range(2, len(sizes)), key=sizes.__getitem__)
-        if axis and sizes[axis] < 24:
+        if axis and sizes[axis] < _SHORTEST_HALVED:
             return None
         sizes[axis] //= 2
         return self._replace(input=sizes)
 
-    def within(self, memory: float) -> Case:
+    def within(self, memory: float) -> ConvCase:
         smaller = self.halved()
         return smaller.within(memory) if self.bytes > memory and smaller else self
 
 
-def cubic(input: Sequence[int], out: int, dtype: str, stride: int = 1, source: str = "small") -> Case:
+def cubic(input: Sequence[int], out: int, dtype: str, stride: int = 1, source: str = "small") -> ConvCase:
     axes = len(input) - 2
-    return Case(input, out, [3] * axes, [stride] * axes, [1] * axes, dtype, source)
+    return ConvCase(input, out, [3] * axes, [stride] * axes, [1] * axes, dtype, source)
 
 
 TRAINING_SIZE = cubic((4, 128, 64, 48, 48), 128, "fp16", source="training")
 
 
-def make_operands(case: Case, device: str) -> Operands:
+def make_operands(case: ConvCase, device: str) -> Operands:
     """Values that the precision holds exactly, scaled so that no result leaves the range of fp16."""
     torch.manual_seed(0)
 
@@ -76,7 +79,7 @@ def make_operands(case: Case, device: str) -> Operands:
     return Operands(noise(case.input, 1).float(), weight.float(), upstream, case.stride, case.padding)
 
 
-def convolve(case: Case, operands: Operands) -> tuple[Tensor, Tensor, Tensor]:
+def convolve(case: ConvCase, operands: Operands) -> tuple[Tensor, Tensor, Tensor]:
     """The output and both gradients."""
     input, weight = (tensor.detach().requires_grad_() for tensor in operands[:2])
     function = torch.nn.functional.conv3d if len(case.input) == 5 else torch.nn.functional.conv2d
@@ -91,7 +94,7 @@ def convolve(case: Case, operands: Operands) -> tuple[Tensor, Tensor, Tensor]:
 
 def precisions(device: str) -> list[str]:
     if device.startswith("cuda"):
-        native_bf16 = not torch.version.cuda or torch.cuda.get_device_capability(device)[0] >= 8
+        native_bf16 = not torch.version.cuda or torch.cuda.get_device_capability(device)[0] >= _FIRST_WITH_BF16
         return ["fp32", "fp16", "bf16"] if native_bf16 and hasattr(torch, "autocast") else ["fp32", "fp16"]
     return [dtype for dtype in DTYPES if _autocasts(device, dtype)]
 

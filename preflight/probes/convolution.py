@@ -8,10 +8,10 @@ from typing import Any, Iterator
 
 import torch
 
-from . import allotment, cuda_libraries, reference
+from . import cuda_libraries, limits, reference
 from .channel import emit
-from .conv_case import DTYPES, TOLERANCES, TRAINING_SIZE, Case, convolve, cubic, make_operands, precisions
-from .steps import Fault, Request
+from .conv_case import DTYPES, TOLERANCES, TRAINING_SIZE, ConvCase, convolve, cubic, make_operands, precisions
+from .steps import Request, StepFailure
 
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|ALLOC_FAILED|ALLOCATION_FAILED|can't allocate memory|not enough memory"
@@ -43,7 +43,7 @@ def try_device(device: str, request: Request) -> None:
 
 def free_memory(device: str) -> float:
     if not device.startswith("cuda"):
-        return float(allotment.memory().get("memory_available", "inf"))
+        return float(limits.memory().get("memory_available", "inf"))
     try:
         torch.cuda.empty_cache()
         return float(torch.cuda.mem_get_info(torch.device(device).index)[0])
@@ -58,7 +58,7 @@ def is_out_of_memory(error: Exception, device: str) -> bool:
     return bool(_STARVED.search(str(error))) and free_memory(device) < _LITTLE_MEMORY
 
 
-def complaint(case: Case, errors: dict[str, float | None]) -> str | None:
+def describe_error(case: ConvCase, errors: dict[str, float | None]) -> str | None:
     for name, error in errors.items():
         if error is None:
             return f"the {name} holds NaN or Inf"
@@ -67,7 +67,7 @@ def complaint(case: Case, errors: dict[str, float | None]) -> str | None:
     return None
 
 
-def _cases(device: str, request: Request) -> Iterator[Case]:
+def _cases(device: str, request: Request) -> Iterator[ConvCase]:
     dtypes = precisions(device)
     for dtype in dtypes:
         yield cubic((2, 16, 8, 12, 12), 32, dtype)
@@ -76,7 +76,7 @@ def _cases(device: str, request: Request) -> Iterator[Case]:
     large = [TRAINING_SIZE.within(free_memory(device))] if device.startswith("cuda") else []
     for shape in request["shapes"]:
         large += [
-            Case(**{**shape, "dtype": d}, source="user") for d in ([shape["dtype"]] if shape["dtype"] else dtypes)
+            ConvCase(**{**shape, "dtype": d}, source="user") for d in ([shape["dtype"]] if shape["dtype"] else dtypes)
         ]
     for case in large:
         if case.dtype not in dtypes:
@@ -87,7 +87,7 @@ def _cases(device: str, request: Request) -> Iterator[Case]:
             yield case._replace(deterministic=True)
 
 
-def _test_or_shrink(case: Case, device: str) -> None:
+def _test_or_shrink(case: ConvCase, device: str) -> None:
     emit(shape=str(case))
     result = _test(case, device)
     smaller = case.halved() if result["outcome"] == "out-of-memory" and case.source == "training" else None
@@ -96,10 +96,10 @@ def _test_or_shrink(case: Case, device: str) -> None:
         return
     emit(result={"shape": str(case), "source": case.source, **result})
     if result["outcome"] == "wrong":
-        raise Fault(complaint(case, result["errors"]))
+        raise StepFailure(describe_error(case, result["errors"]))
 
 
-def _test(case: Case, device: str) -> dict[str, Any]:
+def _test(case: ConvCase, device: str) -> dict[str, Any]:
     on_cuda = device.startswith("cuda")
     if not on_cuda and case.bytes > free_memory(device):  # the kernel would kill a process rather than refuse
         return {"outcome": "out-of-memory"}
@@ -114,18 +114,18 @@ def _test(case: Case, device: str) -> dict[str, Any]:
         if _is_unsupported(error, case, device):
             return {"outcome": "unsupported"}
         raise
-    outcome = "wrong" if complaint(case, errors) else "right"
+    outcome = "wrong" if describe_error(case, errors) else "right"
     rounded = {name: error and float(f"{error:.2g}") for name, error in errors.items()}
     return {"outcome": outcome, "errors": rounded, "backend": _backend(case, operands)}
 
 
-def _is_unsupported(error: Exception, case: Case, device: str) -> bool:
+def _is_unsupported(error: Exception, case: ConvCase, device: str) -> bool:
     if device.startswith("cuda"):  # cuDNN's own NOT_SUPPORTED is a fault, unlike a kernel that an old torch lacks
         return "not implemented for 'BFloat16'" in str(error)
     return (device, case.dtype) != ("cpu", "fp32") and bool(_UNSUPPORTED.search(str(error)))
 
 
-def _backend(case: Case, operands: reference.Operands) -> str | None:
+def _backend(case: ConvCase, operands: reference.Operands) -> str | None:
     """Shows a torch that keeps cuDNN from half-precision 3D convolutions. The call is private, and may go."""
     axes = len(case.kernel)
     try:

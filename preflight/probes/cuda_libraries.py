@@ -12,7 +12,7 @@ from typing import Any
 
 from . import procfs
 from .channel import emit
-from .steps import Fault
+from .steps import StepFailure
 
 _CUDA_LIBRARY = re.compile(r"lib(cudnn\w*|cublas(Lt)?|cudart|cufft|cusparse|cusolver|nvJitLink|nvrtc|nccl)[-.]")
 _CUDNN_PARTS = ("Graph", "Ops", "Cnn", "Adv")
@@ -35,7 +35,7 @@ def compare_cudnn() -> None:
     emit(cudnn={**facts, "refusals": refusals})
     report_mapped(path)
     if loaded[0] != compiled[0] or loaded[1] < compiled[1] or refusals:
-        raise Fault("the loaded cuDNN does not fit")
+        raise StepFailure("the loaded cuDNN does not fit")
 
 
 def report_mapped(also: str | None = None) -> None:

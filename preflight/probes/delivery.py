@@ -9,7 +9,7 @@ from typing import Any, Callable
 import torch
 
 from .channel import emit
-from .steps import Fault, Request
+from .steps import Request, StepFailure
 
 _PATCH = (1, 128, 128, 128)
 _BATCH_SIZE = 2
@@ -47,7 +47,7 @@ def deliver_tensors(request: Request) -> None:
     batches = _load(_Patches(), request, batch_size=_BATCH_SIZE, num_workers=2)
     corners = torch.cat([batch[:, 0, -1, -1, -1] for batch in batches]).tolist()
     if corners != list(range(len(_Patches()))):
-        raise Fault("the tensors that arrived are not those that the workers sent")
+        raise StepFailure("the tensors that arrived are not those that the workers sent")
 
 
 def repeat_threaded_work(request: Request) -> None:

@@ -6,6 +6,7 @@ import errno
 import os
 import re
 import stat
+import subprocess
 import sys
 import time
 from collections import Counter
@@ -14,16 +15,16 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Iterator
 
-from . import crew, filesystems, writers
+from . import parallel, procfs, writers
 from .channel import emit
-from .steps import Fault, Request, Step, run_steps
+from .steps import Request, Step, StepFailure, run_steps
 
 PROCESSES = 4
 OPENS = 8000
 """A mount that fails one lock in 500 gets through this many about once in nine million runs."""
 _SECONDS = 20.0
 _ENOUGH_FAILURES = 50
-_SAMPLE = 64
+_MOST_FILES = 64
 _FILTERS = (*range(1, 7), 305, 307, *range(32000, 32040))
 
 
@@ -47,9 +48,9 @@ def _steps(request: Request) -> Iterator[Step]:
         yield "writers", lambda: emit(writers=writers.find(files))
     mounts: dict[tuple[str, str], list[str]] = {}
     for paths in by_device.values():
-        mounts.setdefault(filesystems.mount_of(paths[0]), []).extend(paths)
+        mounts.setdefault(_mount_of(paths[0]), []).extend(paths)
     for (point, kind), paths in mounts.items() if use_h5py or sys.platform != "win32" else ():
-        yield f"locks {point}", partial(_stress, point, kind, paths[:: -(-len(paths) // _SAMPLE)], use_h5py)
+        yield f"locks {point}", partial(_stress, point, kind, paths[:: -(-len(paths) // _MOST_FILES)], use_h5py)
 
 
 def _describe_hdf5() -> None:
@@ -65,7 +66,7 @@ def _describe_hdf5() -> None:
 def _stress(point: str, kind: str, sample: list[str], use_h5py: bool) -> None:
     emit(mount={"path": point, "type": kind})
     jobs = [(sample, use_h5py)] * PROCESSES
-    results = crew.together(_open_repeatedly, jobs, "fork" if sys.platform == "linux" else "spawn")
+    results = parallel.run_all(_open_repeatedly, jobs, "fork" if sys.platform == "linux" else "spawn")
     outcomes: Counter[int | None] = sum(results, Counter())
     opens = sum(outcomes.values())
     # A conflict is a writer's doing and is reported as such, never as a mount that cannot lock.
@@ -73,7 +74,9 @@ def _stress(point: str, kind: str, sample: list[str], use_h5py: bool) -> None:
     failures = {number: count for number, count in outcomes.most_common() if number is not None}
     emit(mount={"path": point, "type": kind, "opens": opens, "failures": failures, "conflicts": conflicts})
     if failures:
-        raise Fault(f"{sum(failures.values())} of {opens} opens could not lock, with errno {next(iter(failures))}")
+        raise StepFailure(
+            f"{sum(failures.values())} of {opens} opens could not lock, with errno {next(iter(failures))}"
+        )
 
 
 def _open_repeatedly(sample: list[str], use_h5py: bool) -> Counter[int | None]:
@@ -114,3 +117,24 @@ def _lock_like_hdf5(path: str) -> int | None:
     except OSError as error:
         return None if error.errno == errno.ENOSYS and setting not in ("TRUE", "1") else error.errno
     return None
+
+
+def _mount_of(path: str) -> tuple[str, str]:
+    """Its mount point, and its type where that can be told."""
+    path = os.path.realpath(path)
+    if sys.platform == "win32":
+        drive = os.path.splitdrive(path)[0]  # realpath has turned a mapped drive into its share
+        return drive, "smb" if drive.startswith("\\\\") else ""
+    else:  # noqa: RET505 - mypy only follows the platform into an else
+        table = [(entry.path, entry.type) for entry in procfs.mounts()] or _listed_by_mount()
+        above = [entry for entry in reversed(table) if procfs.is_within(path, entry[0])]
+        return max(above, key=lambda entry: len(entry[0]), default=("/", ""))
+
+
+def _listed_by_mount() -> list[tuple[str, str]]:
+    """macOS has no /proc."""
+    try:
+        listing = subprocess.run(["/sbin/mount"], capture_output=True).stdout
+    except OSError:
+        return []
+    return re.findall(r"(?m) on (/.*) \((\w+)", os.fsdecode(listing))

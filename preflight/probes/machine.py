@@ -9,7 +9,7 @@ import sys
 from importlib.util import find_spec
 from typing import Iterator
 
-from . import allotment, libcuda, procfs, toolchain
+from . import cuda_system, limits, procfs
 from .channel import emit
 from .steps import Request, Step, run_steps
 
@@ -32,10 +32,10 @@ def run(request: Request) -> None:
 
 def _steps() -> Iterator[Step]:
     yield "interpreter", _interpreter
-    yield "limits", lambda: emit(limits=allotment.limits())
-    yield "driver", libcuda.ask
-    if sys.platform == "linux" and libcuda.is_present():
-        yield "toolchain", lambda: emit(toolchain=toolchain.facts())
+    yield "limits", lambda: emit(limits=limits.read_all())
+    yield "driver", cuda_system.ask_driver
+    if sys.platform == "linux" and cuda_system.has_driver():
+        yield "toolchain", lambda: emit(toolchain=cuda_system.toolchain())
 
 
 def _interpreter() -> None:

@@ -11,10 +11,10 @@ from .steps import Request, run_steps
 
 
 def run(request: Request) -> None:
-    run_steps(request, [("nvml", _survey)])
+    run_steps(request, [("nvml", _read_gpus)])
 
 
-def _survey() -> None:
+def _read_gpus() -> None:
     try:
         pynvml.nvmlInit()
     except pynvml.NVMLError as error:

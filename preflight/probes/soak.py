@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from . import crew
+from . import parallel
 from .channel import emit
-from .steps import Fault, Request, run_steps
+from .steps import Request, StepFailure, run_steps
 
 _HEARTBEAT_SECONDS = 5.0
 _CONTEXT_BYTES = 2**29
@@ -21,14 +21,14 @@ def run(request: Request) -> None:
 def _soak(request: Request) -> None:
     places = [device for device in request["devices"] for _ in range(request["jobs"])]
     emit(jobs=len(places))
-    results = crew.together(_job, [(n, len(places), device, request) for n, device in enumerate(places)], "spawn")
+    results = parallel.run_all(_job, [(n, len(places), device, request) for n, device in enumerate(places)], "spawn")
     finished = [(device, result) for device, result in zip(places, results) if result]
     emit(rounds=sum(result["rounds"] for _, result in finished), out_of_memory=len(finished) < len(places))
     firsts: dict[str, list[float]] = {}
     for device, result in finished:  # the same seed gives the same operands only on the same device
         pairs = zip(result["norms"], firsts.setdefault(device, result["norms"]))
         if any(abs(norm - first) > result["tolerance"] * first for norm, first in pairs):
-            raise Fault(f"on {device}, two processes got different results from the same operands")
+            raise StepFailure(f"on {device}, two processes got different results from the same operands")
 
 
 def _job(number: int, count: int, device: str, request: Request) -> dict[str, Any] | None:
@@ -38,7 +38,7 @@ def _job(number: int, count: int, device: str, request: Request) -> dict[str, An
     from .convolution import is_out_of_memory
 
     torch.set_num_threads(1)
-    crew.meet(number, count)
+    parallel.wait_for_all(number, count)
     try:
         if device.startswith("cuda"):
             torch.cuda.set_device(device)
@@ -48,16 +48,16 @@ def _job(number: int, count: int, device: str, request: Request) -> dict[str, An
     except (RuntimeError, MemoryError) as error:
         if is_out_of_memory(error, device):
             return None
-        raise Fault(f"on {device}: {str(error).strip().splitlines()[0]}") from None
+        raise StepFailure(f"on {device}: {str(error).strip().splitlines()[0]}") from None
 
 
 def _case(device: str, request: Request) -> Any:
-    from .conv_case import TRAINING_SIZE, Case, cubic
+    from .conv_case import TRAINING_SIZE, ConvCase, cubic
 
     on_cuda = device.startswith("cuda")
     if request["shapes"]:
         shape = request["shapes"][0]
-        return Case(**{**shape, "dtype": shape["dtype"] or ("fp16" if on_cuda else "fp32")})
+        return ConvCase(**{**shape, "dtype": shape["dtype"] or ("fp16" if on_cuda else "fp32")})
     if not on_cuda:
         return cubic((2, 16, 16, 32, 32), 16, "fp32")
     return TRAINING_SIZE.within(_share(device, request))
@@ -79,11 +79,11 @@ def _keep_to_share(device: str, request: Request) -> None:
 def _repeat(case: Any, device: str, seconds: float) -> dict[str, Any]:
     from . import reference
     from .conv_case import TOLERANCES, convolve, make_operands
-    from .convolution import complaint
+    from .convolution import describe_error
 
     operands = make_operands(case, device)
     first = convolve(case, operands)
-    wrong = complaint(case, reference.errors(first, reference.expect(operands)))
+    wrong = describe_error(case, reference.errors(first, reference.expect(operands)))
     rounds, heard = 1, time.monotonic()
     stop = heard + seconds
     while not wrong and time.monotonic() < stop:
@@ -91,11 +91,11 @@ def _repeat(case: Any, device: str, seconds: float) -> dict[str, Any]:
         # The first round is known to be right, and unlike the reference it has a value at every position.
         pairs = zip(reference.NAMES, convolve(case, operands), first)
         errors = {name: reference.distance(now.float(), then.float()) for name, now, then in pairs}
-        wrong = complaint(case, {name: error if error < float("inf") else None for name, error in errors.items()})
+        wrong = describe_error(case, {name: error if error < float("inf") else None for name, error in errors.items()})
         if time.monotonic() - heard > _HEARTBEAT_SECONDS:
             heard = time.monotonic()
             emit(alive=True)
     if wrong:
-        raise Fault(f"on {device}, in round {rounds} of {case}, {wrong}")
+        raise StepFailure(f"on {device}, in round {rounds} of {case}, {wrong}")
     norms = [float(result.float().square().mean().sqrt()) for result in first]
     return {"rounds": rounds, "norms": norms, "tolerance": TOLERANCES[case.dtype]}

@@ -10,7 +10,7 @@ from typing import Any, Iterator
 
 from . import cuda_libraries
 from .channel import emit
-from .steps import Fault, Request, Step, describe, run_steps
+from .steps import Request, Step, StepFailure, describe, run_steps
 
 
 def run(request: Request) -> None:
@@ -63,7 +63,7 @@ def _round_trip() -> None:
     import torch
 
     if torch.from_numpy(torch.arange(3).numpy() * 2).tolist() != [0, 2, 4]:
-        raise Fault("a tensor changed on its way to NumPy and back")
+        raise StepFailure("a tensor changed on its way to NumPy and back")
 
 
 def _find_devices(devices: list[dict[str, Any]]) -> None:
@@ -120,4 +120,4 @@ def compile_kernel(device: str) -> None:
         torch.cuda.set_device(device)  # Triton builds for the current device
     values = torch.randn(64, 64, device=device)
     if not torch.allclose(torch.compile(activation)(values), activation(values), atol=1e-3):
-        raise Fault("the compiled function gives other values than the plain one")
+        raise StepFailure("the compiled function gives other values than the plain one")

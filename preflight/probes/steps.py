@@ -1,6 +1,6 @@
 """Run a probe as named steps that share one process, and so one import of torch.
 
-A step fails by raising. That ends the process, whose state can no longer be trusted, and the engine starts a fresh
+A step fails by raising. That ends the process, whose state can no longer be trusted, and preflight starts a fresh
 one for the steps that remain.
 """
 
@@ -15,7 +15,7 @@ Request = Dict[str, Any]
 Step = Tuple[str, Callable[[], object]]
 
 
-class Fault(Exception):
+class StepFailure(Exception):
     """A failure that a step found by itself, in words that need no class name in front."""
 
 
@@ -41,4 +41,4 @@ def describe(error: BaseException) -> str:
     if "Traceback (most recent call last)" in text:
         return text.splitlines()[-1].strip()[:500]
     text = " ".join(text.split("\n\n")[0].split())[:500]
-    return text if isinstance(error, Fault) else f"{type(error).__name__}: {text}"
+    return text if isinstance(error, StepFailure) else f"{type(error).__name__}: {text}"

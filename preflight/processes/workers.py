@@ -23,6 +23,7 @@ from preflight.processes import children, worker
 
 STALL_SECONDS = 120.0
 _START_SECONDS = 300.0
+_WATCH_SECONDS = 0.2
 _BATCH_TASKS = 48
 _BATCH_WEIGHT = 8 << 20
 # Waking for every small result would take the core from a worker each time, so a few are left to gather in the pipe.
@@ -128,12 +129,12 @@ class _Work:
     def collect(self, lanes: Sequence["_Lane"]) -> Iterator[Event]:
         outstanding, watched = len(self.payloads), time.monotonic()
         while outstanding:
-            if time.monotonic() - watched > 0.2:
+            if time.monotonic() - watched > _WATCH_SECONDS:
                 for lane in lanes:
                     lane.watch()
                 watched = time.monotonic()
             try:
-                event = self.events.get(timeout=0.2)
+                event = self.events.get(timeout=_WATCH_SECONDS)
             except queue.Empty:
                 continue
             if isinstance(event, Exception):

@@ -14,7 +14,7 @@ from tests.support.faults import alarming, environment_with, packages_of, said, 
 from tests.support.running import json_report, run_cli
 
 
-def test_this_machine_is_sound_and_its_report_holds_no_other_variable():
+def test_this_machine_passes_and_its_report_holds_no_other_variable():
     report = json_report("env", env={"NVIDIA_API_KEY": "a secret"})
     assert alarming(report) == set()
     for check in ("torch-convolution", "torch-numpy", "workers-delivery", "workers-fork"):

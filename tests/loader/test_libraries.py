@@ -9,7 +9,7 @@ import pytest
 from preflight.loader import command
 from preflight.loader.options import LoaderOptions, Target
 from preflight.loader.runner import LoaderRunner
-from tests.support.loaders import alarms, drive, forks, messages, only, passed, script
+from tests.support.loaders import alarms, forks, messages, only, passed, run_loader, script
 from tests.support.phantoms import save_nifti
 
 pytestmark = pytest.mark.skipif(not all(map(find_spec, ("torch", "monai", "torchio"))), reason="needs the dev extra")
@@ -41,7 +41,7 @@ def test_shuffling_would_batch_what_the_visit_does_not(tmp_path):
                 return torch.zeros(3 if i == 8 else 4, dtype=torch.float64 if i == 2 else None), torch.tensor(i % 2)
         loader = DataLoader(Pairs(), batch_size=4, shuffle=True, num_workers=2)
     """
-    report = drive(torch_script(tmp_path, source), "loader", classes=(0, 1))
+    report = run_loader(torch_script(tmp_path, source), "loader", classes=(0, 1))
     assert only(report, "loader-collate").message.startswith("sample 8 has the shape (3,) in part '0'; other samples")
     assert only(report, "loader-dtype").message.startswith("sample 2 has the dtype torch.float64")
     assert {"loader-labels", "loader-non-finite", "loader-cuda", "loader-pickle"} <= passed(report)
@@ -58,7 +58,7 @@ def test_the_users_own_sampler_collate_function_and_worker_init_are_used(tmp_pat
         batches = [[0, 5], [1, 4], [2, 3]]
         loader = DataLoader(Ragged(), batch_sampler=batches, collate_fn=pad, worker_init_fn=init, num_workers=2)
     """
-    report = drive(torch_script(tmp_path, source), "loader")
+    report = run_loader(torch_script(tmp_path, source), "loader")
     assert (report.verdict, alarms(report)) == ("pass", {"loader-non-finite"})
     assert "sampler never draws this index" in only(report, "loader-non-finite").message
     assert {"loader-collate", "loader-dtype"} <= passed(report)
@@ -73,7 +73,7 @@ def test_an_iterable_dataset_that_is_shared_out(tmp_path):
                     yield {"x": {"deep": torch.zeros(2 if i == 7 else 3)}}
         loader = DataLoader(Stream(), batch_size=5, num_workers=2)
     """
-    report = drive(torch_script(tmp_path, source), "loader")
+    report = run_loader(torch_script(tmp_path, source), "loader")
     assert only(report, "loader-collate").message.startswith("sample 3 of worker 1 has the shape (2,) in part 'x.deep'")
     assert (report.summary.cases, report.unchecked) == (20, ())
 
@@ -88,7 +88,7 @@ def test_spawned_workers_need_a_main_guard(tmp_path, guard):
         def go(): return list(loader)
         {guard}go()
     """
-    report = drive(torch_script(tmp_path, source), "loader")
+    report = run_loader(torch_script(tmp_path, source), "loader")
     assert alarms(report) == (set() if guard else {"loader-main-guard"})
     assert report.summary.cases == 2
 
@@ -102,7 +102,7 @@ def test_a_dataset_that_touches_cuda_and_a_sample_that_is_none(tmp_path):
                 return None if i == 2 else torch.ones(1)
         loader = DataLoader(Samples(), batch_size=16, drop_last=False)
     """
-    report = drive(torch_script(tmp_path, source), "loader")
+    report = run_loader(torch_script(tmp_path, source), "loader")
     assert "touches CUDA: sample 5" in only(report, "loader-cuda").message
     assert only(report, "loader-collate").message.startswith("collating sample 2 raised TypeError")
 
@@ -117,7 +117,7 @@ def test_monai(tmp_path, volumes):
                            t.RandSpatialCropSamplesd(keys, 8, num_samples=2)])
         loader = data.DataLoader(data.Dataset({volumes!r}, steps), batch_size=2, shuffle=True)
     """
-    report = drive(script(tmp_path, source), "loader", classes=(0, 1))
+    report = run_loader(script(tmp_path, source), "loader", classes=(0, 1))
     assert alarms(report) == {"loader-exception", "loader-non-finite", "loader-labels"}
     assert only(report, "loader-exception").files == (str(truncated),)
     assert "applying transform" not in only(report, "loader-exception").message
@@ -132,7 +132,7 @@ def test_a_torchio_queue_is_visited_by_subject(tmp_path, volumes):
         queue = tio.Queue(tio.SubjectsDataset(subjects), 8, 2, tio.UniformSampler(4), num_workers=2)
         loader = tio.SubjectsLoader(queue, batch_size=4)
     """
-    report = drive(script(tmp_path, source), "loader", classes=(0, 1))
+    report = run_loader(script(tmp_path, source), "loader", classes=(0, 1))
     assert alarms(report) == {"loader-labels"}  # SimpleITK reads NaN as 0
     assert only(report, "loader-labels").message.startswith("sample 4 ")
     assert volumes[4]["label"] in only(report, "loader-labels").files
@@ -152,3 +152,28 @@ def test_tuning_measures_each_count_through_a_real_loader(tmp_path, monkeypatch)
     rates, problem = command.measure_rates(LoaderRunner(LoaderOptions(target, sys.executable)))
     assert (list(rates), problem) == ([0, 1], None)
     assert all(0 < rate < 60 for rate in rates.values())  # the sleep allows 50
+
+
+def test_one_fault_of_a_sample_does_not_hide_another(tmp_path):
+    source = """
+        class Odd(Dataset):
+            def __len__(self): return 6
+            def __getitem__(self, i):
+                return torch.zeros(3, dtype=torch.float64) if i == 5 else torch.zeros(4)
+        loader = DataLoader(Odd(), batch_size=2)
+    """
+    report = run_loader(torch_script(tmp_path, source), "loader")
+    assert only(report, "loader-collate").message.startswith("sample 5 has the shape (3,)")
+    assert only(report, "loader-dtype").message.startswith("sample 5 has the dtype torch.float64")
+
+
+def test_a_bad_label_does_not_hide_a_nan_from_the_collate_function(tmp_path):
+    source = """
+        samples = [(torch.ones(1), 7), (torch.full([1], torch.inf), 0)]
+        loader = DataLoader(samples, collate_fn=lambda batch: batch[0][0] * torch.nan)
+    """
+    report = run_loader(torch_script(tmp_path, source), "loader", classes=(0, 1))
+    assert only(report, "loader-labels").message.startswith("sample 0 ")
+    own, collated = sorted(messages(report, "loader-non-finite"), reverse=True)
+    assert own.startswith("sample 1 has 1 Inf")
+    assert collated.startswith("sample 0 has 1 NaN value, which the collate function put there")

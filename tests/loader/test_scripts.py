@@ -5,7 +5,7 @@ import pytest
 
 from preflight import UsageError
 from preflight.loader.options import parse_classes
-from tests.support.loaders import drive, plain, script
+from tests.support.loaders import plain, run_loader, script
 from tests.support.running import run_cli
 
 SCRIPTS = {
@@ -23,12 +23,12 @@ SCRIPTS = {
 @pytest.mark.parametrize("kind", SCRIPTS)
 def test_the_dataset_is_built_and_the_training_is_not_run(tmp_path, kind):
     mark = tmp_path / "trained"
-    report = drive(script(tmp_path, SCRIPTS[kind].replace("MARK", repr(str(mark)))), workers=0)
+    report = run_loader(script(tmp_path, SCRIPTS[kind].replace("MARK", repr(str(mark)))), workers=0)
     assert (report.verdict, report.summary.cases, mark.exists()) == ("pass", 2, False)
 
 
 def test_a_failure_after_the_dataset_is_made_is_on_the_verdict_line(tmp_path):
-    report = drive(script(tmp_path, "dataset = [[1]]\nraise RuntimeError('no GPU')"))
+    report = run_loader(script(tmp_path, "dataset = [[1]]\nraise RuntimeError('no GPU')"))
     assert report.unchecked == ("line 2 raised RuntimeError: no GPU: the rest of the script not run",)
 
 
@@ -38,7 +38,7 @@ def test_a_module_of_a_package_and_an_expression(tmp_path, monkeypatch, module):
     script(tmp_path / "project", "SIZE = 3", "__init__.py")
     script(tmp_path / "project", "from . import SIZE\ndef build(times): return [[0]] * SIZE * times", "data.py")
     monkeypatch.chdir(tmp_path)
-    assert drive(module, "build(2)").summary.cases == 6
+    assert run_loader(module, "build(2)").summary.cases == 6
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_a_module_of_a_package_and_an_expression(tmp_path, monkeypatch, module):
 )
 def test_a_target_that_cannot_be_loaded_gets_one_line(tmp_path, source, name, words):
     with pytest.raises(UsageError, match=words) as refusal:
-        drive(script(tmp_path, source), name)
+        run_loader(script(tmp_path, source), name)
     assert "\n" not in str(refusal.value)
 
 
@@ -71,7 +71,7 @@ def test_the_command_passes_arguments_on_and_keeps_prints_out_of_the_report(tmp_
 
 def test_the_probe_runs_in_python_3_8(tmp_path):
     python = next(Path.home().glob(".pyenv/versions/3.8*/bin/python"), None) or pytest.skip("no Python 3.8")
-    report = drive(plain(tmp_path, "assert sys.version_info < (3, 9) and i != 3"), python=str(python))
+    report = run_loader(plain(tmp_path, "assert sys.version_info < (3, 9) and i != 3"), python=str(python))
     assert [finding.message.split(" raised")[0] for finding in report.findings] == ["sample 3"]
 
 

@@ -1,7 +1,7 @@
 import h5py
 import pytest
 
-from tests.support.loaders import alarms, drive, failing_locks, forks, library, only, passed, plain, script
+from tests.support.loaders import alarms, failing_locks, forks, library, only, passed, plain, run_loader, script
 
 OPENMP = """
 int count_threads(void) {
@@ -34,17 +34,17 @@ def slices(tmp_path):
 
 
 @forks
-def test_a_hang_after_openmp_is_cured_and_the_samples_are_still_checked(tmp_path, monkeypatch):
+def test_a_hang_after_openmp_is_fixed_and_the_samples_are_still_checked(tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     setup = f"native = ctypes.CDLL({library(tmp_path, OPENMP, '-fopenmp')!r}); native.count_threads()"
-    report = drive(plain(tmp_path, "native.count_threads(); assert i != 10", setup), timeout=1.5)
+    report = run_loader(plain(tmp_path, "native.count_threads(); assert i != 10", setup), timeout=1.5)
     assert "it works: OMP_NUM_THREADS=1" in only(report, "loader-setup").message
     assert only(report, "loader-exception").message.startswith("sample 10 ")
     assert report.unchecked == ()
 
 
 @forks
-def test_a_real_opencv_hang_after_fork_and_its_cure(tmp_path, monkeypatch):
+def test_a_real_opencv_hang_after_fork_and_its_remedy(tmp_path, monkeypatch):
     pytest.importorskip("cv2")
     monkeypatch.setenv("OPENCV_FOR_THREADS_NUM", "8")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
@@ -53,12 +53,12 @@ def test_a_real_opencv_hang_after_fork_and_its_cure(tmp_path, monkeypatch):
         blur = lambda: cv2.resize(cv2.blur(numpy.ones((900, 900), "u1"), (9, 9)), (2000, 2000))
         blur(); time.sleep(0.3)
     """
-    report = drive(plain(tmp_path, "cv2.setNumThreads(1); blur()", setup, length=4), timeout=3)
+    report = run_loader(plain(tmp_path, "cv2.setNumThreads(1); blur()", setup, length=4), timeout=3)
     finding = only(report, "loader-setup")
-    assert "tried in vain: OMP_NUM_THREADS=1\ntried, and it works: cv2.setNumThreads(0)" in finding.message
+    assert "tried, and it still fails: OMP_NUM_THREADS=1\ntried, and it works: cv2.setNumThreads(0)" in finding.message
     assert alarms(report) == {"loader-setup"}
-    cured = setup.replace("import cv2, numpy", "import cv2, numpy; cv2.setNumThreads(0)")
-    assert drive(plain(tmp_path, "blur()", cured, length=4)).findings == ()
+    fixed = setup.replace("import cv2, numpy", "import cv2, numpy; cv2.setNumThreads(0)")
+    assert run_loader(plain(tmp_path, "blur()", fixed, length=4)).findings == ()
 
 
 @forks
@@ -68,28 +68,28 @@ def test_a_lock_that_a_thread_held_at_the_fork_needs_spawn(tmp_path):
         lock = threading.Lock()
         os.register_at_fork(before=lock.acquire, after_in_parent=lock.release)
     """
-    report = drive(plain(tmp_path, "with lock: pass", setup, length=4), timeout=1)
+    report = run_loader(plain(tmp_path, "with lock: pass", setup, length=4), timeout=1)
     assert "it works: spawn" in only(report, "loader-setup").message
 
 
 @forks
 def test_a_remedy_that_passes_its_trial_by_luck_is_taken_back(tmp_path):
     body = "assert not (os.getpid() != parent and i == (39 if os.getenv('OMP_NUM_THREADS') == '1' else i))"
-    report = drive(plain(tmp_path, body, "parent = os.getpid()", length=2000), timeout=30)
+    report = run_loader(plain(tmp_path, body, "parent = os.getpid()", length=2000), timeout=30)
     assert "it works: spawn" in only(report, "loader-setup").message
 
 
 def test_a_failure_that_does_not_recur_gets_no_remedy(tmp_path):
     once = str(tmp_path / "once")
     body = f"if i == 7 and not os.path.exists({once!r}): os.mkdir({once!r}); raise OSError('hiccup')"
-    message = only(drive(plain(tmp_path, body)), "loader-setup").message
+    message = only(run_loader(plain(tmp_path, body)), "loader-setup").message
     assert "did not fail again" in message
     assert "it works" not in message
 
 
 def test_failing_locks_get_their_remedy(slices, tmp_path, monkeypatch):
     monkeypatch.setenv("LD_PRELOAD", failing_locks(tmp_path))
-    report = drive(slices, "Slices")
+    report = run_loader(slices, "Slices")
     assert "errno = 37" in only(report, "loader-setup").message
     assert "it works: HDF5_USE_FILE_LOCKING=FALSE" in only(report, "loader-setup").message
     assert only(report, "loader-non-finite").files == (str(tmp_path / "4.h5"),)
@@ -98,7 +98,7 @@ def test_failing_locks_get_their_remedy(slices, tmp_path, monkeypatch):
 def test_failing_locks_under_the_acdc_slices(shared_data, tmp_path, monkeypatch):
     path = script(tmp_path, HDF5.format(pattern=str(shared_data / "acdc" / "data" / "slices" / "*.h5")))
     monkeypatch.setenv("LD_PRELOAD", failing_locks(tmp_path))
-    report = drive(path, "Slices", classes=(0, 1, 2, 3))
+    report = run_loader(path, "Slices", classes=(0, 1, 2, 3))
     assert alarms(report) == {"loader-setup"}
     assert "HDF5_USE_FILE_LOCKING=FALSE" in only(report, "loader-setup").fix
     assert "loader-labels" in passed(report)
@@ -106,7 +106,7 @@ def test_failing_locks_under_the_acdc_slices(shared_data, tmp_path, monkeypatch)
 
 def test_a_live_writer_is_no_reason_to_switch_locks_off(slices, tmp_path):
     with h5py.File(tmp_path / "2.h5", "r+", locking=True):
-        finding = only(drive(slices, "Slices"), "loader-exception")
+        finding = only(run_loader(slices, "Slices"), "loader-exception")
     assert finding.files == (str(tmp_path / "2.h5"),)
     assert finding.fix.startswith("Close the writer")
 
@@ -115,13 +115,13 @@ def test_a_live_writer_is_no_reason_to_switch_locks_off(slices, tmp_path):
 def test_the_attribute_that_cannot_be_pickled_is_named(tmp_path, method, severity):
     path = plain(tmp_path, setup=f"multiprocessing.set_start_method({method!r}, force=True)")
     path.write_text(path.read_text() + "dataset.handles = {'log': open(os.devnull)}\n")
-    report = drive(path)
+    report = run_loader(path)
     assert "dataset.handles['log']" in only(report, "loader-pickle").message
     assert only(report, "loader-pickle").severity == severity
     assert report.summary.cases == 12
 
 
 def test_a_bare_dataset_with_a_pool_of_its_own_only_warns(tmp_path):
-    report = drive(plain(tmp_path, "with multiprocessing.Pool(1) as pool: pool.map(abs, [1])", length=2))
+    report = run_loader(plain(tmp_path, "with multiprocessing.Pool(1) as pool: pool.map(abs, [1])", length=2))
     assert report.verdict == "pass"
     assert "it works: num_workers=0" in only(report, "loader-setup").message

@@ -33,7 +33,7 @@ def pretend_gpu(tmp_path):
 def test_the_reference_agrees_with_torch_and_sees_each_result(shape, method):
     from preflight.probes import conv_case, reference
 
-    case = conv_case.Case(*shape, "fp32")
+    case = conv_case.ConvCase(*shape, "fp32")
     operands = conv_case.make_operands(case, "cpu")
     results, expected = conv_case.convolve(case, operands), getattr(reference, method)(operands)
     assert max(reference.errors(results, expected).values()) < 1e-3

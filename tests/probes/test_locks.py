@@ -34,15 +34,15 @@ def test_a_local_disk_locks(data, h5py_python):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="there are no named pipes")
 def test_pipes_and_damaged_files_neither_hang_nor_mislead_the_probe(data, h5py_python, failing, tmp_path):
-    folder, sound = tmp_path / "odd", next(data.rglob("*.h5")).read_bytes()
+    folder, valid = tmp_path / "odd", next(data.rglob("*.h5")).read_bytes()
     folder.mkdir()
     os.mkfifo(folder / "pipe.h5")
     (folder / "gone.h5").symlink_to("nowhere")
     for name, content in {
         "empty": b"",
         "text": b"text",
-        "cut": sound[:600],
-        "noise": sound[:48] + b"\xff" * 9000,
+        "cut": valid[:600],
+        "noise": valid[:48] + b"\xff" * 9000,
     }.items():
         (folder / f"{name}.h5").write_bytes(content)
     report = json_report("env", folder, "--python", h5py_python)
@@ -51,7 +51,7 @@ def test_pipes_and_damaged_files_neither_hang_nor_mislead_the_probe(data, h5py_p
     assert "200 of 200 opens failed" in said(report, "hdf5-locking")[1]
 
 
-def test_a_rare_failure_is_counted_and_cured_while_the_data_is_still_scanned(data, h5py_python, failing):
+def test_a_rare_failure_is_counted_and_fixed_while_the_data_is_still_scanned(data, h5py_python, failing):
     report = json_report("scan", data, "--python", h5py_python, env=failing(9, every=500))
     severity, text = said(report, "hdf5-locking")
     assert (severity, alarming(report), report["summary"]["cases"]) == ("error", {"hdf5-locking"}, 6)
@@ -71,7 +71,7 @@ def test_failures_that_hdf5_never_meets_or_ignores_pass(data, h5py_python, faili
     assert (alarming(report), status(report, "hdf5-locking")) == (set(), "passed")
 
 
-def test_best_effort_cures_a_mount_without_locks(data, h5py_python, failing):
+def test_best_effort_fixes_a_mount_without_locks(data, h5py_python, failing):
     report = json_report("env", data, "--python", h5py_python, env={**failing(38), VARIABLE: "TRUE"})
     assert f"{VARIABLE}=BEST_EFFORT; preflight tried" in said(report, "hdf5-locking")[1]
 

@@ -33,7 +33,7 @@ def test_dockers_default_shm(torch_python):
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 13), reason="later Pythons avoid a long TMPDIR by themselves")
-def test_a_long_tmpdir_is_cured_and_left_clean(torch_python, tmp_path):
+def test_a_long_tmpdir_is_fixed_and_left_clean(torch_python, tmp_path):
     folder = tmp_path / ("long" * 30)
     folder.mkdir()
     report = json_report("env", "--python", torch_python, env={"TMPDIR": str(folder)})

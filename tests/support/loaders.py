@@ -1,4 +1,4 @@
-"""Write a user's script, and drive it."""
+"""Write a user's script, and run its loader."""
 
 import functools
 import shutil
@@ -52,7 +52,7 @@ def plain(folder, body="", setup="", length=12):
     return script(folder, _PLAIN.format(body=body, setup=textwrap.dedent(setup), length=length))
 
 
-def drive(path, name="dataset", python=sys.executable, **options):
+def run_loader(path, name="dataset", python=sys.executable, **options):
     report = check_loader(LoaderOptions(Target.parse(f"{path}:{name}"), python, **options), gate()).report
     assert [check for check in report.checks if check.status == "crashed"] == []
     return report

@@ -1,32 +1,9 @@
 """Samples and workers that raise, crash or hang."""
 
-import re
 from collections.abc import Iterator
 
 from preflight import Finding, LoaderFault, LoaderRun, Severity, Skip, environment_check
-from preflight_checks.loader.wording import about_samples, require_samples, stack_lines, what_happened
-
-_CUDA = re.compile(r"CUDA|NVIDIA driver|torch/cuda/")
-
-
-def _topic(fault: LoaderFault) -> str:
-    """The one check that reports a fault."""
-    if fault.unpicklable:
-        return "pickle"
-    if fault.ending == "exception" and _CUDA.search(" ".join([fault.samples[0].detail, *fault.stack[-1:]])):
-        return "cuda"
-    if fault.attempts or fault.fails_alone is False:
-        return "setup"
-    return "collate" if fault.stage in ("collate", "send") else fault.ending
-
-
-def faults_about(run: LoaderRun, topic: str) -> list[LoaderFault]:
-    return [fault for fault in run.faults if _topic(fault) == topic]
-
-
-def report_fault(fault: LoaderFault, fix: str, severity: Severity | None = None) -> Iterator[Finding]:
-    alone = "\nit fails without workers too" * bool(fault.in_worker and fault.fails_alone)
-    return about_samples(fault, lambda sample: what_happened(fault, sample), fix, severity, stack_lines(fault) + alone)
+from preflight_checks.loader.findings import faults_about, report_fault, require_samples, stack_lines, what_happened
 
 
 def _own_faults(run: LoaderRun, topic: str) -> list[LoaderFault]:
@@ -43,13 +20,13 @@ def exception(run: LoaderRun) -> Iterator[Finding]:
     Shuffling may draw the bad sample hours into training, and the error that comes back from a worker does not say
     which one it was.
 
-    Fix: Repair or leave out the sample, or mend the line that the stack names.
+    Fix: Repair or leave out the sample, or fix the line that the stack names.
     """
     for fault in _own_faults(run, "exception"):
         if fault.stage == "load" and run.loaded:
             fix = "Repair or leave out the sample, or make the line that raised handle it."
         else:
-            fix = "Mend the line that raised: no sample gets past it."
+            fix = "Fix the line that raised: no sample gets past it."
         yield from report_fault(fault, fault.known_fix or fix)
 
 
@@ -63,9 +40,9 @@ def crash(run: LoaderRun) -> Iterator[Finding]:
     Fix: Check the sample's file with `preflight scan`. After SIGKILL, look first at how much memory the sample takes.
     """
     for fault in _own_faults(run, "crash"):
-        if fault.samples[0].detail == "SIGKILL":
+        if fault.signal == "SIGKILL":
             fix = "SIGKILL is usually the out-of-memory killer: crop or leave out the sample, or ask for more memory."
-        elif fault.samples[0].detail.startswith("exit"):
+        elif fault.signal is None:
             fix = "Raise an exception where the code now exits, and repair or leave out the sample."
         else:
             fix = "Native code failed on this sample. Check its file with `preflight scan`, or update that library."
@@ -88,7 +65,7 @@ def hang(run: LoaderRun) -> Iterator[Finding]:
 
 @environment_check("loader-setup", subject=LoaderRun)
 def setup(run: LoaderRun) -> Iterator[Finding]:
-    """The workers and the machine let sound samples load.
+    """The workers and the machine let valid samples load.
 
     A failure that goes away without workers, or without HDF5's file locks, is not the sample's fault. It is run
     again under each remedy, and the remaining samples are then loaded under the first one that works.
@@ -99,7 +76,7 @@ def setup(run: LoaderRun) -> Iterator[Finding]:
     if not faults and not run.workers:
         raise Skip("the loader has no workers")
     for fault in _own_faults(run, "setup"):
-        sample, cure = fault.samples[0], fault.cure
+        sample = fault.samples[0]
         lines = [what_happened(fault, sample) + stack_lines(fault)]
         if fault.count > 1:
             lines.append(f"the same at the indices {fault.indices}")
@@ -108,9 +85,9 @@ def setup(run: LoaderRun) -> Iterator[Finding]:
         if fault.recurs is False:
             lines.append("it did not fail again in workers, so it comes and goes, or depends on earlier samples")
         if failed := [attempt.remedy for attempt in fault.attempts if not attempt.worked]:
-            lines.append(f"tried in vain: {', '.join(failed)}")
-        if cure:
-            lines.append(f"tried, and it works: {cure.remedy}")
+            lines.append(f"tried, and it still fails: {', '.join(failed)}")
+        if fault.cure:
+            lines.append(f"tried, and it works: {fault.cure.remedy}")
         # Whether a bare dataset will get workers at all is unknown.
         own_processes = not run.is_loader and "daemonic processes" in sample.detail
         severity = Severity.WARNING if own_processes or not sample.drawn else None
@@ -118,10 +95,10 @@ def setup(run: LoaderRun) -> Iterator[Finding]:
 
 
 def _setup_fix(fault: LoaderFault) -> str:
-    if fault.cure and fault.cure.remedy.startswith("num_workers") and fault.known_fix:
+    if fault.cure and fault.cure.workers is not None and fault.known_fix:
         return f"{fault.known_fix} Until then: {fault.cure.advice}"
-    if fault.cure and fault.cure.remedy == "num_workers=0":
-        return f"Mend the line that fails in a worker; worker_init_fn runs only there. Until then: {fault.cure.advice}"
+    if fault.cure and fault.cure.workers == 0:
+        return f"Fix the line that fails in a worker; worker_init_fn runs only there. Until then: {fault.cure.advice}"
     if fault.cure:
         return fault.cure.advice
     return fault.known_fix or "Watch memory and the file system during a run with --epochs 3, and try fewer workers."
@@ -134,18 +111,17 @@ def cuda(run: LoaderRun) -> Iterator[Finding]:
     A forked worker cannot use CUDA once its parent has, and the parent will have put the model on the GPU before the
     first batch. A spawned worker can, at the price of a CUDA context of its own.
 
-    Fix: Return CPU tensors, and move each batch to the GPU in the training loop.
+    Fix: Return CPU tensors from the dataset, and move each batch to the GPU in the training loop.
     """
-    fix = "Return CPU tensors from the dataset, and move each batch to the GPU in the training loop."
     for fault in _own_faults(run, "cuda"):
-        cure = f"\ntried, and it works: {fault.cure.remedy}" if fault.cure else ""
-        message = f"the dataset touches CUDA: {what_happened(fault, fault.samples[0])}{stack_lines(fault)}{cure}"
-        yield Finding(message, fix=fix)
+        tried = f"\ntried, and it works: {fault.cure.remedy}" if fault.cure else ""
+        message = f"the dataset touches CUDA: {what_happened(fault, fault.samples[0])}{stack_lines(fault)}{tried}"
+        yield Finding(message)
     for flaw in run.flaws:
         if flaw.kind == "cuda" and run.workers:
             forks = run.is_loader and run.start_method == "fork"
             message = f"sample {flaw.samples[0].index} {flaw.samples[0].detail}, made in a worker ({run.start_method})"
-            yield Finding(message, fix=fix, severity=None if forks else Severity.WARNING)
+            yield Finding(message, severity=None if forks else Severity.WARNING)
 
 
 @environment_check("loader-pickle", subject=LoaderRun)
@@ -157,13 +133,12 @@ def pickle(run: LoaderRun) -> Iterator[Finding]:
 
     Fix: Open files in the worker and not in __init__, and replace lambdas by functions at the top of a module.
     """
-    fix = "Open files in the worker and not in __init__, and replace lambdas by functions at the top of a module."
     faults = faults_about(run, "pickle")
     for fault in faults:
-        yield Finding(f"workers started by {run.start_method} need to pickle {fault.unpicklable}", fix=fix)
+        yield Finding(f"workers started by {run.start_method} need to pickle {fault.unpicklable}")
     if not faults and run.unpicklable:
         message = f"{run.unpicklable} cannot be pickled; spawned workers, as on Windows and macOS, would not start"
-        yield Finding(message, fix=fix, severity=Severity.INFO)
+        yield Finding(message, severity=Severity.INFO)
     elif not (faults or run.pickled or (run.workers and run.loaded and run.start_method != "fork")):
         raise Skip("pickling was not tried")
 
@@ -180,6 +155,5 @@ def main_guard(run: LoaderRun) -> Iterator[Finding]:
         raise Skip("no workers are spawned")
     if run.training_line:
         yield Finding(
-            f"training begins at line {run.training_line} with no main guard, so each worker would begin it again",
-            fix='Move the training under `if __name__ == "__main__":`.',
+            f"training begins at line {run.training_line} with no main guard, so each worker would begin it again"
         )

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from preflight import Finding, LoaderRun, Severity, Skip, environment_check
 
 _LEAST_SAMPLES = 8
+_LEAST_SHARE = 1 / 8
+"""Of the whole growth, in each fifth. Less than that is a pause."""
 
 
 def _steady_growth(run: LoaderRun, amounts: Sequence[int | None], what: str) -> tuple[int, int]:
@@ -16,7 +18,7 @@ def _steady_growth(run: LoaderRun, amounts: Sequence[int | None], what: str) -> 
     if len(known) < len(amounts) - 1:
         raise Skip(f"this system does not show a process's {what}")
     total = known[-1] - known[0]
-    steady = all(after - before > total / 8 for before, after in itertools.pairwise(known))
+    steady = all(after - before > _LEAST_SHARE * total for before, after in itertools.pairwise(known))
     return total * steady, run.usage[-1].samples - run.usage[1].samples
 
 
@@ -33,8 +35,7 @@ def memory_growth(run: LoaderRun, *, min_mb: float = 20.0) -> Iterator[Finding]:
     if growth > min_mb * 1e6:
         yield Finding(
             f"memory keeps growing: {growth / 1e6:,.0f} MB over {samples:,} samples in one process, "
-            f"{growth / samples / 1e6:.2g} MB a sample",
-            fix="Do not keep samples on the dataset or in a global. Give an intended cache a bound.",
+            f"{growth / samples / 1e6:.2g} MB a sample"
         )
 
 

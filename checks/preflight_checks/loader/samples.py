@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from preflight import Finding, LoaderRun, Severity, Skip, environment_check
-from preflight_checks.loader.failures import faults_about, report_fault
-from preflight_checks.loader.wording import about_samples, require_samples
+from preflight_checks.loader.findings import about_samples, faults_about, report_fault, require_samples
+
+_MOST_LISTED = 2
+"""More classes than this, counted from 0, are written as a range."""
 
 
 def _report(
-    run: LoaderRun, kinds: tuple[str, ...], fix: str, expected: str = "", severity: Severity | None = None
+    run: LoaderRun, kinds: tuple[str, ...], expected: str = "", severity: Severity | None = None
 ) -> Iterator[Finding]:
     def sentence(sample: Any) -> str:
         return f"sample {sample.index} {sample.detail}{expected}"
@@ -17,7 +19,7 @@ def _report(
     require_samples(run)
     for flaw in run.flaws:
         if flaw.kind in kinds:
-            yield from about_samples(flaw, sentence, fix, severity)
+            yield from about_samples(flaw, sentence, None, severity)
 
 
 @environment_check("loader-empty", subject=LoaderRun)
@@ -31,8 +33,7 @@ def empty(run: LoaderRun) -> Iterator[Finding]:
     if not run.visited and run.faults:
         raise Skip("no sample loaded")
     if not run.visited:
-        fix = "Check the path or pattern that lists the samples, from the folder in which training starts."
-        yield Finding(f"the {run.dataset} has no samples", fix=fix)
+        yield Finding(f"the {run.dataset} has no samples")
     elif run.drop_last and run.length is not None and run.length < run.batch_size:
         message = f"drop_last leaves no batch: there are {run.length} samples, and a batch takes {run.batch_size}"
         yield Finding(message, fix="Lower batch_size, or set drop_last=False.")
@@ -45,10 +46,9 @@ def non_finite(run: LoaderRun) -> Iterator[Finding]:
     One such value makes the loss NaN, and then every weight. They often come from a transform and not from the
     file, as when a constant patch is divided by its standard deviation.
 
-    Fix: Run `preflight scan` on the data. If the file is sound, guard the division or logarithm in the transforms.
+    Fix: If `preflight scan` finds the file valid, guard the division or logarithm in the transforms.
     """
-    fix = "If `preflight scan` finds the file sound, guard the division or logarithm in the transforms."
-    yield from _report(run, ("nan", "inf"), fix, "; all must be finite")
+    yield from _report(run, ("nan", "inf"), "; all must be finite")
 
 
 @environment_check("loader-labels", subject=LoaderRun)
@@ -64,10 +64,9 @@ def labels(run: LoaderRun) -> Iterator[Finding]:
         raise Skip("no --classes given")
     if run.loaded and not run.labelled:
         raise Skip("no label found in the samples (see --label-key)", unchecked="labels")
-    counted = run.classes == tuple(range(len(run.classes))) and len(run.classes) > 2
+    counted = run.classes == tuple(range(len(run.classes))) and len(run.classes) > _MOST_LISTED
     allowed = f"0 to {run.classes[-1]}" if counted else ", ".join(map(str, run.classes))
-    fix = "Remap the value, or list it in --classes if the loss ignores it. Resample labels by nearest neighbour."
-    yield from _report(run, ("label",), fix, f"; --classes allows {allowed}")
+    yield from _report(run, ("label",), f"; --classes allows {allowed}")
 
 
 @environment_check("loader-collate", subject=LoaderRun)
@@ -84,8 +83,7 @@ def collate(run: LoaderRun, *, rare: float = 0.25) -> Iterator[Finding]:
         raise Skip("samples are not batched")
     odd = sum(fault.count for fault in faults) + sum(flaw.count for flaw in run.flaws if flaw.kind == "layout")
     severity = None if run.is_loader or odd <= rare * run.visited else Severity.WARNING
-    fix = "Pad, crop or cast the samples alike, or give the loader a collate_fn that does."
-    yield from _report(run, ("layout",), fix, ", so they do not collate", severity)
+    yield from _report(run, ("layout",), ", so they do not collate", severity)
     for fault in faults:
         fix = "Return tensors, arrays, numbers or strings, or give the loader a collate_fn that takes these samples."
         yield from report_fault(fault, fault.known_fix or fix, severity)
@@ -102,4 +100,4 @@ def dtype(run: LoaderRun) -> Iterator[Finding]:
     """
     if not run.batched:
         raise Skip("samples are not batched")
-    yield from _report(run, ("dtype",), 'Cast in the dataset, as with `.astype("float32")`.')
+    yield from _report(run, ("dtype",))

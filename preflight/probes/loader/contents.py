@@ -18,6 +18,7 @@ _MASK = re.compile(r"(?i)(.*_)?masks?")
 _METADATA = re.compile(r"(.*_)?(meta|meta_dict|metadata|transforms)")
 _LONGEST_WALKED = 64
 _MOST_VALUES = 8
+_MOST_LEVELS = 8
 
 
 class Patches(NamedTuple):
@@ -30,19 +31,19 @@ class Patches(NamedTuple):
 def layout(sample: Any) -> list[tuple[str, str, list[int] | None]]:
     """The place, type and shape of each part."""
     parts = _leaves(sample.patches[:1] if isinstance(sample, Patches) else sample)
-    return sorted(((_spell(path), _type(value), _shape(value)) for path, value in parts), key=lambda part: part[0])
+    return sorted(((_dotted(path), _type(value), _shape(value)) for path, value in parts), key=lambda part: part[0])
 
 
 def flaws(sample: Any, classes: list[int] | None, label_keys: list[str]) -> dict[str, Any]:
     parts = list(_leaves(sample.subject if isinstance(sample, Patches) else sample))
-    found = [flaw for path, value in parts for flaw in _flaws(_spell(path), value)]
+    found = [flaw for path, value in parts for flaw in _flaws(_dotted(path), value)]
     numeric = [part for part in parts if _is_numeric(part[1])] if classes else []
     labels = _labels(numeric, label_keys or _label_maps(sample)) if numeric else []
     for path, value in labels:
         values = _values(value)
         odd = [value for value in values if value not in (classes or ()) and math.isfinite(value)]
         if odd:
-            found.append({"kind": "label", "part": _spell(path), "count": len(odd), "values": odd[:_MOST_VALUES]})
+            found.append({"kind": "label", "part": _dotted(path), "count": len(odd), "values": odd[:_MOST_VALUES]})
     first = {flaw["kind"]: flaw for flaw in reversed(found)}  # several crops of one bad volume are one fault
     return {"flaws": list(first.values()), "labelled": bool(labels)}
 
@@ -75,7 +76,7 @@ def _leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         children = enumerate(value)
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         children = [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
-    if children is None or len(path) > 8:
+    if children is None or len(path) > _MOST_LEVELS:
         yield path, value
     else:
         for key, child in children:
@@ -90,7 +91,7 @@ def _labels(parts: list[tuple[Path, Any]], keys: list[str]) -> list[tuple[Path, 
         return names[-2] if names[1:] and names[-1] == "data" else "".join(names[-1:])  # TorchIO: label.data
 
     if keys:
-        return [part for part in parts if {name(part[0]), _spell(part[0])} & set(keys)]
+        return [part for part in parts if {name(part[0]), _dotted(part[0])} & set(keys)]
     for pattern in (_LABEL, _MASK):
         named = [part for part in parts if pattern.fullmatch(name(part[0]))]
         if named:
@@ -101,7 +102,7 @@ def _labels(parts: list[tuple[Path, Any]], keys: list[str]) -> list[tuple[Path, 
 def _label_maps(sample: Any) -> list[str]:
     """TorchIO says which images are labels, whatever they are called."""
     parts = _leaves(sample.subject if isinstance(sample, Patches) else sample)
-    return [_spell((*path[:-1], "data")) for path, value in parts if path[-1:] == ("type",) and str(value) == "label"]
+    return [_dotted((*path[:-1], "data")) for path, value in parts if path[-1:] == ("type",) and str(value) == "label"]
 
 
 def _flaws(place: str, value: Any) -> Iterator[dict[str, Any]]:
@@ -182,5 +183,5 @@ def _shape(value: Any) -> list[int] | None:
     return [len(value)] if isinstance(value, (list, tuple)) else None
 
 
-def _spell(path: Path) -> str:
+def _dotted(path: Path) -> str:
     return ".".join(map(str, path))

@@ -7,8 +7,8 @@ import operator
 from collections.abc import Mapping
 from typing import Any, Iterable
 
-from .script import Refusal
-from .source import Source, seed
+from .script import BadTarget
+from .source import SampleSource, seed
 
 # These may put any two samples into one batch, so the order of the visit is ours to choose.
 _SHUFFLING = ("RandomSampler", "DistributedSampler", "SubsetRandomSampler", "WeightedRandomSampler")
@@ -18,7 +18,7 @@ _DRAWS = 3
 class Plan:
     """A step is a position in `keys`, counted on through the epochs."""
 
-    def __init__(self, found: Any, source: Source, limit: int | None) -> None:
+    def __init__(self, found: Any, source: SampleSource, limit: int | None) -> None:
         self.mixes = not source.is_loader
         """Whether training may batch samples together that this plan does not."""
         self.keys: list[Any] = []
@@ -35,7 +35,7 @@ class Plan:
     def is_drawn(self, step: int) -> bool:
         return self.undrawn_from is None or step % len(self.keys) < self.undrawn_from
 
-    def _fill(self, found: Any, source: Source, limit: int | None) -> None:
+    def _fill(self, found: Any, source: SampleSource, limit: int | None) -> None:
         drawn, certain = self._drawn(found, source)
         for batch in drawn:
             self._add(batch, limit)
@@ -53,11 +53,11 @@ class Plan:
         self.keys += batch[: limit and limit - start]
         self.batches.append(list(range(start, len(self.keys))))
 
-    def _drawn(self, found: Any, source: Source) -> tuple[Iterable[list[Any]], bool]:
+    def _drawn(self, found: Any, source: SampleSource) -> tuple[Iterable[list[Any]], bool]:
         """The batches that training draws, and whether it is certain that it draws no other index."""
         if not source.is_loader or found.dataset is not source.dataset:
             if self.total is None:
-                raise Refusal(f"the {source.kind} has no length, so its indices are unknown; give it a __len__")
+                raise BadTarget(f"the {source.kind} has no length, so its indices are unknown; give it a __len__")
             keys = source.dataset if isinstance(source.dataset, Mapping) else range(self.total)
             return _chunks(keys, source.batch_size), True
         batcher = found.batch_sampler

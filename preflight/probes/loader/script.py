@@ -12,11 +12,11 @@ from contextlib import contextmanager, suppress
 from types import ModuleType
 from typing import Any, Iterator
 
-from . import statements, witness
+from . import events, statements
 
 
-class Refusal(Exception):
-    """The target names nothing that can be driven."""
+class BadTarget(Exception):
+    """The target names nothing that can be loaded."""
 
 
 class _TrainingBegan(BaseException):
@@ -61,7 +61,7 @@ class Script:
         if not self.where.endswith(".py"):
             spec = importlib.util.find_spec(self.where)
             if spec is None:
-                raise Refusal(f"{sys.executable} has no module {self.where!r}")
+                raise BadTarget(f"{sys.executable} has no module {self.where!r}")
             return self.where, spec.origin or ""
         path = os.path.abspath(self.where)
         root, name = os.path.split(path[:-3])
@@ -100,7 +100,7 @@ class Script:
             try:
                 if trains and position > made:
                     raise _TrainingBegan
-                with _loaders_halted():
+                with _stop_at_first_batch():
                     run(statement)
             except _TrainingBegan:
                 self.training_line = None if guarded else statement.lineno
@@ -108,7 +108,7 @@ class Script:
             except (Exception, SystemExit) as error:
                 if position == made or made < 0 or callable(getattr(module, self.name, None)):
                     raise
-                self.broke = f"line {statement.lineno} raised {witness.describe(error)}"
+                self.broke = f"line {statement.lineno} raised {events.describe(error)}"
                 break
         for statement in rest:
             if isinstance(statement, statements.DEFINITIONS):
@@ -127,7 +127,7 @@ def _future_flags(tree: ast.Module) -> int:
 
 
 @contextmanager
-def _loaders_halted() -> Iterator[None]:
+def _stop_at_first_batch() -> Iterator[None]:
     """A script that begins to read from a DataLoader has begun to train, whatever it calls the function."""
     loader = getattr(sys.modules.get("torch.utils.data"), "DataLoader", None)
     if loader is None:

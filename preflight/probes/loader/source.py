@@ -12,11 +12,11 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from . import contents, witness
-from .script import Refusal, Script
+from . import contents, events
+from .script import BadTarget, Script
 
 
-class Source:
+class SampleSource:
     """Everything that a worker needs. Under spawn it is pickled, as a DataLoader pickles the same things."""
 
     workers: int
@@ -121,21 +121,21 @@ def seed(number: int) -> None:
         sys.modules["torch"].default_generator.manual_seed(number)
 
 
-def prepare(request: dict[str, Any]) -> tuple[Script, Any, Source] | None:
-    """Build what the request names, under its set-up, or tell the engine why that cannot be done."""
-    witness.arm(request)
-    witness.at("import")
+def prepare(request: dict[str, Any]) -> tuple[Script, Any, SampleSource] | None:
+    """Build what the request names, under its set-up, or tell preflight why that cannot be done."""
+    events.install_handlers(request)
+    events.begin("import")
     try:
         seed(0)
         apply_remedy(request)
         script = Script(request)
         found = _resolve(script)
-        source = Source(found, request["assumed_workers"])
+        source = SampleSource(found, request["assumed_workers"])
         source.length()
-    except Refusal as refusal:
-        witness.tell("refused", message=str(refusal))
+    except BadTarget as error:
+        events.send("bad_target", message=str(error))
     except BaseException as error:
-        witness.tell("raised", **witness.evidence(error))
+        events.send("raised", **events.error_facts(error))
     else:
         source.workers = source.workers if request["workers"] is None else request["workers"]
         source.start_method = request["start_method"] or source.start_method
@@ -157,18 +157,18 @@ def _resolve(script: Script) -> Any:
         names = [name for name, value in vars(script.module).items() if _is_torch_data(value)]
         nearest = difflib.get_close_matches(script.name, [*vars(script.module)], n=1)
         offer = " or ".join(map(repr, dict.fromkeys([*nearest, *names[:4]])))
-        raise Refusal(f"{script.where} defines no {script.name!r}." + (f" Did you mean {offer}?" if offer else ""))
-    found, spelled = script.value(), script.expression
+        raise BadTarget(f"{script.where} defines no {script.name!r}." + (f" Did you mean {offer}?" if offer else ""))
+    found, expression = script.value(), script.expression
     if inspect.isclass(found) or (callable(found) and not _holds_samples(found)):
         _require_no_arguments(found, script)
-        found, spelled = found(), f"{spelled}()"
+        found, expression = found(), f"{expression}()"
     if isinstance(found, (tuple, list, Mapping)) and found:
         key = next(iter(found)) if isinstance(found, Mapping) else 0
         if _is_torch_data(found[key]):
-            raise Refusal(f"{spelled} holds several datasets or loaders; name one, as in {spelled}[{key!r}]")
+            raise BadTarget(f"{expression} holds several datasets or loaders; name one, as in {expression}[{key!r}]")
     if not _holds_samples(found):
-        raise Refusal(
-            f"{spelled} is of type {type(found).__name__}; expected a Dataset, a DataLoader, an iterable, "
+        raise BadTarget(
+            f"{expression} is of type {type(found).__name__}; expected a Dataset, a DataLoader, an iterable, "
             "or a function that returns one"
         )
     return found
@@ -180,7 +180,7 @@ def _require_no_arguments(function: Any, script: Script) -> None:
             inspect.signature(function).bind()
         except TypeError as error:
             example = f'"{script.where}:{script.expression}(...)"'
-            raise Refusal(f"{script.expression} needs arguments ({error}); give them as in {example}") from None
+            raise BadTarget(f"{script.expression} needs arguments ({error}); give them as in {example}") from None
 
 
 def _holds_samples(value: Any) -> bool:

@@ -7,19 +7,19 @@ import time
 import warnings
 from typing import Any, Iterable
 
-from . import witness
-from .crew import Prelude
+from . import events
 from .plan import Plan
-from .source import Source, prepare
+from .source import SampleSource, prepare
+from .worker_pool import ScriptImport
 
 _LEAST_ROUNDS = 3
 
 
 class _Cycled:
-    """The dataset by step, with the prelude in front for spawned workers to unpickle first."""
+    """The dataset by step, with the script's import in front for spawned workers to unpickle first."""
 
-    def __init__(self, request: dict[str, Any], source: Source, keys: list[Any]) -> None:
-        self.prelude, self.source, self.keys = Prelude(request), source, keys
+    def __init__(self, request: dict[str, Any], source: SampleSource, keys: list[Any]) -> None:
+        self.script_import, self.source, self.keys = ScriptImport(request), source, keys
 
     def __getitem__(self, step: int) -> Any:
         return self.source.load(self.keys[step])
@@ -32,13 +32,13 @@ def run(request: dict[str, Any]) -> None:
     _, found, source = prepared
     try:
         batches = _batches(request, found, source)
-        witness.tell("rate", rate=_rate(batches, max(1, source.workers), request["seconds"]) * source.batch_size)
+        events.send("rate", rate=_rate(batches, max(1, source.workers), request["seconds"]) * source.batch_size)
     except Exception as error:
-        witness.tell("raised", **witness.evidence(error))
-    witness.at("done")
+        events.send("raised", **events.error_facts(error))
+    events.begin("done")
 
 
-def _batches(request: dict[str, Any], found: Any, source: Source) -> Any:
+def _batches(request: dict[str, Any], found: Any, source: SampleSource) -> Any:
     from torch.utils.data import DataLoader, IterableDataset
 
     warnings.simplefilter("ignore")
@@ -67,7 +67,7 @@ def _batches(request: dict[str, Any], found: Any, source: Source) -> Any:
 class _Init:
     """The user's worker_init_fn expects to find their own dataset in the worker's info."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SampleSource) -> None:
         self.source = source
 
     def __call__(self, number: int) -> None:
@@ -83,7 +83,7 @@ def _rate(batches: Iterable[Any], workers: int, seconds: float) -> float:
     """Batches a second, over whole rounds of the workers, once the rounds that were fetched ahead have been used up."""
 
     def one_round() -> None:
-        witness.at("start")
+        events.begin("start")
         for _ in itertools.islice(batches, workers):
             pass
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from . import crew, pickling, witness
+from . import events, worker_pool
+from .batches import Batch, BatchLoader, PlannedSample
 from .plan import Plan, label
-from .script import Refusal, Script
-from .share import Batch, Share, Visit
-from .source import Source, prepare
+from .script import BadTarget, Script
+from .source import SampleSource, prepare
 
 
-@witness.own_errors_told()
+@events.report_own_errors()
 def run(request: dict[str, Any]) -> None:
     prepared = prepare(request)
     if prepared is None:
@@ -20,30 +20,30 @@ def run(request: dict[str, Any]) -> None:
     script, found, source = prepared
     try:
         plan = Plan(found, source, request["limit"])
-    except Refusal as refusal:
-        witness.tell("refused", message=str(refusal))
+    except BadTarget as error:
+        events.send("bad_target", message=str(error))
         return
     except Exception as error:
-        witness.at("sampler")
-        witness.tell("raised", **witness.evidence(error))
+        events.begin("sampler")
+        events.send("raised", **events.error_facts(error))
         return
-    witness.tell("ready", **_describe(script, source, plan))
+    events.send("ready", **_describe(script, source, plan))
     if not source.workers:  # before a sample opens a handle that a worker would have opened for itself
         _try_pickling(source, request)
     for epoch, batches in _rounds(plan, source, request):
         if source.workers:
-            if not crew.run(source, request, batches, epoch):
+            if not worker_pool.run(source, request, batches, epoch):
                 break
         elif source.streams:
-            Share(source, request).stream(epoch)
+            BatchLoader(source, request).stream(epoch)
         else:
-            Share(source, request).visit(batches)
+            BatchLoader(source, request).visit(batches)
     if source.workers and source.start_method == "fork":  # afterwards, since __getstate__ may change the dataset
         _try_pickling(source, request)
-    witness.at("done")
+    events.begin("done")
 
 
-def _describe(script: Script, source: Source, plan: Plan) -> dict[str, Any]:
+def _describe(script: Script, source: SampleSource, plan: Plan) -> dict[str, Any]:
     return {
         "kind": source.kind,
         "is_loader": source.is_loader,
@@ -63,7 +63,7 @@ def _describe(script: Script, source: Source, plan: Plan) -> dict[str, Any]:
     }
 
 
-def _rounds(plan: Plan, source: Source, request: dict[str, Any]) -> list[tuple[int, list[Batch]]]:
+def _rounds(plan: Plan, source: SampleSource, request: dict[str, Any]) -> list[tuple[int, list[Batch]]]:
     """The work of each set of workers. Unless they are persistent, each epoch gets new ones."""
     if source.streams:
         return [(epoch, []) for epoch in range(request["epochs"])]
@@ -71,7 +71,11 @@ def _rounds(plan: Plan, source: Source, request: dict[str, Any]) -> list[tuple[i
 
     def visits(batches: list[list[int]], offset: int = 0) -> list[Batch]:
         left = ([offset + step for step in batch if offset + step not in skip] for batch in batches)
-        return [[Visit(s, plan.key(s), label(plan.key(s)), plan.is_drawn(s)) for s in batch] for batch in left if batch]
+        return [
+            [PlannedSample(s, plan.key(s), label(plan.key(s)), plan.is_drawn(s)) for s in batch]
+            for batch in left
+            if batch
+        ]
 
     if request["only"] is not None:
         return [(0, visits(request["only"] + plan.batches[: request["extra_batches"]]))]
@@ -81,7 +85,7 @@ def _rounds(plan: Plan, source: Source, request: dict[str, Any]) -> list[tuple[i
     return list(enumerate(epochs))
 
 
-def _try_pickling(source: Source, request: dict[str, Any]) -> None:
+def _try_pickling(source: SampleSource, request: dict[str, Any]) -> None:
     if request["only"] is None and (source.is_loader or source.workers):
-        witness.at("pickle")
-        witness.tell("pickled", refusal=pickling.refusal(source))
+        events.begin("pickle")
+        events.send("pickled", unpicklable=worker_pool.unpicklable_part(source))

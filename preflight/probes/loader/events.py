@@ -1,4 +1,4 @@
-"""Leave evidence of what this process is doing, in a form that outlasts a crash, a kill or a hang."""
+"""Report what this process is doing, in a form that outlasts a crash, a kill or a hang."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ _CODE = (".py", ".pyc", ".so", ".pyd", ".dll", ".dylib", ".log")
 _NATIVE_READERS = (("h5py", "File", "__init__", 1), ("SimpleITK", "", "ReadImage", 0), ("cv2", "", "imread", 0))
 _MOST_FILES = 16
 _MOST_TRACED_LINES = 200_000
+_MOST_REPORTS_A_LINE = 20
+_LONGEST_ERROR = 600
 
 
 class _State:
@@ -36,7 +38,7 @@ class _State:
     spare: Any = None
 
 
-def tell(event: str, **facts: object) -> None:
+def send(event: str, **facts: object) -> None:
     try:
         emit(event=event, pid=os.getpid(), **facts)
     except OSError:
@@ -46,20 +48,20 @@ def tell(event: str, **facts: object) -> None:
 
 
 @contextmanager
-def own_errors_told() -> Iterator[None]:
+def report_own_errors() -> Iterator[None]:
     """An exception in the probe itself must not be taken for a sample that ends its process."""
     try:
         yield
     except Exception:
-        tell("broke", message=traceback.format_exc())
+        send("broke", message=traceback.format_exc())
         raise
 
 
-def at(stage: str, **place: object) -> None:
-    """Announce the next piece of work. The engine's clock for a hang starts here."""
+def begin(stage: str, **place: object) -> None:
+    """Announce the next piece of work. preflight's clock for a hang starts here."""
     _State.loading = False
     _State.opened.clear()
-    tell("at", stage=stage, time=time.time(), **place)
+    send("at", stage=stage, time=time.time(), **place)
     faulthandler.enable(_State.dump)  # again, since the user's code may have pointed it at stderr
     _State.loading = stage == "load"
     if _State.loading:
@@ -68,8 +70,8 @@ def at(stage: str, **place: object) -> None:
         faulthandler.dump_traceback_later(_State.timeout, file=_State.dump)
 
 
-def arm(request: dict[str, Any]) -> None:
-    """Have this process write its stack to a file of its own when it crashes, or when the engine asks."""
+def install_handlers(request: dict[str, Any]) -> None:
+    """Have this process write its stack to a file of its own when it crashes, or when preflight asks."""
     if _State.pid == os.getpid():
         return
     _State.pid, _State.timeout = os.getpid(), request["timeout"]
@@ -77,28 +79,28 @@ def arm(request: dict[str, Any]) -> None:
     _State.spare = open(os.devnull)  # noqa: SIM115
     faulthandler.disable()
     if sys.platform != "win32":
-        _hold_on_crash()
+        _pause_on_crash()
         faulthandler.register(signal.SIGUSR2, _State.dump)
     faulthandler.enable(_State.dump)
     if not _State.hooked:
         _State.hooked = True
         sys.addaudithook(_audit)
         if sys.platform != "win32":
-            os.register_at_fork(after_in_child=_disarm)
+            os.register_at_fork(after_in_child=_remove_handlers)
 
 
-def _hold_on_crash() -> None:
-    """Once faulthandler has written the stack, pause instead of dying, so that the engine can list the open files."""
+def _pause_on_crash() -> None:
+    """Once faulthandler has written the stack, pause instead of dying, so that preflight can list the open files."""
     with suppress(ImportError, OSError, AttributeError):
         import ctypes
 
         libc = ctypes.CDLL(None)
         for name in _FATAL_SIGNALS:
             libc.signal(int(getattr(signal, name)), libc.pause)
-        libc.prctl(1, 9)  # PR_SET_PDEATHSIG: a held or hung process dies with its parent
+        libc.prctl(1, 9)  # PR_SET_PDEATHSIG: a paused or hung process dies with its parent
 
 
-def _disarm() -> None:
+def _remove_handlers() -> None:
     """A process that the dataset forks for itself must crash in the usual way, for the dataset to deal with."""
     if _State.pid and sys.platform != "win32":
         _State.pid, _State.loading = 0, False
@@ -116,12 +118,12 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 def _note(path: object) -> None:
     if not _State.loading or len(_State.opened) >= _MOST_FILES or not isinstance(path, (str, bytes, os.PathLike)):
         return
-    _State.loading = False  # telling opens a file too
+    _State.loading = False  # reporting it opens a file too
     try:
         name = os.path.abspath(os.fsdecode(path))
         if name not in _State.opened and _is_data(name):
             _State.opened.add(name)
-            tell("opened", path=name)
+            send("opened", path=name)
     finally:
         _State.loading = True
 
@@ -157,11 +159,11 @@ def describe(error: BaseException) -> str:
         text = " ".join(str(error).split())
     except Exception:
         text = ""
-    text = text if len(text) <= 600 else f"{text[:200]} ... {text[-400:]}"
+    text = text if len(text) <= _LONGEST_ERROR else f"{text[:200]} ... {text[-400:]}"
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
-def evidence(error: BaseException) -> dict[str, Any]:
+def error_facts(error: BaseException) -> dict[str, Any]:
     """The error as facts. MONAI and others wrap what a transform raised, so the wrapped error is the one described."""
     for _ in range(20):
         if error.__cause__ is None or not str(error).startswith("applying transform"):
@@ -178,7 +180,7 @@ def _frames(walk: Iterable[tuple[FrameType, int]]) -> list[tuple[str, int, str]]
 
 
 @contextmanager
-def trailed() -> Iterator[None]:
+def trace_lines() -> Iterator[None]:
     """Report the stack as the user's code reaches each line, since SIGKILL leaves no time to write it."""
     library = os.path.dirname(os.__file__)
     seen: Counter[tuple[str, int]] = Counter()
@@ -188,11 +190,11 @@ def trailed() -> Iterator[None]:
         path = frame.f_code.co_filename
         if next(budget, None) is None:
             sys.settrace(None)
-            tell("trail", stack=[])
+            send("trace", stack=[])
         elif not (path.startswith((_PROBES, library, "<")) or "site-packages" in path):
             seen[path, frame.f_lineno] += 1
-            if event == "line" and seen[path, frame.f_lineno] < 20:
-                tell("trail", stack=_frames(reversed(list(traceback.walk_stack(frame)))))
+            if event == "line" and seen[path, frame.f_lineno] < _MOST_REPORTS_A_LINE:
+                send("trace", stack=_frames(reversed(list(traceback.walk_stack(frame)))))
             return trace
         return None
 

@@ -1,4 +1,4 @@
-"""Checks on a training log."""
+"""The first error of a log, and what the others have to do with it."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from preflight import Finding, LogEvent, Severity, TrainingLog, environment_chec
 _UNKNOWN_FIX = "Start at the line of code that raised it."
 _UNKNOWN_CONFIRM = "`preflight scan DATASET` and `preflight loader FILE.py:NAME` rule out the data and the machine."
 # After one failed kernel, every later CUDA call fails in a way of its own.
-_POISONED = ("cudnn-execution", "gpu-launch-failure")
+_AFTER_FAILED_KERNEL = ("cudnn-execution", "gpu-launch-failure")
 
 
 def _failures(log: TrainingLog) -> list[LogEvent]:
@@ -15,14 +15,16 @@ def _failures(log: TrainingLog) -> list[LogEvent]:
     failures = [event for event in log.events if event.role in ("cause", "consequence") and not event.survived]
     causes = [event for event in failures if event.role == "cause"]
     first = next(iter(causes or failures), None)
-    if first and first.symptom is None and _is_aftermath(first, failures):
+    if first and first.symptom is None and _follows_a_kill(first, failures):
         first = next((event for event in causes if event.symptom), failures[0])
-    if first and first.symptom in _POISONED:  # a kernel's assertion is buffered, and may show after what it caused
+    if (
+        first and first.symptom in _AFTER_FAILED_KERNEL
+    ):  # a kernel's assertion is buffered, and may show after what it caused
         first = next((event for event in causes if event.symptom == "label-out-of-range"), first)
     return [first, *(event for event in failures if event is not first)] if first else []
 
 
-def _is_aftermath(unknown: LogEvent, failures: list[LogEvent]) -> bool:
+def _follows_a_kill(unknown: LogEvent, failures: list[LogEvent]) -> bool:
     """Once a process has been killed, its partners raise all manner of exceptions."""
     earlier = failures[: failures.index(unknown)]
     return any(event.symptom in ("killed", "native-crash", "time-limit", "interrupted") for event in earlier)
@@ -67,9 +69,9 @@ def cause(log: TrainingLog) -> Iterator[Finding]:
 def other_error(log: TrainingLog) -> Iterator[Finding]:
     """The log shows no further error with a cause of its own.
 
-    This covers a second fault after the first, and an error that the run got over, perhaps by skipping a sample.
+    This covers a second fault after the first, and an error that the run recovered from, perhaps by skipping a sample.
 
-    Fix: Mend the first cause, then see whether this one remains.
+    Fix: Fix the first error, then see whether this one remains.
     """
     for event in _failures(log)[1:]:
         if _stands_alone(event):
@@ -81,7 +83,7 @@ def other_error(log: TrainingLog) -> Iterator[Finding]:
 
 
 def _stands_alone(event: LogEvent) -> bool:
-    return event.role == "cause" and event.symptom not in (None, *_POISONED)
+    return event.role == "cause" and event.symptom not in (None, *_AFTER_FAILED_KERNEL)
 
 
 @environment_check("log-consequence", subject=TrainingLog, severity=Severity.INFO)
@@ -90,18 +92,18 @@ def consequence(log: TrainingLog) -> Iterator[Finding]:
 
     Those that do are listed so that nobody searches for them: they go away with the first cause.
 
-    Fix: Mend the first cause.
+    Fix: Fix the first error.
     """
     failures = _failures(log)
     for event in failures[1:]:
         if not _stands_alone(event):
             certainty = "only follows" if event.role == "consequence" else "probably follows"
-            yield Finding(f"{certainty} from line {failures[0].line:,}\n{_quote(event)}", fix="Mend the first cause.")
+            yield Finding(f"{certainty} from line {failures[0].line:,}\n{_quote(event)}")
 
 
 @environment_check("log-hint", subject=TrainingLog, severity=Severity.INFO)
 def hint(log: TrainingLog) -> Iterator[Finding]:
-    """The log holds no warning that is known to come before trouble.
+    """The log holds no warning that is known to come before a failure.
 
     Such a warning is no failure, but may explain one that the log does not settle.
 

@@ -9,10 +9,10 @@ from multiprocessing.connection import wait
 from typing import Any, Callable, Sequence
 
 from .channel import SCRATCH
-from .steps import Fault, describe
+from .steps import StepFailure, describe
 
 
-def together(work: Callable[..., Any], jobs: Sequence[tuple[Any, ...]], start_method: str) -> list[Any]:
+def run_all(work: Callable[..., Any], jobs: Sequence[tuple[Any, ...]], start_method: str) -> list[Any]:
     """The results of `work(*job)`, in order. The first failure raises at once, since the others may wait for it."""
     context: Any = multiprocessing.get_context(start_method)
     running = {}
@@ -31,7 +31,7 @@ def together(work: Callable[..., Any], jobs: Sequence[tuple[Any, ...]], start_me
     return [results[number] for number in range(len(jobs))]
 
 
-def meet(number: int, count: int) -> None:
+def wait_for_all(number: int, count: int) -> None:
     """Wait until all `count` processes have come this far."""
     folder = os.path.join(SCRATCH, "arrived")
     os.makedirs(os.path.join(folder, str(number)), exist_ok=True)
@@ -53,7 +53,9 @@ def _result(receiver: Any, process: Any) -> Any:
     except EOFError:
         process.join()
         code = process.exitcode
-        raise Fault(f"a process died of signal {-code}" if code < 0 else f"a process exited with {code}") from None
+        raise StepFailure(
+            f"a process died of signal {-code}" if code < 0 else f"a process exited with {code}"
+        ) from None
     if error:
-        raise Fault(error)
+        raise StepFailure(error)
     return result

@@ -9,14 +9,14 @@ import zlib
 from contextlib import nullcontext
 from typing import Any, Callable, List, NamedTuple
 
-from . import contents, witness
-from .source import Source, seed
+from . import contents, events
+from .source import SampleSource, seed
 
 _FAILED, _END = object(), object()
 _MOST_FAILURES_IN_A_ROW = 20
 
 
-class Visit(NamedTuple):
+class PlannedSample(NamedTuple):
     step: int
     key: Any
     name: str
@@ -24,11 +24,13 @@ class Visit(NamedTuple):
     drawn: bool = True
 
 
-Batch = List[Visit]
+Batch = List[PlannedSample]
 
 
-class Share:
-    def __init__(self, source: Source, request: dict[str, Any], send: Callable[[str, Any], None] | None = None) -> None:
+class BatchLoader:
+    def __init__(
+        self, source: SampleSource, request: dict[str, Any], send: Callable[[str, Any], None] | None = None
+    ) -> None:
         self._source, self._request, self._send = source, request, send
         self._layouts: set[int] = set()
         self._loaded = self._measure_at = 0
@@ -60,14 +62,14 @@ class Share:
         loaded, failures = [], 0
         for count in itertools.count():
             if count * workers + worker >= most:
-                witness.tell("cut", after="limit")
+                events.send("cut", after="limit")
                 break
             name = f"{count} of worker {worker}" if workers > 1 else str(count)
-            visit = Visit((epoch << 40) + count * workers + worker, count, name)
+            visit = PlannedSample((epoch << 40) + count * workers + worker, count, name)
             sample = self._load(visit, take, None)
             if sample is _END or failures == _MOST_FAILURES_IN_A_ROW or not opened:
                 if failures:  # a generator that has raised yields no more
-                    witness.tell("cut", after="failure")
+                    events.send("cut", after="failure")
                 break
             failures = failures + 1 if sample is _FAILED else 0
             if sample is not _FAILED:
@@ -77,14 +79,14 @@ class Share:
                 loaded = []
         self._deliver(loaded)
 
-    def _load(self, visit: Visit, load: Callable[[Any], Any], key: Any) -> Any:
-        witness.at("load", steps=[visit.step], names=[visit.name], drawn=visit.drawn)
+    def _load(self, visit: PlannedSample, load: Callable[[Any], Any], key: Any) -> Any:
+        events.begin("load", steps=[visit.step], names=[visit.name], drawn=visit.drawn)
         started = time.monotonic()
         try:
-            with witness.trailed() if self._request["trail"] else nullcontext():
+            with events.trace_lines() if self._request["trace"] else nullcontext():
                 sample = load(key)
         except BaseException as error:
-            witness.tell("raised", **witness.evidence(error))
+            events.send("raised", **events.error_facts(error))
             return _FAILED
         if sample is not _END:
             self._inspect(sample, time.monotonic() - started)
@@ -102,46 +104,48 @@ class Share:
         self._loaded += 1
         if self._loaded > self._measure_at:
             self._measure_at = self._loaded + self._loaded // 16
-            facts["usage"] = (self._loaded, *witness.usage())
-        witness.tell("loaded", layout=layout, seconds=seconds, **facts)
+            facts["usage"] = (self._loaded, *events.usage())
+        events.send("loaded", layout=layout, seconds=seconds, **facts)
 
-    def _deliver(self, loaded: list[tuple[Visit, Any]]) -> None:
+    def _deliver(self, loaded: list[tuple[PlannedSample, Any]]) -> None:
         source = self._source
         short = source.drop_last and len(loaded) < source.batch_size and not self._request["only"]
         if not loaded or short or not all(visit.drawn for visit, _ in loaded):
             return
         place = {"steps": [visit.step for visit, _ in loaded], "names": [visit.name for visit, _ in loaded]}
         samples = [sample for _, sample in loaded]
-        witness.at("collate", **place)
+        events.begin("collate", **place)
         try:
             batch = self._collate(samples)
         except BaseException as error:
-            self._blame(loaded, witness.evidence(error), place)
+            self._report_collate_failure(loaded, events.error_facts(error), place)
             return
         if not source.stock_collate:
-            witness.tell("collated", **contents.flaws(batch, None, []))
+            events.send("collated", **contents.flaws(batch, None, []))
         if self._send:
-            witness.at("send", **place)
+            events.begin("send", **place)
             try:
                 self._send("batch", batch)
             except Exception as error:
-                witness.tell("raised", **witness.evidence(error))
+                events.send("raised", **events.error_facts(error))
 
     def _collate(self, samples: list[Any]) -> Any:
         if self._source.collate is None:
             return samples
         return self._source.collate(list(samples) if self._source.batched else samples[0])
 
-    def _blame(self, loaded: list[tuple[Visit, Any]], evidence: dict[str, Any], place: dict[str, Any]) -> None:
+    def _report_collate_failure(
+        self, loaded: list[tuple[PlannedSample, Any]], error_facts: dict[str, Any], place: dict[str, Any]
+    ) -> None:
         """Name the samples that fail to collate even alone; otherwise it is the combination that fails."""
-        culprits = 0
+        failed_alone = 0
         for visit, sample in loaded:
-            witness.at("collate", steps=[visit.step], names=[visit.name])
+            events.begin("collate", steps=[visit.step], names=[visit.name])
             try:
                 self._collate([sample])
             except BaseException as error:
-                culprits += 1
-                witness.tell("raised", **witness.evidence(error))
-        if not culprits:
-            witness.at("collate", **place)
-            witness.tell("mismatched", **evidence)
+                failed_alone += 1
+                events.send("raised", **events.error_facts(error))
+        if not failed_alone:
+            events.begin("collate", **place)
+            events.send("mismatched", **error_facts)

@@ -17,7 +17,7 @@ from .channel import emit
 _MB = 2**20
 
 
-def limits() -> dict[str, Any]:
+def read_all() -> dict[str, Any]:
     return {**_cpus(), **memory(), **_shm(), **_process_limits(), **_tmpdir()}
 
 
