@@ -1,4 +1,4 @@
-"""`preflight env` as a whole, and the choice of interpreter."""
+"""`preflight env` as a whole."""
 
 import ast
 import subprocess
@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import preflight
-from preflight.cli import probe_flags
-from preflight.model.convolution import ConvShape, parse_conv_shape
+from preflight.environment.conv_shape import parse_conv_shape
+from preflight.model.gpu import ConvShape
 from tests.support.faults import alarming, environment_with, packages_of, said, status
 from tests.support.running import json_report, run_cli
 
@@ -91,14 +91,6 @@ def test_conv_shape_syntax():
     ):
         with pytest.raises(preflight.UsageError):
             parse_conv_shape(wrong)
-
-
-def test_the_active_environment_trains_only_where_ours_has_no_torch(bare_python, monkeypatch):
-    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
-    monkeypatch.setenv("CONDA_PREFIX", str(bare_python.parents[1]))
-    assert probe_flags.training_python(None) == sys.executable
-    monkeypatch.setattr(probe_flags, "find_spec", lambda name: None)
-    assert probe_flags.training_python(None) == str(bare_python)
 
 
 def test_the_probes_are_python_3_8():

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from preflight.cli.diagnosis import diagnose
+from preflight.cli.check_commands import diagnose_log
 from tests.support.loaders import gate, script
 
 
@@ -18,7 +18,7 @@ def log_of(folder, source, **env):
 def diagnosed(folder, log):
     path = folder / "train.log"
     path.write_bytes(log.encode() if isinstance(log, str) else log)
-    report = diagnose(path, gate()).report
+    report = diagnose_log(path, gate()).report
     assert [check for check in report.checks if check.status == "crashed"] == []
     return report
 
