@@ -1,4 +1,4 @@
-"""Measure the statistical checks on a sound dataset of NIfTI or HDF5 files.
+"""Measure the statistical checks on a valid dataset of NIfTI or HDF5 files.
 
     python tests/benchmarks/planted_faults.py DATASET [--plantings N]
 
@@ -18,9 +18,11 @@ import nibabel
 import numpy as np
 from msgspec.structs import replace
 
-from preflight import Severity, Skip
+from preflight import Severity
 from preflight.plugins.registry import discover
+from preflight.policy.explanation import split_explained
 from preflight.policy.gate import Gate
+from preflight.policy.judge import Judge
 from preflight.reading.examine import examine
 from preflight.reading.reader import ReadOptions
 from preflight.scanning import pipeline
@@ -38,12 +40,12 @@ def read(path):
     return pipeline.read_dataset(Path(path), Gate(REGISTRY), ReadOptions(workers=0, cache=False))
 
 
-def run(check_id, dataset):
-    check = REGISTRY.check(check_id)
-    try:
-        return [(finding.severity or check.severity, finding) for finding in check(dataset)]
-    except Skip:
-        return []
+def shown(check_ids, dataset):
+    """The findings of these checks, but for those that another of them explains."""
+    judge = Judge(dataset, ())
+    judgements = [judge.run(REGISTRY.check(check_id), {}) for check_id in check_ids]
+    assert not any(judgement.crash for judgement in judgements), [judgement.crash for judgement in judgements]
+    return split_explained([finding for one in judgements for finding in one.findings], judge.membership)[0]
 
 
 def voxels(dataset, volume):
@@ -92,7 +94,7 @@ def copied_to_8_bits(dataset, case):
     image = voxels(dataset, case.images[0]).astype(np.float32)
     copy = np.rint((image - image.min()) / np.ptp(image) * 254 + 1).astype(np.uint8)
     images = (replace(holding(case.images[0], copy), path="copy"),)
-    return replace(case, id="copy", scan=None, patient=None, images=images)
+    return replace(case, id="copy", scan=None, patient=None, images=images, files=("copy",))
 
 
 def faults(cases):
@@ -114,17 +116,14 @@ def recall(dataset, cases, check_ids, plant, least=Severity.WARNING):
     for case in cases:
         faulty = plant(dataset, case)
         planted = replace(dataset, cases=(*(other for other in dataset.cases if other.id != faulty.id), faulty))
-        own = faulty.images + faulty.labels
-        for check_id in check_ids:
-            loud = [finding for severity, finding in run(check_id, planted) if severity in (least, Severity.WARNING)]
-            if any(item is volume for finding in loud for item in finding.about for volume in own):
-                found[check_id] += 1
-                break
+        own = {faulty.images[0].path, faulty.label.path}
+        loud = (finding for finding in shown(check_ids, planted) if finding.severity in (least, Severity.WARNING))
+        found.update([finding.check for finding in loud if own.intersection(finding.files)][:1])
     return found
 
 
 def false_alarms(dataset):
-    return Counter((check_id, str(severity)) for check_id in STATISTICAL for severity, _ in run(check_id, dataset))
+    return Counter((finding.check, str(finding.severity)) for finding in shown(STATISTICAL, dataset))
 
 
 def main():

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from preflight import Case, Dataset, Stats
-from preflight_checks.analysis.grids import off_grid
-from preflight_checks.analysis.labels import faulty_cases
+from preflight_checks.analysis.grids import GRID_CHECKS, off_grid
+from preflight_checks.analysis.labels import classes_in, is_usable
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.roles import channels_of, half_written, is_flat, labelled
 
@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
 MOST_CLASSES = 256
 _BATCH = 128
+_SMALL_GRID = 1024
+_FOREGROUND = 0.5
+"""Of a soft mask, only the values above it count."""
 _ENOUGH_SAMPLES = {2: 48, 3: 512}
 _HISTOGRAM_STRIDE = {2: 13, 3: 3}
 
@@ -36,7 +39,7 @@ class Move(NamedTuple):
 
 
 class Cohort(NamedTuple):
-    """Cases with one number of axes, whose labels are sound and lie on the grid of their images."""
+    """Cases with one number of axes, whose labels are usable and have the shape of their images."""
 
     rank: int
     cases: list[Case]
@@ -68,20 +71,27 @@ def moves(rank: int) -> list[Move]:
 
 @once_per_dataset
 def cohorts(dataset: Dataset) -> list[Cohort]:
-    faulty = faulty_cases(dataset) | off_grid(dataset) | half_written(dataset)
     by_rank: dict[int, list[Case]] = {2: [], 3: []}
     for case in labelled(dataset):
-        if case.complete and case.images and case.id not in faulty and _is_comparable(case):
+        if case.complete and case.images and case.id not in half_written(dataset) and _is_comparable(case, dataset):
             by_rank[2 if is_flat(case.images[0]) else 3].append(case)
     return [Cohort(rank, cases, _classes(cases, dataset)) for rank, cases in by_rank.items() if cases]
 
 
-def _is_comparable(case: Case) -> bool:
+def grid_faults(case: Case, dataset: Dataset) -> tuple[str, ...]:
+    """The checks that explain a poor overlay where the headers put an image and its label in different places."""
+    return tuple(GRID_CHECKS) if case.id in off_grid(dataset) else ()
+
+
+def _is_comparable(case: Case, dataset: Dataset) -> bool:
     first = case.images[0]
     shape, digest = first.spatial_shape, case.labels[0].stats.digest
     if len(shape) - shape.count(1) not in (2, 3) or first.stats.constant or first.stats.digest == digest:
         return False
-    return all(volume.spatial_shape == shape for volume in case.images[1:] + case.labels)
+    volumes = case.images + case.labels
+    if case.id in off_grid(dataset) and len({v.geometry.orientation for v in volumes if v.geometry}) > 1:
+        return False  # the headers say that one array is stored mirrored or turned
+    return all(v.spatial_shape == shape for v in volumes) and all(is_usable(v, case, dataset) for v in case.labels)
 
 
 def _classes(cases: list[Case], dataset: Dataset) -> list[float | str]:
@@ -89,9 +99,8 @@ def _classes(cases: list[Case], dataset: Dataset) -> list[float | str]:
         return []
     if names := {label.name or "" for case in cases if len(case.labels) > 1 for label in case.labels}:
         return [*sorted(names)] if len(names) <= MOST_CLASSES else []
-    found = {entry.value for case in cases for entry in case.labels[0].stats.classes or ()}
-    positive = sorted(value for value in found if value > 0 and value != dataset.ignore_label)
-    return [*positive] if len(positive) <= MOST_CLASSES else []
+    found = {entry.value for case in cases for entry in classes_in(case.labels[0], case, dataset)}
+    return [*sorted(found)] if len(found) <= MOST_CLASSES else []
 
 
 def overlay(dataset: Dataset, cohort: Cohort, rows: Sequence[int], channel: int, *, moved: bool) -> Iterator[Sums]:
@@ -158,7 +167,7 @@ def _midranks(codes: "NDArray[np.uint8]", stride: int) -> "Floats":
     """By case and code. Equal values, such as padding, share the middle of their ranks."""
     import numpy as np
 
-    sample = codes[:, :: stride if codes.shape[1] > 1024 else 1]
+    sample = codes[:, :: stride if codes.shape[1] > _SMALL_GRID else 1]
     cells = sample + 256 * np.arange(len(codes))[:, None]
     histogram = np.bincount(cells.ravel(), minlength=256 * len(codes)).reshape(-1, 256)
     ranks: Floats = (histogram.cumsum(1) - histogram / 2) / sample.shape[1]
@@ -188,9 +197,12 @@ def _foreground(dataset: Dataset, cohort: Cohort, rows: list[int]) -> "tuple[Ind
         positions.append(inside)
         found.append(levels.take(codes.take(inside)))
     lengths, value = [len(inside) for inside in positions], np.concatenate(found)
+    kept = value > _FOREGROUND
     if structure:
         kind = np.repeat([structure.get(label.name or "", 0) for _, label in masks], lengths)
     else:
-        kind = np.searchsorted(np.array(cohort.classes, np.float32), value).clip(0, max(0, len(cohort.classes) - 1))
-    kept = value > 0.5
+        classes = np.array(cohort.classes, np.float32)
+        kind = np.searchsorted(classes, value).clip(0, max(0, len(classes) - 1))
+        if len(classes):
+            kept &= classes.take(kind) == value  # a wrong value belongs to no class
     return np.repeat([n for n, _ in masks], lengths)[kept], np.concatenate(positions)[kept], kind[kept]

@@ -15,9 +15,11 @@ if TYPE_CHECKING:
 FEWEST_TO_SWAP = 6
 _PILOT_CASES = 200
 _TELLING = 1.0
+"""Deviations by which two things must usually differ in a feature for it to count."""
 _FAR = 4.0
-_EVIDENCE = 6.0
-_CONTRADICTION = 2.5
+"""Deviations from the usual difference."""
+_EVIDENCE, _CONTRADICTION, _CORROBORATION = 6.0, 2.5, 1.5
+"""Log likelihood ratios: of all features for a swap, of any one against it, and of all but the best for it."""
 _MINORITY = 0.35
 
 
@@ -66,7 +68,7 @@ def _against_later(features: "Floats", first: int, usual: "Floats", spread: "Flo
     fits = (swapped < np.maximum(_FAR, stored / 3)).all(1)
     flagged = (gain.sum(1) > _EVIDENCE) & (gain.min(1) > -_CONTRADICTION) & fits
     flagged &= np.bincount(others, flagged, features.shape[1])[others] <= max(1, _MINORITY * len(features))
-    best, backed = gain.argmax(1), gain.sum(1) - gain.max(1) > 1.5
+    best, backed = gain.argmax(1), gain.sum(1) - gain.max(1) > _CORROBORATION
     found = []
     for n in np.flatnonzero(flagged).tolist():
         feature, second = int(best[n]), first + 1 + int(others[n])

@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from preflight import Case, Dataset, Finding, Severity, Skip, Stats, dataset_check
-from preflight_checks.analysis.labels import looks_like_mask
+from preflight import Case, Dataset, Finding, Severity, Skip, Stats, Volume, dataset_check
+from preflight_checks.analysis.labels import has_many_values, looks_like_mask
 from preflight_checks.analysis.memo import once_per_dataset
-from preflight_checks.analysis.merging import merged
 from preflight_checks.analysis.overlay import cohorts, overlay
 from preflight_checks.analysis.phrases import span
 from preflight_checks.analysis.robust import commonest
@@ -21,12 +20,13 @@ from preflight_checks.analysis.roles import (
     scan_of,
     skip_preprocessed,
 )
-from preflight_checks.analysis.swaps import FEWEST_TO_SWAP, find_swaps
+from preflight_checks.analysis.swaps import FEWEST_TO_SWAP, Swap, find_swaps
 
 if TYPE_CHECKING:
     from preflight_checks.analysis.robust import Floats
 
 _LEAST_SPREAD = (0.1, 0.05, 0.03, 0.03, 0.02)
+_FEWEST_SAMPLES = 8
 
 
 @once_per_dataset
@@ -43,27 +43,28 @@ def _several_channels(dataset: Dataset) -> list[Case]:
     return _multichannel(dataset)
 
 
-def channel_title(dataset: Dataset, case: Case, index: int) -> str:
+def _title(dataset: Dataset, case: Case, index: int) -> str:
     name = channel_name(dataset, case, index)
     return f"channel {index} ({name})" if name else f"channel {index}"
 
 
-@dataset_check("channel-repeated", severity=Severity.WARNING)
+@dataset_check("channel-repeated", severity=Severity.WARNING, per_scan=True)
 def distinct_channels(dataset: Dataset) -> Iterator[Finding]:
     """No two channels of a case hold the same voxels.
 
     A copy that stands in for a missing sequence, or a slip in a conversion loop, trains without complaint. Arrays that
     repeat one grey channel in every case, to suit a network made for colour, get a note.
 
-    Fix: Put the real sequence in its place.
+    Fix: Put the real sequence in its place, or leave the case out.
     """
     cases = _several_channels(dataset)
-    found = [(case, finding) for case in cases if (finding := _repeat(dataset, case))]
+    found = [finding for case in cases if (finding := _repeat(dataset, case))]
     if len(found) == len(cases) and all(len(case.images) == 1 and is_bare(case.images[0]) for case in cases):
         fix = "Nothing, if grey is repeated on purpose."
         images = (case.images[0] for case in cases)
-        return iter([Finding("every image repeats a channel", *images, fix=fix, severity=Severity.INFO)])
-    return merged(found)
+        yield Finding("every image repeats a channel", *images, fix=fix, severity=Severity.INFO)
+    else:
+        yield from found
 
 
 def _repeat(dataset: Dataset, case: Case) -> Finding | None:
@@ -72,25 +73,13 @@ def _repeat(dataset: Dataset, case: Case) -> Finding | None:
         earlier = seen.setdefault(channel.digest, index)
         if earlier != index and not channel.constant and not looks_like_mask(channel):
             files = channel_files(case)
-            return Finding(
-                f"{channel_title(dataset, case, index)} is identical to {channel_title(dataset, case, earlier)}",
-                files[index],
-                files[earlier],
-                fix="Put the real sequence in its place, or leave the case out.",
-            )
+            message = f"{_title(dataset, case, index)} is identical to {_title(dataset, case, earlier)}"
+            return Finding(message, files[index], files[earlier], case=case)
     return None
 
 
-class SwappedChannels(NamedTuple):
-    case: Case
-    first: int
-    second: int
-    stored: float
-    swapped: float
-
-
 @once_per_dataset
-def _swaps(dataset: Dataset) -> list[SwappedChannels] | None:
+def _swaps(dataset: Dataset) -> list[tuple[Case, Swap]] | None:
     cases = [case for case in _multichannel(dataset) if case.complete]
     if len(set(map(scan_of, cases))) < FEWEST_TO_SWAP:
         return None
@@ -102,13 +91,15 @@ def _swaps(dataset: Dataset) -> list[SwappedChannels] | None:
     with np.errstate(all="ignore"):
         features[:, :, -1] = _foreground_ranks(dataset, cases, kind[0])
         swaps = find_swaps(features, _LEAST_SPREAD)
-    if swaps is None:
-        return None
-    return [SwappedChannels(cases[swap.row], swap.first, swap.second, swap.stored, swap.swapped) for swap in swaps]
+    return None if swaps is None else [(cases[swap.row], swap) for swap in swaps]
 
 
-def swapped_channels(dataset: Dataset) -> list[SwappedChannels]:
-    return _swaps(dataset) or []
+@once_per_dataset
+def _lone_slices(dataset: Dataset) -> set[str]:
+    """Those that seem swapped while the rest of their scan does not. One slice says little."""
+    slices = [case for case, _ in _swaps(dataset) or () if case.scan and is_flat(case.images[0])]
+    scans = Counter(case.scan for case, _ in _swaps(dataset) or ())
+    return {case.id for case in slices if scans[case.scan] == 1}
 
 
 def _profile(channel: Stats) -> list[float]:
@@ -132,11 +123,11 @@ def _foreground_ranks(dataset: Dataset, cases: list[Case], channels: int) -> "Fl
             for sums in overlay(dataset, cohort, rows, channel, moved=False):
                 count = sums.samples.sum(1)
                 places = [place[cohort.cases[row].id] for row in sums.rows]
-                ranks[places, channel] = np.where(count >= 8, sums.total[0].sum(1) / count, np.nan)
+                ranks[places, channel] = np.where(count >= _FEWEST_SAMPLES, sums.total[0].sum(1) / count, np.nan)
     return ranks
 
 
-@dataset_check("channel-swapped", severity=Severity.WARNING)
+@dataset_check("channel-swapped", severity=Severity.WARNING, per_scan=True)
 def channel_order(dataset: Dataset) -> Iterator[Finding]:
     """No case fits the others clearly better with two of its channels exchanged.
 
@@ -149,21 +140,55 @@ def channel_order(dataset: Dataset) -> Iterator[Finding]:
     swaps = _swaps(dataset)
     if swaps is None:
         raise Skip("too few scans, or the channels are too much alike")
-
-    def word(swap: SwappedChannels) -> Finding:
-        case, pair = swap.case, (swap.first, swap.second)
+    for case, swap in swaps:
+        pair = swap.first, swap.second
         ranges = [channels_of(case)[index].percentiles for index in pair]
         first, second = (
-            f"{channel_title(dataset, case, index)}, {span(p[0], p[-1])},"
-            for index, p in zip(pair, ranges, strict=True)
+            f"{_title(dataset, case, index)}, {span(p[0], p[-1])}," for index, p in zip(pair, ranges, strict=True)
         )
-        return Finding(
+        yield Finding(
             f"{first} and {second} seem swapped: {swap.stored:.1f} deviations from the other cases as stored, "
             f"{swap.swapped:.1f} when exchanged",
             *(channel_files(case)[index] for index in pair),
             fix=f"Look at both. If it is so, exchange channels {swap.first} and {swap.second} of this case.",
-            severity=Severity.INFO if case.scan and is_flat(case.images[0]) and scans[case.scan] < 2 else None,
+            severity=Severity.INFO if case.id in _lone_slices(dataset) else None,
+            case=case,
         )
 
-    scans = Counter(swap.case.scan for swap in swaps)
-    return merged((swap.case, word(swap)) for swap in swaps)
+
+class ChannelImage(NamedTuple):
+    case: Case
+    image: Volume
+    stats: Stats
+
+
+class Channel(NamedTuple):
+    place: int
+    name: str | None
+    samples: list[ChannelImage]
+    misplaced: list[ChannelImage]
+    """They seem swapped with another channel, so they are judged but do not count towards what is usual."""
+
+
+@once_per_dataset
+def images_by_channel(dataset: Dataset) -> list[Channel]:
+    """Without masks, blank images and repeats, which have no intensity scale of their own."""
+    swaps = [(case, swap) for case, swap in _swaps(dataset) or () if case.id not in _lone_slices(dataset)]
+    swapped = {(case.id, index) for case, swap in swaps for index in (swap.first, swap.second)}
+    declared = dataset.channels
+    channels: dict[tuple[int, str | None], Channel] = {}
+    for case in dataset.cases:
+        if not case.complete and len(case.images) < len(declared):
+            continue  # where a file is missing, the places of the others are not known
+        index, seen = 0, set()
+        for image in case.images:
+            for stats in image.channels[: 3 if image.colour else None] or (image.stats,):
+                name = declared[index] if index < len(declared) else None if declared else image.name
+                if has_many_values(stats) and stats.digest not in seen:
+                    if (channel := channels.get((index, name))) is None:
+                        channel = channels[index, name] = Channel(index, name, [], [])
+                    group = channel.misplaced if (case.id, index) in swapped else channel.samples
+                    group.append(ChannelImage(case, image, stats))
+                seen.add(stats.digest)
+                index += 1
+    return [channel for channel in channels.values() if channel.samples]

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from preflight import Dataset, Finding, Severity, Skip, Stats, dataset_check
-from preflight_checks.analysis.intensities import Channel, Sample, surveyed
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.phrases import counted, span
 from preflight_checks.analysis.robust import FEWEST_SCANS
-from preflight_checks.analysis.roles import NORMALISATIONS, SELF_CONFIGURING, scan_of, skip_preprocessed
+from preflight_checks.analysis.roles import NORMALISATIONS, scan_of, skip_preprocessed
+from preflight_checks.analysis.trainers import trainer_of
+from preflight_checks.intensity.channels import Channel, ChannelImage, images_by_channel
 
 Scale = Literal["hounsfield", "offset", "8-bit", "normalised", "clipped", "other"]
 
@@ -20,30 +21,47 @@ _DESCRIPTIONS: dict[Scale, tuple[str, str]] = {
     "other": ("on another scale", "Convert from DICOM again with its rescale slope and intercept."),
 }
 
+# In Hounsfield units.
+AIR, SOFT_TISSUE = (-1100, -800), (-200, 200)
+_FAT, _LUNG, _BONE, _METAL = -30, -500, 700, 4000
+_WINDOW_FLOOR, _BELOW_AIR = -700, -1300
+# With 1024 added.
+_SHIFTED_TISSUE, _BELOW_SHIFTED_TISSUE = (880, 1200), (480, 800)
+_SHIFTED_FAT, _SHIFTED_WATER = 850, 900
+
+_NORMALISED = 30
+"""No z-score lies farther from 0."""
+PEAK, _TRACE = 0.05, 0.002
+"""Shares of the voxels."""
+_NOISE = (1.002, 1.1)
+"""The ratio of two percentiles that both lie in air."""
+
 
 def scale_of(stats: Stats) -> Scale:
     """By percentiles, since scanners pad far below -1024 and metal lies far above bone."""
-    low, high = stats.percentiles[0], stats.percentiles[-1]
-    if stats.minimum > -30 and stats.maximum < 30:
+    lowest, low, quarter, middle, _, high, highest = stats.percentiles
+    if stats.minimum > -_NORMALISED and stats.maximum < _NORMALISED:
         return "normalised"
-    if stats.minimum >= 0 and stats.maximum <= 255:
+    if _fits_8_bits(stats):
         return "8-bit"
-    if high > 900 and _has_tissue_near_1024(stats):
+    if highest > _SHIFTED_WATER and high > _SHIFTED_FAT and _has_tissue_near_1024(stats):
         return "offset"
-    if stats.percentile(95) < -500 and share_between(stats, -200, 200) < 0.002:
+    if high < _LUNG and share_between(stats, *SOFT_TISSUE) < _TRACE:
         return "other"
     # Padding is one value, while air that was multiplied keeps its noise.
-    if stats.percentile(25) < -1300 and 1.002 < stats.percentile(5) / stats.percentile(25) < 1.1 and not has_air(stats):
+    if quarter < _BELOW_AIR and _NOISE[0] < low / quarter < _NOISE[1] and not has_air(stats):
         return "other"
     # A crop within the body has no air, but its fat is negative.
-    return "hounsfield" if (low < -30 or -1100 < stats.minimum < -30) and stats.percentile(50) < 700 else "other"
+    return "hounsfield" if (lowest < _FAT or AIR[0] < stats.minimum < _FAT) and middle < _BONE else "other"
+
+
+def _fits_8_bits(stats: Stats) -> bool:
+    return stats.minimum >= 0 and stats.maximum <= 255
 
 
 def _has_tissue_near_1024(stats: Stats) -> bool:
     """Soft tissue makes a narrow peak; bone spreads over the whole band below it too."""
-    if stats.percentile(95) <= 850:
-        return False
-    return share_between(stats, 880, 1200) > max(0.05, 4 * share_between(stats, 480, 800))
+    return share_between(stats, *_SHIFTED_TISSUE) > max(PEAK, 4 * share_between(stats, *_BELOW_SHIFTED_TISSUE))
 
 
 def share_between(stats: Stats, low: float, high: float) -> float:
@@ -53,52 +71,53 @@ def share_between(stats: Stats, low: float, high: float) -> float:
 
 def has_air(stats: Stats) -> bool:
     """Air near -1000, and water near 0."""
-    return any(-1100 < value < -800 for value in stats.percentiles) and -200 < stats.percentiles[-1] < 4000
+    percentiles = stats.percentiles
+    return any(AIR[0] < value < AIR[1] for value in percentiles) and SOFT_TISSUE[0] < percentiles[-1] < _METAL
 
 
 def _is_clipped(stats: Stats) -> bool:
     """A window piles the air up at its floor. A crop within the body has no such pile."""
-    return -700 < stats.minimum == stats.percentile(5)
+    return _WINDOW_FLOOR < stats.minimum == stats.percentile(5)
 
 
 def is_named_ct(channel: Channel) -> bool:
     return (channel.name or "").casefold() == "ct"
 
 
-class Verdict(NamedTuple):
+class CtChannel(NamedTuple):
     channel: Channel
-    scales: dict[Scale, list[Sample]]
+    scales: dict[Scale, list[ChannelImage]]
     with_air: bool
     """Some scans are plainly in Hounsfield units."""
 
 
 @once_per_dataset
-def ct_channels(dataset: Dataset) -> list[Verdict]:
+def ct_channels(dataset: Dataset) -> list[CtChannel]:
     """The channels that are named CT, or in which most scans look like it."""
-    return [verdict for channel in surveyed(dataset) if (verdict := _verdict(channel))]
+    return [ct for channel in images_by_channel(dataset) if (ct := _as_ct(channel))]
 
 
 def not_in_hounsfield(dataset: Dataset) -> set[tuple[int, str]]:
     """The channel and the case of each scan on another scale, among scans in Hounsfield units."""
     return {
-        (verdict.channel.place, sample.case.id)
-        for verdict in ct_channels(dataset)
-        for scale, samples in verdict.scales.items()
+        (ct.channel.place, sample.case.id)
+        for ct in ct_channels(dataset)
+        for scale, samples in ct.scales.items()
         for sample in samples
-        if scale != "hounsfield" and "hounsfield" in verdict.scales
+        if scale != "hounsfield" and "hounsfield" in ct.scales
     }
 
 
-def _verdict(channel: Channel) -> Verdict | None:
-    with_air = {_scan(sample) for sample in channel.samples if sample.stats.minimum < -800 and has_air(sample.stats)}
+def _as_ct(channel: Channel) -> CtChannel | None:
+    with_air = {_scan(sample) for sample in channel.samples if sample.stats.minimum < AIR[1] and has_air(sample.stats)}
     if not with_air and not is_named_ct(channel):
         return None
     scans = set(map(_scan, channel.samples))
-    scales: dict[Scale, list[Sample]] = {}
+    scales: dict[Scale, list[ChannelImage]] = {}
     for sample in channel.samples:
-        # One slice with air vouches for its whole scan.
-        vouched = sample.case.scan in with_air and sample.stats.minimum < -800
-        scale = "hounsfield" if vouched else scale_of(sample.stats)
+        # One slice with air counts for its whole scan.
+        has_air_slice = sample.case.scan in with_air and sample.stats.minimum < AIR[1]
+        scale = "hounsfield" if has_air_slice else scale_of(sample.stats)
         if scale == "hounsfield" and with_air and _scan(sample) not in with_air and _is_clipped(sample.stats):
             scale = "clipped"
         scales.setdefault(scale, []).append(sample)
@@ -108,14 +127,14 @@ def _verdict(channel: Channel) -> Verdict | None:
         # MR dips below zero after resampling.
         scales.setdefault("other", []).extend(scales.pop("hounsfield", ()))
     found = {scale: samples for scale, samples in scales.items() if samples}
-    return Verdict(channel, found, bool(with_air)) if looks or is_named_ct(channel) else None
+    return CtChannel(channel, found, bool(with_air)) if looks or is_named_ct(channel) else None
 
 
-def _scan(sample: Sample) -> str:
+def _scan(sample: ChannelImage) -> str:
     return scan_of(sample.case)
 
 
-@dataset_check("image-hounsfield", severity=Severity.WARNING)
+@dataset_check("image-hounsfield", severity=Severity.WARNING, per_scan=True)
 def hounsfield_units(dataset: Dataset) -> Iterator[Finding]:
     """Every scan of a CT channel is in Hounsfield units.
 
@@ -129,29 +148,33 @@ def hounsfield_units(dataset: Dataset) -> Iterator[Finding]:
     if not ct_channels(dataset):
         raise Skip("no channel is named CT or looks like it")
     for channel, scales, with_air in ct_channels(dataset):
+        for sample in channel.misplaced if with_air else ():
+            if (scale := scale_of(sample.stats)) != "hounsfield":
+                message = f"{_seen([sample], scale)}; expected Hounsfield units in channel {channel.place}"
+                yield Finding(message, sample.image, case=sample.case, explained_by="channel-swapped")
         if "hounsfield" not in scales:
             yield _never_hounsfield(channel, scales)
             continue
-        sound = len(set(map(_scan, scales.get("hounsfield", ()))))
-        fatal = with_air and is_named_ct(channel) and dataset.trainer in SELF_CONFIGURING
+        valid = len(set(map(_scan, scales.get("hounsfield", ()))))
+        fatal = with_air and is_named_ct(channel) and trainer_of(dataset).self_configuring
         for scale, samples in scales.items():
             if scale != "hounsfield":
                 clear = fatal and scale not in ("clipped", "other") and not all(s.case.test for s in samples)
                 yield Finding(
-                    f"{_seen(samples, scale)}; {counted(sound, 'other scan')} in Hounsfield units, with air at -1000",
+                    f"{_seen(samples, scale)}; {counted(valid, 'other scan')} in Hounsfield units, with air at -1000",
                     *(sample.image for sample in samples),
                     fix=_DESCRIPTIONS[scale][1],
                     severity=Severity.ERROR if clear else None,
                 )
 
 
-def _seen(samples: list[Sample], scale: Scale) -> str:
+def _seen(samples: list[ChannelImage], scale: Scale) -> str:
     first, scans = samples[0].stats.percentiles, len(set(map(_scan, samples)))
     others = f" (likewise {counted(scans - 1, 'more scan')})" if scans > 1 else ""
     return f"intensities from {span(first[0], first[-1])} look {_DESCRIPTIONS[scale][0]}{others}"
 
 
-def _never_hounsfield(channel: Channel, scales: dict[Scale, list[Sample]]) -> Finding:
+def _never_hounsfield(channel: Channel, scales: dict[Scale, list[ChannelImage]]) -> Finding:
     scale, samples = max(scales.items(), key=lambda entry: len(entry[1]))
     return Finding(
         f"channel {channel.place} is named CT, but no scan is in Hounsfield units: {_seen(samples, scale)}",
@@ -170,7 +193,7 @@ def fitting_normalisation(dataset: Dataset) -> Iterator[Finding]:
     Fix: Rename the channel in dataset.json.
     """
     skip_preprocessed(dataset)
-    if dataset.trainer not in SELF_CONFIGURING or not dataset.channels:
+    if not trainer_of(dataset).self_configuring or not dataset.channels:
         raise Skip("the trainer does not normalise by channel name")
     source = [document for document in dataset.documents if document.startswith("dataset.")][:1]
     for channel, _, with_air in ct_channels(dataset):
@@ -185,8 +208,9 @@ def fitting_normalisation(dataset: Dataset) -> Iterator[Finding]:
                 fix=f'Name it "{channel.place}": "CT". Several channels may have that name.',
                 severity=Severity.INFO if chosen else None,
             )
-    for channel in surveyed(dataset):
-        if (channel.name or "").casefold() == "rgb_to_0_1" and (beyond := _beyond_8_bits(channel)):
+    for channel in images_by_channel(dataset):
+        asserted = channel.samples + channel.misplaced if (channel.name or "").casefold() == "rgb_to_0_1" else []
+        if beyond := [sample for sample in asserted if not _fits_8_bits(sample.stats)]:
             stats = beyond[0].stats
             yield Finding(
                 f"values from {span(stats.minimum, stats.maximum)}; the channel name rgb_to_0_1 asserts 0 to 255",
@@ -194,7 +218,3 @@ def fitting_normalisation(dataset: Dataset) -> Iterator[Finding]:
                 fix=f'Name channel {channel.place} "zscore" or "rescale_to_0_1", or save the images with 8 bits.',
                 severity=Severity.ERROR,
             )
-
-
-def _beyond_8_bits(channel: Channel) -> list[Sample]:
-    return [sample for sample in channel.samples if sample.stats.minimum < 0 or sample.stats.maximum > 255]

@@ -1,17 +1,30 @@
-"""The scans of one channel share an intensity scale."""
+"""The scans of one channel share an intensity scale, and come from one kind of scanner."""
 
 import math
 from collections.abc import Iterator
 
-from preflight import Dataset, Finding, Severity, Skip, dataset_check
-from preflight_checks.analysis.intensities import Channel, Sample, surveyed
+from preflight import Dataset, Finding, Severity, Skip, Stats, dataset_check
 from preflight_checks.analysis.phrases import counted, number, span
 from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread
-from preflight_checks.analysis.roles import SELF_CONFIGURING, scan_of, skip_preprocessed
-from preflight_checks.intensity.hounsfield import ct_channels, is_named_ct, not_in_hounsfield
+from preflight_checks.analysis.roles import scan_of, skip_preprocessed
+from preflight_checks.analysis.trainers import trainer_of
+from preflight_checks.intensity.channels import Channel, ChannelImage, images_by_channel
+from preflight_checks.intensity.hounsfield import (
+    AIR,
+    PEAK,
+    SOFT_TISSUE,
+    ct_channels,
+    has_air,
+    not_in_hounsfield,
+    share_between,
+)
 
-_AIR = -1024
+_LOWEST_CT = -1024
 """What lies below it in a CT scan is padding."""
+_FAR_OFF = 5
+"""In deviations."""
+_SIGNED = -100
+"""Resampling takes MR below 0, but not so far."""
 
 
 @dataset_check("image-scale", severity=Severity.WARNING)
@@ -22,55 +35,100 @@ def one_scale(dataset: Dataset, *, factor: float = 8.0) -> Iterator[Finding]:
     fixed scaling feeds such a scan to the network as blank or saturated. It is a note where the trainer normalises each
     scan on its own, as nnU-Net does for everything but CT.
 
-    Fix: Normalise each scan on its own in the loader, or bring these scans to the common scale.
+    Fix: Normalise each scan on its own in the loader, or bring these scans to the scale of the others.
     """
     skip_preprocessed(dataset)
     off_scale = not_in_hounsfield(dataset)
     in_hounsfield = {verdict.channel.place for verdict in ct_channels(dataset) if verdict.with_air}
     judged = False
-    for channel in surveyed(dataset):
-        scans: dict[str, list[Sample]] = {}
-        for sample in channel.samples:
-            if (channel.place, sample.case.id) not in off_scale and 0 < _width(sample) < math.inf:
-                scans.setdefault(scan_of(sample.case), []).append(sample)
-        if len(scans) >= FEWEST_SCANS:
+    for channel in images_by_channel(dataset):
+        # By the check that explains why they may differ. Only those without one count towards the usual range.
+        groups: dict[str | None, dict[str, list[ChannelImage]]] = {None: {}}
+        for samples, swapped in ((channel.samples, None), (channel.misplaced, "channel-swapped")):
+            for sample in samples:
+                cause = "image-hounsfield" if (channel.place, sample.case.id) in off_scale else swapped
+                if 0 < _width(sample) < math.inf:
+                    groups.setdefault(cause, {}).setdefault(scan_of(sample.case), []).append(sample)
+        if len(groups[None]) >= FEWEST_SCANS:
             judged = True
-            floor = _AIR if channel.place in in_hounsfield else -math.inf
-            yield from _outliers(dataset, channel, list(scans.values()), factor, floor)
+            floor = _LOWEST_CT if channel.place in in_hounsfield else -math.inf
+            yield from _outliers(dataset, channel, groups, factor, floor)
     if not judged:
         raise Skip(TOO_FEW)
 
 
-def _width(sample: Sample, floor: float = -math.inf) -> float:
+def _width(sample: ChannelImage, floor: float = -math.inf) -> float:
     percentiles = sample.stats.percentiles
     return percentiles[-1] - (floor if percentiles[0] < floor < percentiles[-1] else percentiles[0])
 
 
 def _outliers(
-    dataset: Dataset, channel: Channel, scans: list[list[Sample]], factor: float, floor: float
+    dataset: Dataset,
+    channel: Channel,
+    groups: dict[str | None, dict[str, list[ChannelImage]]],
+    factor: float,
+    floor: float,
 ) -> Iterator[Finding]:
     """A scan is as wide as its widest slice, since those at its ends hold little."""
-    widths = [math.log(max([_width(sample, floor) for sample in samples])) for samples in scans]
-    usual, spread = centre_and_spread(widths)
-    limit = max(math.log(factor), 5 * spread)
-    odd = sorted(((width - usual, n) for n, width in enumerate(widths) if abs(width - usual) > limit), key=_farthest)
-    if not odd:
-        return
-    gap, worst = odd[0]
-    percentiles = max(scans[worst], key=_width).stats.percentiles
-    name = (channel.name or "").casefold()
-    per_scan = dataset.trainer in SELF_CONFIGURING and not is_named_ct(channel) and name != "nonorm"
-    yield Finding(
-        f"intensities from {span(percentiles[0], percentiles[-1])} are {number(math.exp(abs(gap)), 2)} times "
-        f"{'wider' if gap > 0 else 'narrower'} than the usual range of {number(math.exp(usual), 3)}"
-        + (f"; {counted(len(odd), 'scan')} of {len(scans):,} are on another scale" if odd[1:] else ""),
-        *(sample.image for _, n in odd for sample in scans[n]),
-        fix="Nothing for this trainer, which normalises each scan on its own."
-        if per_scan
-        else "Normalise each scan on its own in the loader, or bring these scans to the scale of the others.",
-        severity=Severity.INFO if per_scan else None,
-    )
+    widths = {
+        cause: {scan: math.log(max([_width(sample, floor) for sample in samples])) for scan, samples in scans.items()}
+        for cause, scans in groups.items()
+    }
+    usual, spread = centre_and_spread(list(widths[None].values()))
+    limit = max(math.log(factor), _FAR_OFF * spread)
+    harmless = trainer_of(dataset).self_configuring and (channel.name or "").casefold() not in ("ct", "nonorm")
+    total = sum(map(len, groups.values()))
+    for cause, scans in groups.items():
+        gaps = {scan: width - usual for scan, width in widths[cause].items() if abs(width - usual) > limit}
+        if odd := sorted(gaps, key=lambda scan: -abs(gaps[scan])):
+            gap, percentiles = gaps[odd[0]], max(scans[odd[0]], key=_width).stats.percentiles
+            yield Finding(
+                f"intensities from {span(percentiles[0], percentiles[-1])} are {number(math.exp(abs(gap)), 2)} times "
+                f"{'wider' if gap > 0 else 'narrower'} than the usual range of {number(math.exp(usual), 3)}"
+                + (f"; {counted(len(odd), 'scan')} of {total:,} are on another scale" if odd[1:] else ""),
+                *(sample.image for scan in odd for sample in scans[scan]),
+                fix="Nothing for this trainer, which normalises each scan on its own." if harmless else None,
+                severity=Severity.INFO if harmless else None,
+                explained_by=cause,
+            )
 
 
-def _farthest(entry: tuple[float, int]) -> float:
-    return -abs(entry[0])
+@dataset_check("image-modality", severity=Severity.WARNING)
+def no_stray_ct(dataset: Dataset, *, max_share: float = 0.2) -> Iterator[Finding]:
+    """No CT scan hides in a channel whose other scans are not CT.
+
+    A wrong series in an export trains without complaint, and its range is too close to that of MR for `image-scale`.
+    Where over `max_share` of the scans are CT, the mix is taken to be meant.
+
+    Fix: Export the right series for this case, or take the case out.
+    """
+    skip_preprocessed(dataset)
+    ct = {(verdict.channel.place, verdict.channel.name) for verdict in ct_channels(dataset)}
+    judged = False
+    for channel in images_by_channel(dataset):
+        scans = {scan_of(sample.case) for sample in channel.samples}
+        if (channel.place, channel.name) in ct or len(scans) < FEWEST_SCANS:
+            continue
+        judged = True
+        strays = [sample for sample in channel.samples if _is_plainly_ct(sample.stats)]
+        # Phase images and differences are signed throughout, and one of them may look like CT by chance.
+        signed = [sample for sample in channel.samples if sample.stats.percentile(5) < _SIGNED]
+        if len({scan_of(sample.case) for sample in strays + signed}) > max_share * len(scans):
+            continue
+        misplaced = [sample for sample in channel.misplaced if _is_plainly_ct(sample.stats)]
+        for group, cause in ((strays, None), (misplaced, "channel-swapped")):
+            if group:
+                percentiles, others = group[0].stats.percentiles, scans - {scan_of(s.case) for s in strays + misplaced}
+                yield Finding(
+                    f"intensities from {span(percentiles[0], percentiles[-1])} look like CT, with air at -1000; "
+                    f"{counted(len(others), 'other scan')} of its channel do not",
+                    *(sample.image for sample in group),
+                    explained_by=cause,
+                )
+    if not judged:
+        raise Skip("every channel is CT, or has too few scans")
+
+
+def _is_plainly_ct(stats: Stats) -> bool:
+    """A peak of air and one of soft tissue."""
+    return has_air(stats) and min(share_between(stats, *AIR), share_between(stats, *SOFT_TISSUE)) > PEAK

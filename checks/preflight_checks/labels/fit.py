@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from preflight import Dataset
+from preflight import Case, Dataset
+from preflight_checks.analysis.labels import foreground
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.overlay import Cohort, Sums, cohorts, moves, overlay
 from preflight_checks.analysis.robust import FEWEST_SCANS, column_medians
@@ -18,6 +19,9 @@ TELLING = 1.4
 
 _PILOT_CASES = 128
 _MOST_CHANNELS = 4
+_FEWEST_IN_CLASS = 3
+_FEW_NAN = 0.05
+"""As a share of the foreground. Fewer cannot spoil a fit."""
 
 
 class Fit(NamedTuple):
@@ -39,6 +43,12 @@ def fits(dataset: Dataset) -> list[Fit]:
     """For each cohort that is large enough."""
     large = [cohort for cohort in cohorts(dataset) if len(set(map(scan_of, cohort.cases))) >= FEWEST_SCANS]
     return [_fit(dataset, cohort) for cohort in large]
+
+
+def may_lie_on_nan(case: Case, dataset: Dataset) -> bool:
+    """NaN and Inf are sampled as 0, which looks like a poor fit or a blank image."""
+    nonfinite = max(image.stats.nan + image.stats.infinite for image in case.images)
+    return nonfinite > _FEW_NAN * sum(foreground(label, dataset) for label in case.labels)
 
 
 def _fit(dataset: Dataset, cohort: Cohort) -> Fit:
@@ -79,7 +89,7 @@ def _gather(cohort: Cohort, batches: Iterable[Sums], usual: "Floats") -> Fit:
     fit = Fit(cohort, np.zeros(size), misfit, scatter, np.full((size, len(usual)), np.nan), np.zeros(size))
     for rows, count, total, squares, lowest in batches:
         fit.samples[rows], fit.lowest[rows] = count.sum(1), lowest
-        fit.ranks[rows] = np.where(count >= 3, total[0] / count, np.nan)
+        fit.ranks[rows] = np.where(count >= _FEWEST_IN_CLASS, total[0] / count, np.nan)
         misfit[rows, : len(total)] = (squares - (2 * total * usual - count * usual**2).sum(2)).T.clip(0)
         scatter[rows, : len(total)] = (squares - (total**2 / np.maximum(count, 1)).sum(2)).T.clip(0)
     return fit

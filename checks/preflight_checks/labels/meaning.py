@@ -1,29 +1,27 @@
 """A label value means the same structure in every case."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from preflight import Case, ClassStats, Dataset, Finding, Severity, Skip, Volume, dataset_check
 from preflight_checks.analysis.grids import axis_order
-from preflight_checks.analysis.labels import class_maps, foreground
-from preflight_checks.analysis.memo import once_per_dataset
-from preflight_checks.analysis.merging import merged
-from preflight_checks.analysis.phrases import called, number
-from preflight_checks.analysis.robust import median
-from preflight_checks.analysis.roles import class_name, is_flat, labelled, scan_of, skip_preprocessed
+from preflight_checks.analysis.labels import class_maps, distorting_faults
+from preflight_checks.analysis.overlay import grid_faults
+from preflight_checks.analysis.phrases import counted, number
+from preflight_checks.analysis.roles import class_name, scan_of, skip_preprocessed, with_labels
 from preflight_checks.analysis.swaps import FEWEST_TO_SWAP, Swap, find_swaps
-from preflight_checks.intensity.hounsfield import not_in_hounsfield
-from preflight_checks.labels.blank import on_blank
 from preflight_checks.labels.fit import Fit, fits
-from preflight_checks.labels.mirroring import Misfit, judged_misfits, mirrored_cases
-from preflight_checks.labels.presence import inverted
-from preflight_checks.labels.segments import renumbered
 
 if TYPE_CHECKING:
     from preflight_checks.analysis.robust import Floats
 
 _FEATURES = ("size", "compactness", *["position"] * 3, *["proportions"] * 3, "brightness")
 _LEAST_SPREAD = (0.15, 0.1, 0.01, 0.01, 0.01, 0.1, 0.1, 0.1, 0.015)
+_FAR_AS_STORED, _NEAR_WHEN_SWAPPED = 8, 2.5
+"""In deviations, for a swap that only the sizes show."""
+_CAUSES = ("label-mirrored", "label-segment-names", "label-inverted")
 
 
 def _entries(case: Case, columns: dict[float | str, int]) -> Iterator[tuple[int, ClassStats]]:
@@ -92,7 +90,8 @@ def _swaps_in(fit: Fit) -> list[tuple[Case, Swap]] | None:
 
 def _is_sure(swap: Swap) -> bool:
     """A large tumour reverses the sizes too. It does not reverse a steady ratio exactly."""
-    return swap.corroborated or _FEATURES[swap.feature] != "size" or (swap.stored > 8 and swap.swapped < 2.5)
+    exact = swap.stored > _FAR_AS_STORED and swap.swapped < _NEAR_WHEN_SWAPPED
+    return swap.corroborated or _FEATURES[swap.feature] != "size" or exact
 
 
 def _least_spread(fit: Fit) -> list[float]:
@@ -100,19 +99,6 @@ def _least_spread(fit: Fit) -> list[float]:
     label = fit.cohort.cases[0].labels[0]
     length = max(abs(step) * label.spatial_shape[axis] for axis, step in _anatomical_axes(label))
     return [least * (length if name == "position" else 1) for name, least in zip(_FEATURES, _LEAST_SPREAD, strict=True)]
-
-
-@once_per_dataset
-def swapped_classes(dataset: Dataset) -> list[tuple[Case, Finding]] | None:
-    judged = [(fit, swaps) for fit in fits(dataset) if (swaps := _swaps_in(fit)) is not None]
-    explained = mirrored_cases(dataset) | {case.id for case, _ in renumbered(dataset) + inverted(dataset)}
-    found = [
-        (case, _swap_finding(dataset, case, swap, fit.cohort.classes))
-        for fit, swaps in judged
-        for case, swap in swaps
-        if case.id not in explained
-    ]
-    return found if judged else None
 
 
 def _swap_finding(dataset: Dataset, case: Case, swap: Swap, classes: list[float | str]) -> Finding:
@@ -124,10 +110,12 @@ def _swap_finding(dataset: Dataset, case: Case, swap: Swap, classes: list[float 
         f"the other cases as stored, and {swap.swapped:.1f} when exchanged",
         *([label for label in case.labels if label.name in pair] or case.labels),
         fix=f"Look at an overlay. If it is so, map {one} to {other} and {other} to {one}.",
+        case=case,
+        explained_by=(*_CAUSES, *grid_faults(case, dataset), *distorting_faults(case, dataset)),
     )
 
 
-@dataset_check("label-swapped", severity=Severity.WARNING)
+@dataset_check("label-swapped", severity=Severity.WARNING, per_scan=True)
 def classes_in_place(dataset: Dataset) -> Iterator[Finding]:
     """No label fits the others clearly better with two of its classes exchanged.
 
@@ -138,46 +126,46 @@ def classes_in_place(dataset: Dataset) -> Iterator[Finding]:
     """
     skip_preprocessed(dataset)
     class_maps(dataset)
-    found = swapped_classes(dataset)
-    if found is None:
+    judged = [(fit, swaps) for fit in fits(dataset) if (swaps := _swaps_in(fit)) is not None]
+    if not judged:
         raise Skip(f"it takes {FEWEST_TO_SWAP} scans with two classes that can be told apart")
-    return merged(found)
+    for fit, swaps in judged:
+        for case, swap in swaps:
+            yield _swap_finding(dataset, case, swap, fit.cohort.classes)
 
 
-@dataset_check("label-misfit", severity=Severity.WARNING)
-def fits_its_image(dataset: Dataset) -> Iterator[Finding]:
-    """No label fits its image as badly as a mirrored one would, for no reason that another check names.
+def _segments(label: Volume) -> dict[str, str]:
+    """The value of each named segment in a file of 3D Slicer. A name such as Segment_1 says nothing."""
+    fields = label.metadata
+    names = {key.removesuffix("_Name"): name for key, name in fields.items() if re.fullmatch(r"Segment\d+_Name", key)}
+    return {
+        " ".join(name.casefold().replace("_", " ").split()): fields[f"{segment}_LabelValue"]
+        for segment, name in names.items()
+        if f"{segment}_LabelValue" in fields and not re.fullmatch(r"Segment[_ ]?\d+", name)
+    }
 
-    Two file lists that were paired by position give a scan the label of another, and a crop of only one of the two
-    shifts the label. An unusual contrast or pathology looks much the same, so this is a note unless a volume's label
-    fits far worse than a mirrored one.
 
-    Fix: Look at an overlay, and pair images and labels by their ids.
+@dataset_check("label-segment-names", per_scan=True)
+def one_table_of_values(dataset: Dataset) -> Iterator[Finding]:
+    """A named segment of a 3D Slicer file has the same value in every case, and the declared one.
+
+    Slicer numbers segments in the order in which they were made, so the liver may be 1 in one file and 2 in the next.
+
+    Fix: Export every label with one fixed colour table, or map the values by the segments' names.
     """
-    poor = [misfit for misfit in judged_misfits(dataset) if misfit.move is None]
-    explained = {case.id for case, _ in (swapped_classes(dataset) or []) + inverted(dataset)} | on_blank(dataset).keys()
-    explained |= {id for _, id in not_in_hounsfield(dataset)} if poor else set()
-
-    def word(case: Case, misfit: Misfit) -> Finding:
-        message = f"matches {called(case.images[0])} poorly: fit {misfit.stored:.2f}, where other labels reach 1"
-        fix = "Look at an overlay; the label may be misaligned or belong to another scan, or the image is blank there."
-        clear = misfit.severity is None and not is_flat(case.images[0]) and _fills_usual_share(case, dataset)
-        clear &= not any(image.stats.nan or image.stats.infinite for image in case.images)
-        return Finding(message, *case.labels, case.images[0], fix=fix, severity=None if clear else Severity.INFO)
-
-    return merged((case, word(case, m)) for m in poor for case in m.cases if case.id not in explained)
-
-
-def _fills_usual_share(case: Case, dataset: Dataset) -> bool:
-    """Otherwise the field of view is another, and with it the rank of every intensity."""
-    usual = _usual_share(dataset)
-    return usual / 2 < _share(case, dataset) < usual * 2
-
-
-@once_per_dataset
-def _usual_share(dataset: Dataset) -> float:
-    return median(share for case in labelled(dataset) if (share := _share(case, dataset)))
-
-
-def _share(case: Case, dataset: Dataset) -> float:
-    return sum(foreground(label, dataset) / label.stats.voxels for label in case.labels)
+    named = (case for case in with_labels(dataset) if case.label and case.label.metadata)
+    tables = [(case, table) for case in named if (table := _segments(case.labels[0]))]
+    if not tables:
+        raise Skip("no label map names its segments")
+    votes = Counter(pair for _, table in tables for pair in table.items())
+    usual = {name: (value, f"{counted(n, 'label')} use") for (name, value), n in reversed(votes.most_common())}
+    for declared, name in (dataset.classes or {}).items():
+        usual[name.casefold().replace("_", " ")] = str(declared), f"{dataset.classes_source or 'the dataset'} declares"
+    for case, table in tables:
+        if wrong := [(name, value, *usual[name]) for name, value in table.items() if value != usual[name][0]]:
+            name, value, right, source = wrong[0]
+            mapping = ", ".join(f"{value} to {right}" for _, value, right, _ in wrong)
+            fix = f"Map {mapping}, or export it with one fixed colour table."
+            yield Finding(
+                f"its segment '{name}' has the value {value}; {source} {right}", *case.labels, fix=fix, case=case
+            )

@@ -4,14 +4,20 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check
+from preflight_checks.analysis.labels import distorting_faults, foreground
 from preflight_checks.analysis.memo import once_per_dataset
-from preflight_checks.analysis.merging import merged
-from preflight_checks.analysis.overlay import Move, moves
+from preflight_checks.analysis.overlay import Move, grid_faults, moves
 from preflight_checks.analysis.phrases import called
-from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread, column_medians
-from preflight_checks.analysis.roles import scan_of, skip_preprocessed, with_labels
-from preflight_checks.intensity.channels import swapped_channels
-from preflight_checks.labels.fit import FEWEST_SAMPLES, TELLING, Fit, fits
+from preflight_checks.analysis.robust import (
+    FEWEST_SCANS,
+    FEWEST_SLICES,
+    TOO_FEW,
+    centre_and_spread,
+    column_medians,
+    median,
+)
+from preflight_checks.analysis.roles import is_flat, labelled, scan_of, skip_preprocessed, with_labels
+from preflight_checks.labels.fit import FEWEST_SAMPLES, TELLING, Fit, fits, may_lie_on_nan
 
 if TYPE_CHECKING:
     import numpy as np
@@ -20,7 +26,7 @@ if TYPE_CHECKING:
     from preflight_checks.analysis.robust import Floats
 
 
-class Bar(NamedTuple):
+class Limits(NamedTuple):
     """On a scale on which the usual label scores 1, and the usual label after the move 0."""
 
     stored_below: float
@@ -29,12 +35,17 @@ class Bar(NamedTuple):
     scatter_shrinks: float
 
 
-_VOLUMES = Bar(0.65, 0.5, 0.35, 1.15)
-_PLANES = Bar(0.35, 0.75, 0.6, 1.5)
-_NO_FIT = 0.1
-_FAR_WORSE = -0.5
+_VOLUMES = Limits(0.65, 0.5, 0.35, 1.15)
+_PLANES = Limits(0.35, 0.75, 0.6, 1.5)
+_NO_FIT, _FAR_WORSE = 0.1, -0.5
+"""Scores on that scale."""
+_UNUSUAL, _FAR_APART = 2.5, 10
+"""Deviations above the usual misfit."""
+_MANY_TIMES = 4
 _LUCK = 0.05
-"""The share of sound labels that may fit as well after the same move."""
+"""The share of valid labels that may fit as well after the same move."""
+_CAUSES = ("label-mirrored", "label-swapped", "label-inverted", "label-on-blank", "channel-swapped", "image-hounsfield")
+"""The checks that name a reason for a poor fit."""
 
 
 class Misfit(NamedTuple):
@@ -42,19 +53,23 @@ class Misfit(NamedTuple):
     stored: float
     moved: float
     move: Move | None
-    """None where no move helps."""
+    """None for a poor fit as such, whether a move helps or not."""
     severity: Severity | None = None
 
 
 @once_per_dataset
-def misfits(dataset: Dataset) -> list[Misfit] | None:
-    """None where the intensities say nothing about where a label belongs."""
+def _misfits(dataset: Dataset) -> list[Misfit]:
+    skip_preprocessed(dataset)
+    with_labels(dataset)
+    if not fits(dataset):
+        raise Skip(TOO_FEW)
     import numpy as np
 
     with np.errstate(all="ignore"):
         judged = [found for fit in fits(dataset) if (found := _judge_cohort(fit)) is not None]
-    excused = {swap.case.id for swap in swapped_channels(dataset)}
-    return [m for found in judged for m in found if m.cases[0].id not in excused] if judged else None
+    if not judged:
+        raise Skip("the labels are too small, or stand out too little from their mirror images")
+    return [misfit for found in judged for misfit in found]
 
 
 def _judge_cohort(fit: Fit) -> list[Misfit] | None:
@@ -68,13 +83,13 @@ def _judge_cohort(fit: Fit) -> list[Misfit] | None:
     if rank == 3 or all(len(rows) == 1 for rows in scans.values()):
         return singly
     # One slice says little, and all slices of a scan as much as a volume.
-    jointly = _judge(fit, [rows for rows in scans.values() if len(rows) > 2], _VOLUMES) or []
+    jointly = _judge(fit, [rows for rows in scans.values() if len(rows) >= FEWEST_SLICES], _VOLUMES) or []
     reported = {case.id for misfit in jointly for case in misfit.cases}
     slices = [m._replace(severity=Severity.INFO) for m in singly or () if m.move and m.cases[0].id not in reported]
     return None if singly is None and not jointly else jointly + slices
 
 
-def _judge(fit: Fit, units: list[list[int]], bar: Bar) -> list[Misfit] | None:
+def _judge(fit: Fit, units: list[list[int]], limits: Limits) -> list[Misfit] | None:
     import numpy as np
 
     if len(units) < FEWEST_SCANS:
@@ -90,82 +105,63 @@ def _judge(fit: Fit, units: list[list[int]], bar: Bar) -> list[Misfit] | None:
     if not telling.any():
         return None
     stored, moved = ((usual - part) / (usual - usual[0]) for part in (spread[:, :1], spread))
-    helps = telling & (stored < bar.stored_below) & (moved > bar.moved_above) & (moved - stored > bar.gain)
-    helps &= scatter[:, :1] > bar.scatter_shrinks**2 * scatter
-    helps &= _beyond_luck(spread, sound=enough & ~helps.any(1))
-    mirrored = helps.any(1)
+    helps = telling & (stored < limits.stored_below) & (moved > limits.moved_above) & (moved - stored > limits.gain)
+    helps &= scatter[:, :1] > limits.scatter_shrinks**2 * scatter
+    helps &= _beyond_luck(spread, valid=enough & ~helps.any(1))
     best, score = np.where(helps, spread, np.inf).argmin(1), stored[:, telling].max(1)
     centre, deviation = centre_and_spread(spread[enough, 0].tolist())
     # Lesions of every brightness leave a wide spread, in which no label stands apart.
-    apart = (score < _FAR_WORSE) & (spread[:, 0] > centre + 10 * deviation) & (spread[:, 0] > 4 * centre)
-    return [
-        _misfit(fit, units[n], stored[n], moved[n], int(best[n]))
-        if mirrored[n]
-        else _poor_fit(fit, units[n], score[n], None if apart[n] else Severity.INFO)
-        for n in np.flatnonzero(mirrored | (score < _NO_FIT)).tolist()
-    ]
+    apart = (
+        (score < _FAR_WORSE) & (spread[:, 0] > centre + _FAR_APART * deviation) & (spread[:, 0] > _MANY_TIMES * centre)
+    )
+    found = []
+    for n in np.flatnonzero(helps.any(1) | (score < _NO_FIT)).tolist():
+        cases, move = [fit.cohort.cases[row] for row in units[n]], best[n]
+        if helps[n].any():
+            found.append(Misfit(cases, stored[n, move], moved[n, move], moves(fit.cohort.rank)[move]))
+        if score[n] < _NO_FIT:
+            found.append(Misfit(cases, score[n], score[n], None, None if apart[n] else Severity.INFO))
+    return found
 
 
-def _beyond_luck(spread: "Floats", sound: "NDArray[np.bool_]") -> "NDArray[np.bool_]":
-    """Lesions vary so much that a mirrored one sometimes lands on a better match. The sound labels show how often."""
+def _beyond_luck(spread: "Floats", valid: "NDArray[np.bool_]") -> "NDArray[np.bool_]":
+    """Lesions vary so much that a mirrored one sometimes lands on a better match. The valid labels show how often."""
     import numpy as np
 
-    others = np.sort(spread[sound], axis=0)
+    others = np.sort(spread[valid], axis=0)
     if len(others) < 2:
         return np.zeros(spread.shape, bool)
     centre, deviation = centre_and_spread(others[:, 0].tolist())
     lucky = np.take_along_axis(others, np.maximum(1, _LUCK * (~np.isnan(others)).sum(0)).astype(int)[None], 0)
-    beyond: NDArray[np.bool_] = (spread[:, :1] > centre + 2.5 * deviation) & ~(spread >= lucky)
+    beyond: NDArray[np.bool_] = (spread[:, :1] > centre + _UNUSUAL * deviation) & ~(spread >= lucky)
     return beyond
 
 
-def _misfit(fit: Fit, rows: list[int], stored: "Floats", moved: "Floats", best: int) -> Misfit:
-    cases = [fit.cohort.cases[row] for row in rows]
-    return Misfit(cases, float(stored[best]), float(moved[best]), moves(fit.cohort.rank)[best])
-
-
-def _poor_fit(fit: Fit, rows: list[int], score: float, severity: Severity | None) -> Misfit:
-    return Misfit([fit.cohort.cases[row] for row in rows], score, score, None, severity)
-
-
-def mirrored_cases(dataset: Dataset) -> set[str]:
-    return {case.id for misfit in misfits(dataset) or () if misfit.move for case in misfit.cases}
-
-
-def judged_misfits(dataset: Dataset) -> list[Misfit]:
-    skip_preprocessed(dataset)
-    with_labels(dataset)
-    if not fits(dataset):
-        raise Skip(TOO_FEW)
-    found = misfits(dataset)
-    if found is None:
-        raise Skip("the labels are too small, or stand out too little from their mirror images")
-    return found
-
-
-@dataset_check("label-mirrored", severity=Severity.WARNING)
+@dataset_check("label-mirrored", severity=Severity.WARNING, per_scan=True)
 def not_mirrored(dataset: Dataset) -> Iterator[Finding]:
     """No label fits its image clearly better when it is mirrored or turned.
 
     An array that was flipped and saved under its image's header passes every comparison of headers. It shows in the
-    intensities under each class, which are held against the other cases'. This needs five scans and labels that cover
+    intensities under each class, which are compared with the other cases'. This needs five scans and labels that cover
     about 1% of the image, and cannot see a flip that most labels share. For a single slice it is a note.
 
     Fix: Look at an overlay. If the label is mirrored, flip its array and keep its header.
     """
-
-    def word(case: Case, misfit: Misfit, move: Move) -> Finding:
-        how, code = _spelled(move, case.labels[0])
-        return Finding(
-            f"matches {called(case.images[0])} poorly as stored and well when {how}: "
-            f"fit {misfit.stored:.2f} against {misfit.moved:.2f}, where other labels reach 1",
-            *case.labels,
-            case.images[0],
-            fix=f"Look at an overlay. If it is so, save {code} under the same header.",
-            severity=misfit.severity,
-        )
-
-    return merged((case, word(case, m, m.move)) for m in judged_misfits(dataset) if m.move for case in m.cases)
+    for cases, stored, moved, move, severity in _misfits(dataset):
+        if move is None:
+            continue
+        for case in cases:
+            how, code = _spelled(move, case.labels[0])
+            yield Finding(
+                f"matches {called(case.images[0])} poorly as stored and well when {how}: "
+                f"fit {stored:.2f} against {moved:.2f}, where other labels reach 1",
+                *case.labels,
+                case.images[0],
+                fix=f"Look at an overlay. If it is so, save {code} under the same header.",
+                severity=severity,
+                case=case,
+                explained_by=("channel-swapped", *grid_faults(case, dataset)),
+            )
 
 
 def _spelled(move: Move, label: Volume) -> tuple[str, str]:
@@ -180,3 +176,43 @@ def _spelled(move: Move, label: Volume) -> tuple[str, str]:
         words.append(f"mirrored along ax{'e' if flipped[1:] else 'i'}s {' and '.join(map(str, flipped))}")
         code = f"np.flip({code}, {tuple(flipped) if flipped[1:] else flipped[0]})"
     return " and ".join(words), code + (" (axes in nibabel's order)" if label.first_axis_fastest else "")
+
+
+@dataset_check("label-misfit", severity=Severity.WARNING, per_scan=True)
+def fits_its_image(dataset: Dataset) -> Iterator[Finding]:
+    """No label fits its image as badly as a mirrored one would.
+
+    Two file lists that were paired by position give a scan the label of another, and a crop of only one of the two
+    shifts the label. An unusual contrast or pathology looks much the same, so this is a note unless a volume's label
+    fits far worse than a mirrored one.
+
+    Fix: Look at an overlay, and pair images and labels by their ids.
+    """
+    for misfit in _misfits(dataset):
+        for case in () if misfit.move else misfit.cases:
+            clear = misfit.severity is None and not is_flat(case.images[0]) and _fills_usual_share(case, dataset)
+            yield Finding(
+                f"matches {called(case.images[0])} poorly: fit {misfit.stored:.2f}, where other labels reach 1",
+                *case.labels,
+                case.images[0],
+                fix="Look at an overlay; the label may be misaligned or belong to another scan, or the image is blank "
+                "there.",
+                severity=None if clear and not may_lie_on_nan(case, dataset) else Severity.INFO,
+                case=case,
+                explained_by=(*_CAUSES, *grid_faults(case, dataset), *distorting_faults(case, dataset)),
+            )
+
+
+def _fills_usual_share(case: Case, dataset: Dataset) -> bool:
+    """Otherwise the field of view is another, and with it the rank of every intensity."""
+    usual = _usual_share(dataset)
+    return usual / 2 < _share(case, dataset) < usual * 2
+
+
+@once_per_dataset
+def _usual_share(dataset: Dataset) -> float:
+    return median(share for case in labelled(dataset) if (share := _share(case, dataset)))
+
+
+def _share(case: Case, dataset: Dataset) -> float:
+    return sum(foreground(label, dataset) / label.stats.voxels for label in case.labels)

@@ -4,22 +4,30 @@ from collections import Counter
 from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check
-from preflight_checks.analysis.labels import class_maps, faulty_cases, foreground, is_structure_mask, sorted_labels
+from preflight_checks.analysis.labels import class_maps, faults_of, foreground, has_structure_masks
 from preflight_checks.analysis.memo import once_per_dataset
-from preflight_checks.analysis.merging import merged
 from preflight_checks.analysis.phrases import counted, listed, number, values
 from preflight_checks.analysis.robust import FEWEST_SCANS, FEWEST_SLICES, TOO_FEW, median
 from preflight_checks.analysis.roles import class_name, is_flat, labelled, scan_of, skip_preprocessed, with_labels
 
 _RARE = 0.05
+"""A larger share of empty scans are taken for true negatives."""
 _NEARLY_ALL = 0.75
+"""Of a label's voxels."""
 
 
 @once_per_dataset
 def _empty_cases(dataset: Dataset) -> list[Case]:
-    filled = faulty_cases(dataset)
-    filled.update(case.id for case, label in sorted_labels(dataset)["sound"] if foreground(label, dataset))
-    return [case for case in labelled(dataset) if case.id not in filled]
+    return [case for case in labelled(dataset) if all(_is_empty(label, dataset) for label in case.labels)]
+
+
+def _is_empty(label: Volume, dataset: Dataset) -> bool:
+    """Classes that a header's intercept has moved below 0 are still there."""
+    return not foreground(label, dataset) and (label.stats.maximum >= 0 or not faults_of(label, dataset))
+
+
+def _faults_in(cases: list[Case], dataset: Dataset) -> list[str]:
+    return sorted({fault for case in cases for label in case.labels for fault in faults_of(label, dataset)})
 
 
 def _all_empty(dataset: Dataset) -> bool:
@@ -47,20 +55,20 @@ def some_foreground(dataset: Dataset) -> Iterator[Finding]:
             *(label for case in cases for label in case.labels),
             fix="Convert the masks again. Look for a cast of fractions to integers, a wrong threshold or mapping.",
             severity=Severity.WARNING if doubtful else None,
+            explained_by=_faults_in(cases, dataset),
         )
 
 
-@dataset_check("label-empty", severity=Severity.WARNING)
+@dataset_check("label-empty", severity=Severity.WARNING, per_scan=True)
 def empty_labels(dataset: Dataset) -> Iterator[Finding]:
     """No scan's label is empty while nearly all others have foreground.
 
     A lone empty label is more often a failed export than a true negative. Where many are empty, and for slices above
     and below the anatomy, a note gives the share.
 
-    Fix: Confirm that the scan is a negative, or export its label again.
+    Fix: Confirm that the scan is a true negative, or export its label again.
     """
-    if _all_empty(dataset):
-        raise Skip("every label is empty")
+    causes = ["label-all-empty"] if _all_empty(dataset) else []
     empty = _empty_cases(dataset)
     if not empty:
         return
@@ -74,8 +82,8 @@ def empty_labels(dataset: Dataset) -> Iterator[Finding]:
         empty_scans -= {scan for scan, count in slices.items() if count < FEWEST_SLICES}
         suspects = [case for case in empty if scan_of(case) in empty_scans]
     message = f"empty, while {len(scans) - len(empty_scans):,} of {len(scans):,} scans have foreground"
-    fix = "Confirm that this scan is a true negative, or export its label again."
-    yield from merged((case, Finding(message, *case.labels, fix=fix)) for case in suspects)
+    for case in suspects:
+        yield Finding(message, *case.labels, case=case, explained_by=causes + _faults_in([case], dataset))
     if others := [case for case in empty if not suspects or scan_of(case) not in empty_scans]:
         noun = "slices" if all(case.scan and is_flat(case.labels[0]) for case in others) else "cases"
         total = len(labelled(dataset))
@@ -84,42 +92,11 @@ def empty_labels(dataset: Dataset) -> Iterator[Finding]:
             *(label for case in others for label in case.labels),
             fix="Nothing, if they are true negatives. A crop around the foreground has to allow for them.",
             severity=Severity.INFO,
+            explained_by=causes + _faults_in(others, dataset),
         )
 
 
-@once_per_dataset
-def inverted(dataset: Dataset) -> list[tuple[Case, Finding]]:
-    """Only where no label lies in between, as some do among patches that a structure may fill."""
-    labels = sorted_labels(dataset)["sound"]
-    full = sum(label.stats.percentile(25) > 0 for _, label in labels)
-    if not full or 3 * full > len(labels) or len(labels) < FEWEST_SCANS or dataset.label_kind != "classes":
-        return []
-    shares = [foreground(label, dataset) / label.stats.voxels for _, label in labels]
-    others = [share for share in shares if share < _NEARLY_ALL]
-    if max(others, default=1) > _NEARLY_ALL / 2:
-        return []
-
-    def word(label: Volume, share: float) -> Finding:
-        seen = f"{share:.0%} of it is foreground, against {median(others):.1%} in the other labels"
-        if label.stats.constant:
-            message = f"constant: {seen}; it has no background"
-            return Finding(message, label, fix="Export the label again; its threshold or mapping was wrong.")
-        filling = number(max(label.stats.classes or (), key=lambda entry: entry.count).value)
-        fix = f"Look at an overlay. If {filling} is the background, map it to 0 and the rest to their classes."
-        return Finding(f"seems inverted, with the background swapped for a class: {seen}", label, fix=fix)
-
-    # A tight crop is all foreground too, but has no more of it. Classes that count from 1 are stray values.
-    least = 2 * median(foreground(label, dataset) for _, label in labels)
-    return [
-        (case, word(label, share))
-        for (case, label), share in zip(labels, shares, strict=True)
-        if share >= _NEARLY_ALL
-        and foreground(label, dataset) > least
-        and (label.stats.minimum <= 0 or label.stats.constant)
-    ]
-
-
-@dataset_check("label-inverted", severity=Severity.WARNING)
+@dataset_check("label-inverted", severity=Severity.WARNING, per_scan=True)
 def mostly_background(dataset: Dataset) -> Iterator[Finding]:
     """No label is nearly all foreground while the others are mostly background.
 
@@ -129,9 +106,29 @@ def mostly_background(dataset: Dataset) -> Iterator[Finding]:
     Fix: Look at an overlay, and map the background to 0.
     """
     skip_preprocessed(dataset)
-    if len(class_maps(dataset)) < FEWEST_SCANS:
+    labels = class_maps(dataset)
+    if len(labels) < FEWEST_SCANS:
         raise Skip(TOO_FEW)
-    return merged(inverted(dataset))
+    full = sum(label.stats.percentile(25) > 0 for _, label in labels)
+    if not full or 3 * full > len(labels):
+        return
+    shares = [foreground(label, dataset) / label.stats.voxels for _, label in labels]
+    others = [share for share in shares if share < _NEARLY_ALL]
+    if max(others, default=1) > _NEARLY_ALL / 2:
+        return  # labels lie in between, as among patches that a structure may fill
+    # A tight crop is all foreground too, but has no more of it. Classes that count from 1 are stray values.
+    least = 2 * median(foreground(label, dataset) for _, label in labels)
+    for (case, label), share in zip(labels, shares, strict=True):
+        if share < _NEARLY_ALL or foreground(label, dataset) <= least:
+            continue
+        seen = f"{share:.0%} of it is foreground, against {median(others):.1%} in the other labels"
+        if label.stats.constant:
+            fix = "Export the label again; its threshold or mapping was wrong."
+            yield Finding(f"constant: {seen}; it has no background", label, fix=fix, case=case)
+        elif label.stats.minimum <= 0:
+            filling = number(max(label.stats.classes or (), key=lambda entry: entry.count).value)
+            fix = f"Look at an overlay. If {filling} is the background, map it to 0 and the rest to their classes."
+            yield Finding(f"seems inverted, with the background swapped for a class: {seen}", label, fix=fix, case=case)
 
 
 @dataset_check("label-class-absent", severity=Severity.WARNING)
@@ -144,14 +141,14 @@ def every_class_occurs(dataset: Dataset) -> Iterator[Finding]:
     Fix: Remove the class from the declaration, or correct the masks.
     """
     labels = class_maps(dataset)
-    if _all_empty(dataset):
-        raise Skip("every label is empty")
-    if structures := [label for case, label in labels if is_structure_mask(label, case) and label.name]:
+    cause = "label-all-empty" if _all_empty(dataset) else None
+    if structures := [label for case, label in labels if has_structure_masks(case) and label.name]:
         filled = {label.name for label in structures if label.stats.maximum > 0}
         if never := [label for label in structures if label.name not in filled]:
             names = sorted({str(label.name) for label in never})
             message = f"{counted(len(names), 'structure')} empty in every case: {listed(names)}"
-            yield Finding(message, *never, fix="Leave them out of the training target.", severity=Severity.INFO)
+            fix = "Leave them out of the training target."
+            yield Finding(message, *never, fix=fix, severity=Severity.INFO, explained_by=cause)
         return
     if not dataset.classes:
         raise Skip("no classes are declared")
@@ -167,4 +164,5 @@ def every_class_occurs(dataset: Dataset) -> Iterator[Finding]:
             f"{counted(len(labelled(dataset)), 'label')}, which hold {values(seen & dataset.classes.keys())}",
             *(document for document in dataset.documents if document == source),
             fix=f"Remove {values(absent)} from {source} and renumber the rest, or correct the masks that lost it.",
+            explained_by=cause,
         )

@@ -5,18 +5,23 @@ import math
 from collections.abc import Iterator
 
 from preflight import Case, ClassStats, Dataset, Finding, Severity, Skip, Volume, dataset_check
-from preflight_checks.analysis.intensities import surveyed
-from preflight_checks.analysis.labels import Label, class_maps, foreground
+from preflight_checks.analysis.labels import Label, class_maps, classes_in, distorting_faults, foreground, is_valid
 from preflight_checks.analysis.memo import once_per_dataset
-from preflight_checks.analysis.merging import merged
 from preflight_checks.analysis.phrases import counted, number
 from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread
 from preflight_checks.analysis.roles import class_name, is_flat, is_nnunet, scan_of, skip_preprocessed
-from preflight_checks.intensity.hounsfield import is_named_ct
-from preflight_checks.labels.meaning import swapped_classes
-from preflight_checks.labels.presence import inverted
 
 Occurrence = tuple[Case, Volume, ClassStats]
+
+_FAR_OFF, _FAR_APART = 5, 10
+"""In deviations: for a size, and for a share of shells."""
+_RARELY_BROKEN, _RARELY_MISSING = 0.02, 0.05
+"""Shares of the labels."""
+_SMALL_GAP, _CLEAR_GAP, _CLEAR_GAP_SHARE = 2, 3, 0.2
+"""In slices, and as a share of the slices that hold the class."""
+_MANY_LABELS = 20
+_MANY_SHELLS = 0.15
+_FEWEST_BORDERS, _FEWEST_BORDERS_IN_PLANES = 100, 300
 
 
 @once_per_dataset
@@ -24,8 +29,8 @@ def _occurrences(dataset: Dataset) -> dict[str, list[Occurrence]]:
     """Where each class occurs in a 3D label, by the class's name."""
     found: dict[str, list[Occurrence]] = {}
     for case, label in class_maps(dataset):
-        for entry in () if is_flat(label) else label.stats.classes or ():
-            if entry.value > 0 and entry.value != dataset.ignore_label and len(entry.box) == 3:
+        for entry in () if is_flat(label) else classes_in(label, case, dataset):
+            if len(entry.box) == 3:
                 name = label.name if len(case.labels) > 1 and label.name else class_name(dataset, entry.value)
                 found.setdefault(name, []).append((case, label, entry))
     return found
@@ -39,7 +44,7 @@ def _common_classes(dataset: Dataset) -> dict[str, list[Occurrence]]:
     return common
 
 
-@dataset_check("label-gaps", severity=Severity.WARNING)
+@dataset_check("label-gaps", severity=Severity.WARNING, per_scan=True)
 def no_missing_slices(dataset: Dataset) -> Iterator[Finding]:
     """No class skips slices in one label while it is unbroken in nearly all others.
 
@@ -48,22 +53,19 @@ def no_missing_slices(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Look at the label, and fill the missing slices or remove the speck.
     """
-    found = []
     for name, occurrences in _common_classes(dataset).items():
-        broken = [(case, label, entry) for case, label, entry in occurrences if _skipped(label, entry) >= 2]
-        if len(broken) <= max(1, 0.02 * len(occurrences)):
-            for case, label, entry in broken:
-                skipped = _skipped(label, entry)
-                clear = (
-                    len(broken) == 1 and entry.planes > skipped >= max(3, entry.planes / 5) and len(occurrences) >= 20
-                )
-                message = (
-                    f"{name} is missing from {skipped} of the {entry.planes + skipped} slices that it spans; "
-                    f"it is unbroken in {len(occurrences) - len(broken):,} other labels"
-                )
-                fix = "Look at the label, and fill the missing slices or remove the stray speck."
-                found.append((case, Finding(message, label, fix=fix, severity=None if clear else Severity.INFO)))
-    return merged(found)
+        broken = [(case, label, entry) for case, label, entry in occurrences if _skipped(label, entry) >= _SMALL_GAP]
+        for case, label, entry in broken if len(broken) <= max(1, _RARELY_BROKEN * len(occurrences)) else ():
+            skipped = _skipped(label, entry)
+            wide = entry.planes > skipped >= max(_CLEAR_GAP, _CLEAR_GAP_SHARE * entry.planes)
+            yield Finding(
+                f"{name} is missing from {skipped} of the {entry.planes + skipped} slices that it spans; "
+                f"it is unbroken in {len(occurrences) - len(broken):,} other labels",
+                label,
+                severity=None if wide and len(broken) == 1 and len(occurrences) >= _MANY_LABELS else Severity.INFO,
+                case=case,
+                explained_by=distorting_faults(case, dataset),
+            )
 
 
 def _skipped(label: Volume, entry: ClassStats) -> int:
@@ -71,45 +73,39 @@ def _skipped(label: Volume, entry: ClassStats) -> int:
     return end - start - entry.planes
 
 
-@dataset_check("label-size", severity=Severity.INFO)
+@dataset_check("label-size", severity=Severity.INFO, per_scan=True)
 def usual_size(dataset: Dataset, *, factor: float = 5.0) -> Iterator[Finding]:
     """No class is missing from one label, or many times smaller or larger there, while it is steady in the others.
 
     The annotation may be unfinished, or spilled. Surgery and the field of view do the same, so this is a note.
     A size must be off by `factor` and by five deviations, which lesions, whose sizes vary widely, never are.
 
-    Fix: Look at the label.
+    Fix: Look at the label; it may be unfinished.
     """
-    common = _common_classes(dataset)
-    explained = {case.id for case, _ in (swapped_classes(dataset) or []) + inverted(dataset)}
+    for case, label, message in _odd_sizes(_common_classes(dataset), factor):
+        causes = ("label-swapped", "label-inverted", *distorting_faults(case, dataset))
+        yield Finding(message, label, case=case, explained_by=causes)
+
+
+def _odd_sizes(common: dict[str, list[Occurrence]], factor: float) -> Iterator[tuple[Case, Volume, str]]:
     filled = {case.id: case for occurrences in common.values() for case, _, _ in occurrences}
-    found = []
     for name, occurrences in common.items():
         sizes = [math.log(entry.count * (abs(math.prod(label.spacing or ())) or 1)) for _, label, entry in occurrences]
         usual, spread = centre_and_spread(sizes)
         usual_count, _ = centre_and_spread([math.log(entry.count) for _, _, entry in occurrences])
-        limit = max(math.log(factor), 5 * spread)
+        limit = max(math.log(factor), _FAR_OFF * spread)
         for (case, label, entry), size in zip(occurrences, sizes, strict=True):
             # The count must be off as well, or it is the spacing that is wrong.
             if abs(size - usual) > limit and abs(math.log(entry.count) - usual_count) > limit / 2:
                 how = f"{number(math.exp(abs(size - usual)), 2)} times {'larger' if size > usual else 'smaller'}"
-                found.append((case, _to_review(f"{name} has {counted(entry.count, 'voxel')}, {how} than usual", label)))
-        if len(filled) - len(occurrences) <= 0.05 * len(filled):
+                yield case, label, f"{name} has {counted(entry.count, 'voxel')}, {how} than usual"
+        if len(filled) - len(occurrences) <= _RARELY_MISSING * len(filled):
             holding = {case.id for case, _, _ in occurrences}
             message = f"lacks {name}, which {len(holding):,} of {len(filled):,} labels hold"
-            found += [
-                (case, _to_review(message, case.labels[0]))
-                for id, case in filled.items()
-                if id not in holding and case.complete
-            ]
-    return merged(entry for entry in found if entry[0].id not in explained)
+            yield from ((c, c.labels[0], message) for id, c in filled.items() if id not in holding and c.complete)
 
 
-def _to_review(message: str, label: Volume) -> Finding:
-    return Finding(message, label, fix="Look at the label; it may be unfinished.", severity=Severity.INFO)
-
-
-@dataset_check("label-interpolated", severity=Severity.WARNING)
+@dataset_check("label-interpolated", severity=Severity.WARNING, per_scan=True)
 def no_shells(dataset: Dataset) -> Iterator[Finding]:
     """No label wraps its higher classes in thin shells of lower ones, unlike the other labels.
 
@@ -123,36 +119,35 @@ def no_shells(dataset: Dataset) -> Iterator[Finding]:
     scans: dict[str, list[Label]] = {}
     for label in class_maps(dataset):
         scans.setdefault(scan_of(label.case), []).append(label)
-    shares = {scan: share for scan, labels in scans.items() if (share := _shell_share(labels)) is not None}
+    shares = {scan: share for scan, labels in scans.items() if (share := _shell_share(labels, dataset)) is not None}
     if len(shares) < FEWEST_SCANS:
         raise Skip(f"{TOO_FEW} with several classes")
     usual, spread = centre_and_spread(list(shares.values()))
-    limit = max(0.15, usual + 10 * spread)
+    limit = max(_MANY_SHELLS, usual + _FAR_APART * spread)
     # Tumours under an organ's capsule have such a rim too. Then the shares have a long tail, and no gap.
     next_highest = max(share for share in shares.values() if share <= limit)
-
-    def word(label: Volume, share: float) -> Finding:
-        return Finding(
-            f"looks interpolated: {min(share, 1):.0%} of the borders of its higher classes have a thin shell of a "
-            f"lower one, against {usual:.0%} in other labels",
-            label,
-            fix="Resample the original label with nearest-neighbour interpolation.",
-            severity=None if share > 3 * next_highest and next_highest < limit / 2 else Severity.INFO,
-        )
-
-    odd = (scan for scan, share in shares.items() if share > limit)
-    return merged((case, word(label, shares[scan])) for scan in odd for case, label in scans[scan])
+    for scan, share in shares.items():
+        for case, volume in scans[scan] if share > limit else ():
+            yield Finding(
+                f"looks interpolated: {min(share, 1):.0%} of the borders of its higher classes have a thin shell of a "
+                f"lower one, against {usual:.0%} in other labels",
+                volume,
+                severity=None if share > 3 * next_highest and next_highest < limit / 2 else Severity.INFO,
+                case=case,
+                explained_by=distorting_faults(case, dataset),
+            )
 
 
-def _shell_share(labels: list[Label]) -> float | None:
+def _shell_share(labels: list[Label], dataset: Dataset) -> float | None:
     """Of the borders along the fastest axis. None where there are too few, as in one small slice."""
     shells = borders = 0
-    for _, label in labels:
-        entries = [entry for entry in label.stats.classes or () if entry.value > 0]
+    for case, label in labels:
+        entries = [e for e in label.stats.classes or () if e.value > 0 and is_valid(e.value, case, dataset)]
         for lower, higher in itertools.pairwise(entries):
             shells += lower.between
             borders += 2 * higher.runs
-    return shells / borders if borders >= (300 if is_flat(labels[0].volume) else 100) else None
+    fewest = _FEWEST_BORDERS_IN_PLANES if is_flat(labels[0].volume) else _FEWEST_BORDERS
+    return shells / borders if borders >= fewest else None
 
 
 @dataset_check("label-ignored", severity=Severity.WARNING)
@@ -164,7 +159,7 @@ def ignored_share(dataset: Dataset, *, max_share: float = 0.1) -> Iterator[Findi
 
     Fix: Correct `foreground_intensity_properties_per_channel` in the plans before preprocessing.
     """
-    if dataset.ignore_label is None or not is_nnunet(dataset) or not any(map(is_named_ct, surveyed(dataset))):
+    if dataset.ignore_label is None or not is_nnunet(dataset) or "ct" not in map(str.casefold, dataset.channels):
         raise Skip("no ignore label meets nnU-Net's CT normalisation")
     labels = [label for case, label in class_maps(dataset) if not case.test]
     ignored = sum(e.count for label in labels for e in label.stats.classes or () if e.value == dataset.ignore_label)

@@ -4,17 +4,20 @@ from collections import Counter
 from collections.abc import Iterator
 
 from preflight import Dataset, Finding, Severity, Skip, Volume, dataset_check
-from preflight_checks.analysis.labels import Label, class_maps, is_structure_mask
-from preflight_checks.analysis.merging import merged
-from preflight_checks.analysis.phrases import counted, number, span, values
+from preflight_checks.analysis.labels import FEW_VALUES, Label, class_maps, distorting_faults, has_structure_masks
+from preflight_checks.analysis.phrases import number, values
 from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW
 from preflight_checks.analysis.roles import scan_of
+from preflight_checks.labels.values import describe_values
 
-_RARE = 0.1
-_FEW_CLASSES = 16
+_RARE, _NEARLY_ALL = 0.1, 0.8
+"""Shares of the scans that hold a value."""
+_VERY_RARE = 0.01
+"""Only so rare a value is stray if it directly follows the highest usual one."""
+_LONG_TAIL = 3
 
 
-@dataset_check("label-stray", severity=Severity.WARNING)
+@dataset_check("label-stray", severity=Severity.WARNING, per_scan=True)
 def stray_values(dataset: Dataset) -> Iterator[Finding]:
     """Where no classes are declared, no label holds a value that sets it apart from the others.
 
@@ -25,7 +28,7 @@ def stray_values(dataset: Dataset) -> Iterator[Finding]:
     """
     labels = class_maps(dataset)
     if dataset.classes:
-        labels = [label for label in labels if is_structure_mask(label.volume, label.case)]
+        labels = [label for label in labels if has_structure_masks(label.case)]
         if not labels:
             raise Skip("the classes are declared")
     held = [_values(label.volume, dataset) for label in labels]
@@ -41,18 +44,19 @@ def stray_values(dataset: Dataset) -> Iterator[Finding]:
     if len(scans) < FEWEST_SCANS:
         raise Skip(TOO_FEW)
     usual, strays = _strays(scans)
-    found = (
-        (label.case, _finding(label.volume, odd, usual, strays))
-        for label, own in zip(labels, held, strict=True)
-        if (odd := own & strays.keys())
-    )
-    yield from merged(found)
+    for (case, label), own in zip(labels, held, strict=True):
+        if odd := own & strays.keys():
+            fix = f"Map {values(odd)} to the class that is meant, or to 0. If it is a class, declare the classes."
+            if len(odd) == 1 and (meant := strays[min(odd)]) is not None:
+                fix = f"Use one value for this class in every label: map {values(odd)} to {number(meant)}."
+            message = f"{describe_values(label.stats, odd)}; the other labels hold {values(usual | {0})}"
+            yield Finding(message, label, fix=fix, case=case, explained_by=distorting_faults(case, dataset))
 
 
 def _values(label: Volume, dataset: Dataset) -> set[float]:
     stats = label.stats
     found = {stats.minimum, stats.maximum} if stats.classes is None else {entry.value for entry in stats.classes}
-    return found - {0, dataset.ignore_label}
+    return {value for value in found if value % 1 == 0} - {0, dataset.ignore_label}
 
 
 def _by_scan(labels: list[Label], held: list[set[float]]) -> list[set[float]]:
@@ -71,18 +75,20 @@ def _strays(scans: list[set[float]]) -> tuple[set[float], dict[float, float | No
     usual -= _far_minority(counts, len(scans))
     rare = sorted(counts.keys() - usual)
     # Instance ids that nobody declared as such leave a long tail of rare values, in many scans.
-    if not usual or (len(rare) > 3 and sum(not scan <= usual for scan in scans) > max(1, _RARE * len(scans))):
+    if not usual or (len(rare) > _LONG_TAIL and sum(not scan <= usual for scan in scans) > max(1, _RARE * len(scans))):
         return usual, {}
     top = max(usual)
-    ends_sharply = len(usual) <= _FEW_CLASSES and counts[top] >= 0.8 * len(scans) and len(scans) >= 2 * FEWEST_SCANS
+    ends_sharply = (
+        len(usual) <= FEW_VALUES and counts[top] >= _NEARLY_ALL * len(scans) and len(scans) >= 2 * FEWEST_SCANS
+    )
     strays: dict[float, float | None] = {}
     for value in rare:
-        continues = value == top + 1 and not (ends_sharply and counts[value] <= max(1, len(scans) / 100))
+        continues = value == top + 1 and not (ends_sharply and counts[value] <= max(1, _VERY_RARE * len(scans)))
         if continues:
             top = value
         elif value < 0 or value > top:
             strays[value] = None
-    if len(counts) <= _FEW_CLASSES:
+    if len(counts) <= FEW_VALUES:
         strays.update(_replacements(scans, counts))
     return usual - strays.keys(), strays
 
@@ -90,7 +96,7 @@ def _strays(scans: list[set[float]]) -> tuple[set[float], dict[float, float | No
 def _far_minority(counts: Counter[float], scans: int) -> set[float]:
     """Values that several scans hold, though they lie well outside the classes 1, 2, ... of most scans."""
     common = sorted(value for value, count in counts.items() if 3 * count > scans)
-    if not common or len(counts) > _FEW_CLASSES or common != list(range(1, len(common) + 1)):
+    if not common or len(counts) > FEW_VALUES or common != list(range(1, len(common) + 1)):
         return set()
     # BraTS skips one value.
     return {value for value in counts if value > len(common) and value - 1 not in counts and value - 2 not in counts}
@@ -105,15 +111,3 @@ def _replacements(scans: list[set[float]], counts: Counter[float]) -> Iterator[t
             plausible = high - 1 not in counts or frozenset.intersection(*distinct)
             if low < high and plausible and all((low in scan) != (high in scan) for scan in distinct):
                 yield (low, high) if counts[low] < counts[high] else (high, low)
-
-
-def _finding(label: Volume, odd: set[float], usual: set[float], strays: dict[float, float | None]) -> Finding:
-    stats = label.stats
-    seen = f"many values from {span(stats.minimum, stats.maximum)}"
-    if stats.classes is not None:
-        voxels = sum(entry.count for entry in stats.classes if entry.value in odd)
-        seen = f"value{'s' * (len(odd) > 1)} {values(odd)} in {counted(voxels, 'voxel')}"
-    fix = f"Map {values(odd)} to the class that is meant, or to 0. If it is a class, declare the classes."
-    if len(odd) == 1 and (meant := strays[min(odd)]) is not None:
-        fix = f"Use one value for this class in every label: map {values(odd)} to {number(meant)}."
-    return Finding(f"{seen}; the other labels hold {values(usual | {0})}", label, fix=fix)

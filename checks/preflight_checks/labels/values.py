@@ -1,50 +1,58 @@
 """Labels hold class numbers, and only those that are declared."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
-from preflight import Case, Dataset, Finding, Severity, Skip, Stats, Volume, dataset_check
-from preflight_checks.analysis.labels import Kind, looks_like_mask, of_kind, undeclared_values
-from preflight_checks.analysis.merging import merged
+from preflight import Case, Dataset, Finding, Severity, Skip, Stats, Volume, case_check, dataset_check
+from preflight_checks.analysis.labels import faults_of, labels_with, looks_like_mask, undeclared_values, usable_labels
 from preflight_checks.analysis.phrases import called, counted, listed, number, span, values
 from preflight_checks.analysis.roles import library
 
 _ROUNDING = 0.02
 """Scaling to 8 bits moves a class number by less than this."""
 _FAINT = 0.1
+"""Probabilities that never reach it are class numbers, scaled like an image."""
+_OVERSHOOT = 1e-3
+"""What rounding may add to a probability."""
 
 
-def _report(dataset: Dataset, kind: Kind, word: Callable[[Volume, Case], Finding]) -> Iterator[Finding]:
-    return merged(((case, word(label, case)) for case, label in of_kind(dataset, kind)), certain=dataset.certain)
+def _holding(*faults: str) -> Callable[[Dataset], Iterable[Case]]:
+    return lambda dataset: {case.id: case for case, _ in labels_with(dataset, *faults)}.values()
 
 
-@dataset_check("label-is-image")
-def label_is_no_image(dataset: Dataset) -> Iterator[Finding]:
+def _faulty_labels(case: Case, dataset: Dataset, fault: str) -> list[Volume]:
+    if found := [label for label in case.labels if fault in faults_of(label, dataset)]:
+        return found
+    raise Skip("a label holds intensities or colours, not class numbers")
+
+
+@case_check("label-is-image", among=_holding("label-is-image"), per_scan=True)
+def label_is_no_image(case: Case, dataset: Dataset) -> Iterator[Finding]:
     """No label holds an image's intensities.
 
     A wrong copy step puts the scan where its mask belongs, or swaps the two.
 
     Fix: Put the real mask in its place, and correct the step that copied it.
     """
-
-    def word(label: Volume, case: Case) -> Finding:
+    for label in _faulty_labels(case, dataset, "label-is-image"):
         stats = label.stats
         seen = f"holds intensities from {span(stats.minimum, stats.maximum)}, not class numbers"
         for image in case.images:
             if image.stats.digest == stats.digest:
-                return Finding(f"identical to {called(image)}: {seen}", label, image, fix="Put the real mask there.")
+                yield Finding(f"identical to {called(image)}: {seen}", label, image)
+                break
             if looks_like_mask(image.stats) and not image.stats.constant:
                 message = f"{seen}, while {called(image)} looks like a mask"
-                return Finding(message, label, image, fix="Swap the image and the label.")
-        fix = "Put the real mask there. If the target is meant to be an image, turn this check off."
-        return Finding(seen, label, fix=fix, severity=None if classes_expected else Severity.WARNING)
+                yield Finding(message, label, image, fix="Swap the image and the label.")
+                break
+        else:
+            # Where every target is an image and nothing declares classes, the task may be regression.
+            severity = None if dataset.classes or usable_labels(dataset) else Severity.WARNING
+            fix = "Put the real mask there. If the target is meant to be an image, turn this check off."
+            yield Finding(seen, label, fix=fix, severity=severity)
 
-    # Where every target is an image and nothing declares classes, the task may be regression.
-    classes_expected = bool(dataset.classes or of_kind(dataset, "sound"))
-    return _report(dataset, "image", word)
 
-
-@dataset_check("label-not-integer")
-def whole_numbers(dataset: Dataset) -> Iterator[Finding]:
+@case_check("label-not-integer", among=_holding("label-not-integer", "label-is-image"), per_scan=True)
+def whole_numbers(case: Case, dataset: Dataset) -> Iterator[Finding]:
     """Every label holds finite whole numbers, in whatever type it is stored.
 
     Linear resampling leaves fractions along every border. Saving floats under an integer NIfTI header makes nibabel
@@ -53,16 +61,15 @@ def whole_numbers(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Resample the original with nearest-neighbour interpolation. Round a scaled label and save it as integers.
     """
-
-    def word(label: Volume, case: Case) -> Finding:
+    for label in _faulty_labels(case, dataset, "label-not-integer"):
         if label.stats.nan or label.stats.infinite:
-            return _not_finite(label, dataset)
-        finding = _not_whole(label)
-        if not case.images and not dataset.classes:
-            finding.severity = Severity.WARNING  # that it is a label at all is a guess
-        return finding
-
-    return _report(dataset, "fractional", word)
+            yield _not_finite(label, dataset)
+        else:
+            # With no image and no declared classes, it is a guess that this is a label at all.
+            message, fix = _not_whole(label)
+            yield Finding(
+                message, label, fix=fix, severity=None if case.images or dataset.classes else Severity.WARNING
+            )
 
 
 def _not_finite(label: Volume, dataset: Dataset) -> Finding:
@@ -84,31 +91,25 @@ def _scaling(label: Volume) -> str | None:
     return f"scl_slope {number(header.slope)} and scl_inter {number(header.intercept)}"
 
 
-def _not_whole(label: Volume) -> Finding:
+def _not_whole(label: Volume) -> tuple[str, str]:
+    """The message and the fix."""
     stats = label.stats
     fractions = [entry for entry in stats.classes or () if entry.value != round(entry.value)]
     seen = f"fractions from {span(stats.minimum, stats.maximum)}"
     if fractions:
         examples = listed([number(entry.value, 8) for entry in fractions], 3)
         seen = f"{examples} in {counted(sum(entry.count for entry in fractions), 'voxel')}"
-    rounding = (
-        "Save np.rint(array).astype(np.uint8)" if stats.maximum < 255.5 else "Save np.rint(array).astype(np.int32)"
-    )
+    rounding = f"Save np.rint(array).astype(np.{'uint8' if round(stats.maximum) <= 255 else 'int32'})"
     near = bool(fractions) and all(
         abs(e.value - round(e.value)) < _ROUNDING * max(1, stats.maximum / 8) for e in fractions
     )
     if scaling := _scaling(label):
         if near:
             message = f"the header's {scaling} scale the classes to {seen}; expected whole numbers"
-            return Finding(message, label, fix=f"{rounding} under a new header, so that the slope is 1.")
+            return message, f"{rounding} under a new header, so that the slope is 1."
         seen += f", after the header's {scaling}"
-    if near:
-        return Finding(f"{seen}; expected whole numbers", label, fix=f"{rounding}.")
-    return Finding(
-        f"{seen}; expected whole numbers",
-        label,
-        fix="It was interpolated or rescaled. Make it again from the original, resampling by nearest neighbour.",
-    )
+    remake = "It was interpolated or rescaled. Make it again from the original, resampling by nearest neighbour."
+    return f"{seen}; expected whole numbers", f"{rounding}." if near else remake
 
 
 @dataset_check("label-blurred", severity=Severity.WARNING)
@@ -120,7 +121,7 @@ def sharp_borders(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Threshold the masks at 128 and save them as PNG.
     """
-    if labels := [label for _, label in of_kind(dataset, "blurred")]:
+    if labels := [label for _, label in labels_with(dataset, "label-blurred")]:
         classes = labels[0].stats.classes
         yield Finding(
             f"holds {len(classes) if classes else 'many'} grey levels from 0 to 255; expected black and white"
@@ -130,7 +131,7 @@ def sharp_borders(dataset: Dataset) -> Iterator[Finding]:
         )
 
 
-@dataset_check("label-probability")
+@dataset_check("label-probability", per_scan=True)
 def probabilities(dataset: Dataset) -> Iterator[Finding]:
     """Every soft mask lies between 0 and 1.
 
@@ -141,17 +142,15 @@ def probabilities(dataset: Dataset) -> Iterator[Finding]:
     """
     if dataset.label_kind != "soft":
         raise Skip("the labels are not soft masks")
-
-    def outside(label: Volume) -> Finding | None:
+    if not (labels := usable_labels(dataset)):
+        raise Skip("the labels hold intensities or colours")
+    for case, label in labels:
         low, high = label.stats.minimum, label.stats.maximum
-        if low >= -1e-3 and high <= 1 + 1e-3:
-            return None
-        fix = "Clip it to 0..1." if high < 2 else f"Divide it by its full scale ({100 if high <= 100 else 255})."
-        return Finding(f"values from {span(low, high)}; expected probabilities from 0 to 1", label, fix=fix)
-
-    labels = of_kind(dataset, "sound")
-    found = ((case, finding) for case, label in labels if (finding := outside(label)))
-    yield from merged(found, certain=dataset.certain)
+        if low < -_OVERSHOOT or high > 1 + _OVERSHOOT:
+            fix = "Clip it to 0..1." if high < 2 else f"Divide it by its full scale ({100 if high <= 100 else 255})."
+            yield Finding(
+                f"values from {span(low, high)}; expected probabilities from 0 to 1", label, fix=fix, case=case
+            )
     highest = max((label.stats.maximum for _, label in labels), default=0)
     if 0 < highest < _FAINT and all(label.stats.classes is not None for _, label in labels):
         yield Finding(
@@ -163,8 +162,15 @@ def probabilities(dataset: Dataset) -> Iterator[Finding]:
         )
 
 
-@dataset_check("label-undeclared")
-def declared_values(dataset: Dataset) -> Iterator[Finding]:
+def _not_as_declared(dataset: Dataset) -> Iterable[Case]:
+    if not dataset.classes or dataset.label_kind != "classes":
+        raise Skip("no classes are declared for the label values")
+    suspects = labels_with(dataset, "label-undeclared", "label-is-image", "label-channels")
+    return {case.id: case for case, label in suspects if undeclared_values(label, case, dataset)}.values()
+
+
+@case_check("label-undeclared", among=_not_as_declared, per_scan=True)
+def declared_values(case: Case, dataset: Dataset) -> Iterator[Finding]:
     """Every value in a label is a declared class.
 
     Any other is an index out of range in the loss: a CUDA assertion, in whichever epoch first samples that voxel.
@@ -172,24 +178,28 @@ def declared_values(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Declare the value, or map it to a declared class.
     """
-    if not dataset.classes or dataset.label_kind != "classes":
-        raise Skip("no classes are declared for the label values")
-    declared = sorted(dataset.classes)
-    source = dataset.classes_source or "the dataset"
-
-    def word(label: Volume, case: Case) -> Finding:
+    declared, source = sorted(dataset.classes or ()), dataset.classes_source or "the dataset"
+    for label in _faulty_labels(case, dataset, "label-undeclared"):
         stats, odd = label.stats, undeclared_values(label, case, dataset)
-        seen = f"many values from {span(stats.minimum, stats.maximum)}"
-        if stats.classes is not None:
-            voxels = sum(entry.count for entry in stats.classes if entry.value and entry.value not in declared)
-            seen = f"value{'s' * (len(odd) > 1)} {values(odd)} in {counted(voxels, 'voxel')}"
-        message = f"{seen}; {source} declares {values(declared)}"
+        message = f"{describe_values(stats, odd)}; {source} declares {values(declared)}"
+        fix = _remapping(stats, odd, declared, source)
         if scaling := _scaling(label):
+            message = f"after scaling by the header's {scaling}: {message}"
             fix = "Save the class numbers as integers under a new header, so that the slope is 1 and the intercept 0."
-            return Finding(f"after scaling by the header's {scaling}: {message}", label, fix=fix)
-        return Finding(message, label, fix=_remapping(stats, odd, declared, source))
+        # Interpolation and scaling leave some whole numbers among many fractions.
+        fractions = sum(entry.count for entry in stats.classes or () if entry.value % 1)
+        by_product = not stats.whole and (scaling or stats.classes is None or fractions > _voxels(stats, set(odd)))
+        yield Finding(message, label, fix=fix, explained_by="label-not-integer" if by_product else None)
 
-    return _report(dataset, "undeclared", word)
+
+def _voxels(stats: Stats, odd: set[float]) -> int:
+    return sum(entry.count for entry in stats.classes or () if entry.value in odd)
+
+
+def describe_values(stats: Stats, odd: Collection[float]) -> str:
+    if stats.classes is None:
+        return f"many values from {span(stats.minimum, stats.maximum)}"
+    return f"value{'s' * (len(odd) > 1)} {values(odd)} in {counted(_voxels(stats, set(odd)), 'voxel')}"
 
 
 def _remapping(stats: Stats, odd: list[float], declared: list[int], source: str) -> str:

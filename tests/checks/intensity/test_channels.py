@@ -6,7 +6,7 @@ from tests.support.running import scan_data
 NAMES = ("T1", "T2")
 
 
-def test_sound_channels(tmp_path):
+def test_valid_channels(tmp_path):
     quiet(scan_data(nnunet(tmp_path, mr(8, channels=2), NAMES)), "channel-repeated", "channel-swapped")
 
 

@@ -55,7 +55,7 @@ def test_pet_named_ct_is_one_warning(tmp_path):
 
 def test_one_ct_among_mr(tmp_path):
     scans = mr(8)
-    quiet(scan_data(nnunet(tmp_path / "sound", scans, ("T1",))), "image-modality")
+    quiet(scan_data(nnunet(tmp_path / "valid", scans, ("T1",))), "image-modality")
     scans[3].image = ct(8)[3].image
     only(scan_data(nnunet(tmp_path, scans, ("T1",))), "image-modality", "warning", "case_3_0000", "7 other scans")
 

@@ -7,7 +7,7 @@ from tests.support.phantoms import save_nifti
 from tests.support.running import findings, scan_data
 
 
-def test_sound_images(tmp_path):
+def test_valid_images(tmp_path):
     outcome = scan_data(nnunet(tmp_path, ct()))
     quiet(outcome, "image-nonfinite", "image-constant", "image-extreme", "image-is-label", "label-is-image")
 

@@ -13,7 +13,15 @@ def exchange(label, first=1, second=2):
     return np.where(label == first, second, np.where(label == second, first, label)).astype(label.dtype)
 
 
-def test_sound_labels(tmp_path):
+def export_segments(path, names):
+    image = sitk.ReadImage(path)
+    for number, name in enumerate(names):
+        image.SetMetaData(f"Segment{number}_Name", name)
+        image.SetMetaData(f"Segment{number}_LabelValue", str(number + 1))
+    sitk.WriteImage(image, path)
+
+
+def test_valid_labels(tmp_path):
     quiet(scan_data(nnunet(tmp_path, ct(10))), *STATISTICAL, "label-gaps", "label-size")
 
 
@@ -32,6 +40,23 @@ def test_the_fix_for_a_turned_label_restores_it(tmp_path, turn):
     finding = only(scan_data(hdf5(tmp_path, scans)), "label-mirrored", "warning", "transposed in axes 0 and 1")
     code = finding.fix.partition("save ")[2].partition(" under")[0]
     assert np.array_equal(eval(code, {"np": np, "array": scans[1].label}), original)
+
+
+@pytest.mark.parametrize(("value", "check"), [(0.5, "label-not-integer"), (7, "label-undeclared")])
+@pytest.mark.parametrize(("change", "fault"), [(np.flipud, "label-mirrored"), (exchange, "label-swapped")])
+def test_one_wrong_voxel_hides_no_other_fault(tmp_path, value, check, change, fault):
+    scans = ct(8)
+    scans[1].label = change(scans[1].label).astype(np.float32)
+    scans[1].label[0, 0, 0] = value
+    assert alarms(scan_data(nnunet(tmp_path, scans))) == {check, fault}
+
+
+def test_an_interpolated_label_is_still_seen_to_be_mirrored(tmp_path):
+    scans = ct(8)
+    label = scans[1].label[::-1]
+    share = np.random.default_rng(0).uniform(0.3, 0.7, label.shape)
+    scans[1].label = label + share * (np.roll(label, 1, 0).astype(float) - label)
+    assert alarms(scan_data(nnunet(tmp_path, scans))) == {"label-not-integer", "label-mirrored"}
 
 
 def test_three_mirrored_labels_in_ten(tmp_path):
@@ -168,11 +193,7 @@ def test_segments_numbered_as_they_were_drawn(tmp_path):
 
     def export(index, names, label):
         save(path := root / f"labelsTr/case_{index}.nrrd", label, scans[index].matrix)
-        image = sitk.ReadImage(path)
-        for number, name in enumerate(names):
-            image.SetMetaData(f"Segment{number}_Name", name)
-            image.SetMetaData(f"Segment{number}_LabelValue", str(number + 1))
-        sitk.WriteImage(image, path)
+        export_segments(path, names)
 
     export(0, ("Organ", "Tumour"), scans[0].label)
     quiet(scan_data(root), "label-segment-names")

@@ -13,7 +13,7 @@ def with_empty(count, empty):
     return scans
 
 
-def test_sound_labels(tmp_path):
+def test_valid_labels(tmp_path):
     quiet(scan_data(nnunet(tmp_path, ct())), "label-all-empty", "label-empty", "label-class-absent")
 
 

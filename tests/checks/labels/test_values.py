@@ -18,7 +18,7 @@ from tests.support.content import (
     status,
 )
 from tests.support.phantoms import LABELS, affine, save_nifti
-from tests.support.running import findings, scan_data
+from tests.support.running import alarms, findings, scan_data
 
 
 def test_whole_numbers_may_be_floats(tmp_path):
@@ -35,6 +35,29 @@ def test_undeclared_value(tmp_path, value):
     scans[1].label[0, 0, :3] = value
     outcome = scan_data(nnunet(tmp_path, scans))
     only(outcome, "label-undeclared", "error", f"value {value} in 3 voxels; dataset.json declares 0, 1, 2")
+
+
+def test_a_fraction_and_an_undeclared_value_are_two_faults(tmp_path):
+    scans = ct()
+    scans[1].label = scans[1].label.astype(np.float32)
+    scans[1].label[0, 0, :3] = 7, 7, 0.5
+    outcome = scan_data(nnunet(tmp_path, scans))
+    assert alarms(outcome) == {"label-not-integer", "label-undeclared"}
+    assert "value 7 in 2 voxels" in findings(outcome, "label-undeclared")[0].message
+
+
+def test_whole_numbers_that_scaling_left_are_explained_by_the_fractions(tmp_path):
+    scans = ct()
+    scans[1].label = scans[1].label * np.float32(1.5)
+    root = nnunet(tmp_path, scans)
+    only(scan_data(root), "label-not-integer", "error", "1.5 in")
+    only(scan_data(root, ignore=("label-not-integer",)), "label-undeclared", "error", "value 3 in")
+
+
+def test_an_image_in_place_of_a_label_does_not_pass_for_declared_values(tmp_path):
+    scans = ct()
+    scans[1].label = scans[1].image
+    assert status(scan_data(nnunet(tmp_path, scans)), "label-undeclared") == "skipped"
 
 
 def test_grey_levels_get_their_mapping(tmp_path):
