@@ -41,6 +41,7 @@ def test_unchanged_data_passes_even_when_touched(site):
     checked = check("-np", "1", machine=True)
     assert alarms(checked.outcome) == set()
     assert checked.planning.reuses_fingerprint
+    assert checked.outcome.workers == 0  # the pictures of its HTML report obey --workers too
     assert "2d: spacing" in findings(checked.outcome, "nnunet-forecast")[0].message
 
 
