@@ -65,7 +65,7 @@ def env(
     if path and not os.path.exists(path):
         raise UsageError(f"{path} does not exist")
     root = path.absolute() if path else None
-    options, gate = probe_options(**vars(probing)), policy.gate(root)
+    options, gate = probe_options(**vars(probing)), policy.gate(root, reads_data=False)
     hdf5_files, stand_in = _files_to_lock(root) if root else ([], None)
     with Supervisor() as supervisor:
         machine = probe_environment(supervisor, options, root, hdf5_files, stand_in=stand_in)

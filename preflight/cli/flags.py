@@ -160,12 +160,12 @@ class PolicyFlags:
             strict=self.strict,
         )
 
-    def gate(self, target: Path | None = None) -> "Gate":
+    def gate(self, target: Path | None = None, *, reads_data: bool = True) -> "Gate":
         """`target` is the dataset, beside which a config file may lie."""
         from preflight.reports.delivery import complain
         from preflight.scanning.options import gate_for
 
-        return gate_for(target, self.choices(), complain)
+        return gate_for(target, dataclasses.replace(self.choices(), reads_data=reads_data), complain)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from preflight import UsageError
 from preflight.cli.flags import PolicyFlags
 from tests.support.phantoms import nnunet_dataset
 from tests.support.policy import truncate, write
-from tests.support.running import run_cli
+from tests.support.running import json_report, run_cli
 
 FIRST, SECOND = "imagesTr/case_000_0000.nii.gz", "imagesTr/case_001_0000.nii.gz"
 
@@ -98,3 +98,9 @@ def test_a_baseline_accepts_today_s_fault_and_not_tomorrow_s(tmp_path, damaged):
 def test_an_empty_folder_fails_whatever_is_selected(tmp_path):
     (tmp_path / "empty").mkdir()
     assert scan(tmp_path / "empty", "--select", "file-truncated")[0].returncode == 1
+
+
+def test_env_with_a_path_takes_a_config_for_a_plugin_that_is_not_loaded(tmp_path, bare_python):
+    write(tmp_path / "preflight.toml", "[options.acme-size]\nmost = 3")
+    report = json_report("env", tmp_path, "--python", bare_python)
+    assert any("acme-size" in gap and "--plugin" in gap for gap in report["unchecked"])

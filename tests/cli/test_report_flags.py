@@ -73,16 +73,17 @@ def test_an_output_that_cannot_be_written_is_refused_at_once(tmp_path, name, com
 
 
 def test_trying_the_outputs_leaves_no_trace(tmp_path):
-    (tmp_path / "old.json").write_text("old")
+    ReportFlags(output=[tmp_path / "old.json"]).publish(outcome())
+    old = (tmp_path / "old.json").read_text()
     ReportFlags(output=[tmp_path / "old.json", tmp_path / "new.json"])
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"old.json": "old"}
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"old.json": old}
 
 
 def test_the_manifest_is_never_overwritten(valid):
     manifest = valid / "dataset.json"
     before = manifest.read_bytes()
     run = run_cli("scan", valid, "--no-env", "--output", manifest)
-    assert (run.returncode, manifest.read_bytes()) == (3, before) and "part of the dataset" in run.stderr
+    assert (run.returncode, manifest.read_bytes()) == (2, before) and "is not a preflight report" in run.stderr
 
 
 @posix
