@@ -13,7 +13,6 @@ from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import DatasetSettings
 from preflight.model.errors import UsageError, describe, did_you_mean
 from preflight.model.file import DataFile
-from preflight.model.finding import Finding
 from preflight.model.plugin import Folder, Layout
 from preflight.policy.gate import Gate
 from preflight.policy.judge import Judge, Judgement
@@ -64,8 +63,11 @@ class DatasetReader:
         return [self.root / path for path, format in formats if format and format.name == name]
 
     def dataset(self) -> Dataset:
-        reader, names = self._reader, tuple(self._listing.names)
-        reader.read(names, listed=True)
+        reader = self._reader
+        reader.read(self._listing.names, listed=True)
+        # A source of several files goes by the name of its first.
+        joined = {name for file in reader.files.values() for name in file.members[1:]}
+        names = tuple(name for name in self._listing.names if name not in joined)
         reader.notice_changes()
         arranged = self._arrange(
             Folder(self.root, self._target, names, reader.files, reader.read, self._gate.excludes, self._settings)
@@ -84,13 +86,14 @@ class DatasetReader:
 
     def voxel_judgements(self, dataset: Dataset) -> list[Judgement]:
         judgements = {check.id: Judgement(check) for check in self._voxel_checks}
-        judge = Judge(dataset, ()) if judgements else None
+        if not judgements:
+            return []
+        judge = Judge(dataset, ())
         for name, results in sorted(self._reader.voxel_results.items()):
             for result in results:
                 judgement, subject = judgements[result.check], dataset.files[name].volume(result.key) or name
-                for message, fix, severity in result.findings:
-                    finding = Finding(message, subject, fix=fix, severity=severity)
-                    judgement.findings += [judge.stamp(finding, judgement.check, subject)] if judge else []
+                for finding in result.findings_about(subject):
+                    judgement.findings.append(judge.stamp(finding, judgement.check, subject))
                 if result.skip:
                     judgement.skips[result.skip] = None
                 judgement.judged += not result.skip
