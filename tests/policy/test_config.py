@@ -48,6 +48,7 @@ SAVED = {
     "spaces in values": TEXT.replace('"label-empty"', '" label-empty "').replace('"patterns"', '"patterns "'),
     "capital severity": TEXT.replace('"warning"', '"Warning"'),
     "lone string": TEXT.replace('["label-empty"]', '"label-empty"'),
+    "padded with zeros": TEXT + "\0" * 4096,
     "end-of-file mark": TEXT + "\x1a",
 }
 

@@ -10,6 +10,8 @@ from json import JSONDecodeError, dumps, loads
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from preflight.model.manifest import Flaw, FlawKind
 from preflight.model.own_files import HEAD_BYTES, is_own_file
 from preflight.model.text import UNMARKED, encoding_of
@@ -35,6 +37,15 @@ def is_saved_report(path: Path) -> bool:
         return is_own_file(first_bytes(path, HEAD_BYTES))
     except OSError:
         return False
+
+
+def is_plain_json(path: Path) -> bool:
+    """Whether a file is valid JSON, which is much quicker to tell than to parse."""
+    try:
+        msgspec.json.decode(first_bytes(path, MOST_BYTES), type=msgspec.Raw)
+    except (OSError, msgspec.DecodeError, RecursionError):
+        return False
+    return True
 
 
 class Document:

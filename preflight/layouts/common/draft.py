@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from preflight.layouts.common import names
-from preflight.layouts.common.documents import Document, is_saved_report
+from preflight.layouts.common.documents import Document, is_plain_json, is_saved_report
 from preflight.model.dataset import Case, Dataset, Reader, Split
 from preflight.model.manifest import Flaw, Gap, Stray
 from preflight.model.plugin import Folder
@@ -159,10 +159,11 @@ class Draft:
                 self.strays += [] if is_saved_report(self.folder.root / path) else [Stray(path=path, kind="nested")]
         named = [target] if target and target.lower().endswith((".json", ".yaml", ".yml")) else []
         for path in named or top_json_files(self.folder):
-            if path not in self.documents:
+            is_named = path in (*_MANIFESTS, target)
+            if path not in self.documents and (is_named or not is_plain_json(self.folder.root / path)):
                 document = Document(self.folder.root, path)
                 document.content()
-                is_manifest = path in (*_MANIFESTS, target) or "image" in document.quoted
+                is_manifest = is_named or "image" in document.quoted
                 if is_manifest and any(flaw.kind in ("syntax", "unreadable") for flaw in document.flaws):
                     self.keep(document)
 

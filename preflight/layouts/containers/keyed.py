@@ -1,5 +1,6 @@
 """HDF5 and .npz files that hold images and labels under keys: a case a file, many to a file, or stacked."""
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,6 @@ from typing import Any
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, Part, Roles, data_files
 from preflight.layouts.common.names import key_role
-from preflight.layouts.containers.keys import cases_in
 from preflight.model.dataset import Dataset, Reader, Split
 from preflight.model.dataset_settings import several
 from preflight.model.file import EMPTY_GROUP, DataFile
@@ -70,7 +70,7 @@ def _units(folder: Folder, paths: Sequence[str]) -> list[_Unit]:
         file = folder.files[path]
         volumes: dict[str, Volume | None] = {problem.key: None for problem in file.problems if problem.key}
         volumes.update((volume.key or "", volume) for volume in file.volumes)
-        cases = cases_in(tuple(volumes)) if given.isdisjoint(volumes) else {"": {key: key for key in volumes}}
+        cases = _cases_in(tuple(volumes)) if given.isdisjoint(volumes) else {"": {key: key for key in volumes}}
         if "" not in cases:
             cases = {**cases, **{name: {} for name in _empty_cases(file, cases)}}
         for name, keys in cases.items():
@@ -220,3 +220,52 @@ def _add_splits(draft: Draft, units: Sequence[_Unit]) -> None:
             Split(name=role, source=path, role=role, fold=path if roles_in[path] > 1 else "", cases=tuple(ids))
             for (path, role), ids in members.items()
         ]
+
+
+@functools.lru_cache(maxsize=256)
+def _cases_in(keys: tuple[str, ...]) -> dict[str, dict[str, str]]:
+    """For each case in a file, the key under each slot. A file that is one case gives it the name "".
+
+    A slot is what the cases have in common: "image" for case_1/image, image/case_1, image_1 and train_image alike.
+    """
+    for divide in (_by_group, _by_role_word):
+        cases: dict[str, dict[str, str]] = defaultdict(dict)
+        for key in keys:
+            case, slot = divide(key)
+            cases[case][slot] = key
+        if _are_cases(cases):
+            return dict(cases)
+    return {"": {key: key for key in keys}}
+
+
+def _by_group(key: str) -> tuple[str, str]:
+    """The group that holds the key, or that holds its group of labels."""
+    parts = key.split("/")
+    cut = len(parts) - 2 if len(parts) > 2 and _is_bare_role(parts[-2]) and not names.numbers(parts[-1]) else -1
+    return "/".join(parts[:cut]), "/".join(parts[cut:])
+
+
+def _by_role_word(key: str) -> tuple[str, str]:
+    parts = key.split("/")
+    for index, part in enumerate(parts):
+        if _is_bare_role(part) and len(parts) > 1 and key_role(part) == key_role(key):
+            return "/".join(parts[:index] + parts[index + 1 :]), part
+    found = names.words(key)
+    return "_".join(w for w in found if w not in names.KEY_WORDS), "_".join(w for w in found if w in names.KEY_WORDS)
+
+
+def _is_bare_role(part: str) -> bool:
+    return key_role(part) is not None and not names.numbers(part)
+
+
+def _are_cases(cases: dict[str, dict[str, str]]) -> bool:
+    """Whether the parts look like several cases: some pair up, or one slot comes back under numbers or splits."""
+    roles = [{key_role(slot) for slot in slots} for slots in cases.values()]
+    paired = sum("label" in found and bool(found & {"image", None}) for found in roles)
+    if paired > 1:
+        return True
+    counted = sum(bool(names.numbers(case) or names.split_role(names.words(case))) for case in cases)
+    if paired == 1:
+        return counted > 1
+    alike = len({frozenset(slots) for slots in cases.values()}) == 1 and all(len(slots) > 1 for slots in cases.values())
+    return alike and len(cases) > 1 and not any(_is_bare_role(names.base(case)) for case in cases)
