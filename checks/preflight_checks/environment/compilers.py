@@ -4,15 +4,8 @@ from collections.abc import Iterator
 
 from preflight import Dataset, Environment, Finding, Severity, Skip, environment_check
 from preflight_checks.analysis.trainers import trainer_of
-from preflight_checks.environment.shared import (
-    dotted,
-    ending,
-    kernel_ran,
-    named,
-    release,
-    require_cuda_device,
-    trains_with_nnunet,
-)
+from preflight_checks.environment import state
+from preflight_checks.environment.wording import dotted, ending, named, release
 
 _FIRST_TORCH_THAT_COMPILES = (2,)
 _TRITON_CAPABILITY = (7, 0)
@@ -28,29 +21,26 @@ def torch_compile(env: Environment, dataset: Dataset | None) -> Iterator[Finding
 
     Fix: Install what is missing, or set nnUNet_compile=f.
     """
-    require_cuda_device(env)
+    state.require_cuda_device(env)
     if not env.torch or release(env.torch.version) < _FIRST_TORCH_THAT_COMPILES or env.platform != "linux":
         raise Skip("there is no torch.compile for the GPU here")
-    nnunet = trains_with_nnunet(env, dataset)
+    nnunet = state.trains_with_nnunet(env, dataset)
     if nnunet and not env.nnunet_compiles:
         raise Skip("nnUNet_compile turns it off")
     trial = env.trials.get("compile")
     if trial and trial.passed:
         return
     lack = _lack(env)
-    causes: tuple[str, ...] = ()
+    causes = _gpu_faults(env) if trial and not lack else ()
     if trial and not lack:
-        causes = _gpu_faults(env)
         fix = "Make the test convolution pass first" if causes else "Reinstall torch with the Triton that it requires"
         lack = f"a small test {ending(trial)}", fix
     if lack and nnunet:
         message = f"nnU-Net calls torch.compile by default, and {lack[0]}"
         yield Finding(message, fix=f"{lack[1]}, or set nnUNet_compile=f.", explained_by=causes)
     elif lack:
-        message = f"torch.compile would not work: {lack[0]}"
-        yield Finding(
-            message, fix=f"{lack[1]}, if your training compiles.", severity=Severity.INFO, explained_by=causes
-        )
+        message, fix = f"torch.compile would not work: {lack[0]}", f"{lack[1]}, if your training compiles."
+        yield Finding(message, fix=fix, severity=Severity.INFO, explained_by=causes)
 
 
 def _gpu_faults(env: Environment) -> tuple[str, ...]:
@@ -58,7 +48,7 @@ def _gpu_faults(env: Environment) -> tuple[str, ...]:
     runs = [run for run in env.convolutions if run.device.startswith("cuda")]
     if any(not run.trial.passed for run in runs):
         return ("torch-convolution",)
-    return ("gpu-memory",) if runs and not kernel_ran(env) else ()
+    return ("gpu-memory",) if runs and not state.kernel_ran(env) else ()
 
 
 def _lack(env: Environment) -> tuple[str, str] | None:
@@ -90,7 +80,7 @@ def cuda_extension(env: Environment, dataset: Dataset | None) -> Iterator[Findin
     """
     if not (trainer_of(dataset).detects if dataset else "nndet" in env.packages):
         raise Skip("the trainer is not nnDetection")
-    require_cuda_device(env)
+    state.require_cuda_device(env)
     trial, nvcc = env.trials.get("nndetection"), env.toolchain.nvcc
     built = (env.torch and env.torch.cuda) or ""
     fix = f"Install the CUDA {built} toolkit, point CUDA_HOME at it, and reinstall nnDetection with FORCE_CUDA=1."

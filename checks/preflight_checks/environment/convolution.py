@@ -3,19 +3,11 @@
 from collections.abc import Iterator
 
 from preflight import Convolution, Environment, Finding, Severity, Skip, environment_check
+from preflight_checks.environment import state
 from preflight_checks.environment.driver import driver_fault
 from preflight_checks.environment.gpus import refuses_processes, some_gpu_is_open
 from preflight_checks.environment.libraries import architecture_fault, cudnn_fault
-from preflight_checks.environment.shared import (
-    advice,
-    ending,
-    hint,
-    kernel_ran,
-    named,
-    require_torch,
-    uses_other_gpus,
-    visible_gpus,
-)
+from preflight_checks.environment.wording import advice, ending, hint, named
 
 _HINTS = {
     "no kernel image": "Install a torch built for this GPU.",
@@ -36,7 +28,7 @@ def convolution(env: Environment) -> Iterator[Finding]:
 
     Fix: Apply the remedy that the finding names, or install another release of torch and cuDNN.
     """
-    require_torch(env, unchecked="the test convolution")
+    state.require_torch(env, unchecked="the test convolution")
     failed = [run for run in env.convolutions if not run.trial.passed and not _too_slow(env, run)]
     yield from (_failure(env, run) for run in failed)
     for run in env.convolutions:
@@ -46,7 +38,7 @@ def convolution(env: Environment) -> Iterator[Finding]:
         if undone and run.trial.passed:
             reason = "out of memory" if undone[0].outcome == "out-of-memory" else "not supported"
             raise Skip(f"{reason} on {run.device}", unchecked=f"the convolution {undone[0].shape}")
-    if not failed and not any(kernel_ran(env, run.device) for run in env.convolutions):
+    if not failed and not any(state.kernel_ran(env, run.device) for run in env.convolutions):
         raise Skip("none could run", unchecked="the test convolution")
 
 
@@ -71,7 +63,7 @@ def soak(env: Environment) -> Iterator[Finding]:
 
 def _too_slow(env: Environment, run: Convolution) -> bool:
     """A CPU can need hours for a shape that was meant for a GPU, and ROCm many minutes to choose its kernels."""
-    return (run.device == "cpu" or uses_other_gpus(env)) and run.trial.outcome == "hung" and bool(run.results)
+    return (run.device == "cpu" or state.uses_other_gpus(env)) and run.trial.outcome == "hung" and bool(run.results)
 
 
 def _place(env: Environment, run: Convolution) -> str:
@@ -101,7 +93,7 @@ def _causes(env: Environment, run: Convolution) -> list[str]:
         return ["cuda-driver"] if run.trial.outcome != "failed" and driver_fault(env) else []
     faults = {"cuda-architecture": architecture_fault(env, device), "cudnn-version": cudnn_fault(env)}
     causes = [check for check, fault in faults.items() if fault and fault.severity is None]
-    gpus = [gpu for gpu in visible_gpus(env) if device.uuid in (gpu.uuid, None)]
+    gpus = [gpu for gpu in state.visible_gpus(env) if device.uuid in (gpu.uuid, None)]
     if "busy or unavailable" in run.trial.detail and any(refuses_processes(env, gpu) for gpu in gpus):
         causes.append("gpu-compute-mode")
     if "ECC" in run.trial.detail and any(gpu.uncorrected_errors for gpu in gpus):

@@ -4,16 +4,8 @@ from collections.abc import Iterator
 
 from preflight import Environment, Finding, Severity, Skip, environment_check
 from preflight_checks.analysis.phrases import counted
-from preflight_checks.environment.shared import (
-    dotted,
-    ending,
-    hides_gpus,
-    installed_gpus,
-    kernel_ran,
-    release,
-    require_torch,
-    uses_other_gpus,
-)
+from preflight_checks.environment import state
+from preflight_checks.environment.wording import dotted, ending, release
 
 _STUB, _NO_DEVICE = 34, 100
 _NVML_NOT_LOADED, _NVML_MISMATCH = 9, 18
@@ -54,14 +46,14 @@ def driver(env: Environment) -> Iterator[Finding]:
     Fix: Follow the finding: update the driver, install a torch built for an older CUDA, reboot after a driver update,
     or start the fabric manager.
     """
-    if uses_other_gpus(env):
+    if state.uses_other_gpus(env):
         raise Skip("this torch is built for other GPUs", unchecked=None if env.devices else "the GPU")
     if fault := driver_fault(env):
         yield fault
     elif not env.devices:
         if not _has_gpu(env):
             raise Skip("no GPU found", unchecked="CUDA")
-        require_torch(env, unchecked="CUDA")
+        state.require_torch(env, unchecked="CUDA")
         raise Skip("torch sees no GPU", unchecked="CUDA")
 
 
@@ -76,7 +68,7 @@ def visible_devices(env: Environment) -> Iterator[Finding]:
     """
     if "CUDA_VISIBLE_DEVICES" not in env.variables:
         raise Skip("CUDA_VISIBLE_DEVICES is not set")
-    if uses_other_gpus(env) or not (_has_gpu(env) or _may_hide_gpus(env)):
+    if state.uses_other_gpus(env) or not (_has_gpu(env) or _may_hide_gpus(env)):
         raise Skip("no NVIDIA GPU found")
     if fault := _visibility_fault(env):
         yield fault
@@ -92,8 +84,8 @@ def torch_build(env: Environment) -> Iterator[Finding]:
 
     Fix: Reinstall torch from one of PyTorch's CUDA builds.
     """
-    require_torch(env)
-    if not _has_gpu(env) or uses_other_gpus(env):
+    state.require_torch(env)
+    if not _has_gpu(env) or state.uses_other_gpus(env):
         raise Skip("no NVIDIA GPU found")
     if fault := _build_fault(env):
         yield fault
@@ -120,25 +112,25 @@ def gpu_required(env: Environment) -> Iterator[Finding]:
     causes = [check for check, fault in faults.items() if fault and fault.severity is None]
     fix = None
     if env.torch is None and "torch" in env.trials:
-        why, causes = f"torch does not import in {env.python}", [*causes, "torch-import"]
+        why, fix = f"torch does not import in {env.python}", "Run `preflight env --select torch-import` for the reason."
+        causes.append("torch-import")
     elif env.torch is None:
         why = f"torch is not installed in {env.python}"
         fix = "Install torch there, or name the interpreter that will train with --python."
-    elif hides_gpus(env):
+    elif state.hides_gpus(env):
         why, fix = "CUDA_VISIBLE_DEVICES hides every GPU", "Unset it, or name a GPU."
     elif causes:
         why, fix = "torch cannot use any", f"Run `preflight env --select {causes[0]}` for the reason."
     else:
         why = "no NVIDIA driver was found" if not (env.driver.library or env.torch.hip) else "the driver finds none"
         why += f", although the machine has {counted(env.driver.cards, 'NVIDIA card')}" if env.driver.cards else ""
-        fix = "Ask for a GPU (docker run --gpus all, sbatch --gpus 1), or install the driver."
     yield Finding(f"a GPU is required, but {why}", fix=fix, explained_by=causes)
 
 
 def driver_fault(env: Environment) -> Finding | None:
-    if uses_other_gpus(env):
+    if state.uses_other_gpus(env):
         return None
-    if not kernel_ran(env) and (fault := _start_fault(env)):
+    if not state.kernel_ran(env) and (fault := _start_fault(env)):
         return fault
     if env.nvml and env.nvml.status == _NVML_MISMATCH:
         fix = "Reboot: the driver was updated while its kernel module stayed loaded."
@@ -165,18 +157,18 @@ def _start_fault(env: Environment) -> Finding | None:
     for step in ("driver", "devices"):
         if step in env.trials and not env.trials[step].passed:
             return Finding(f"starting CUDA with the driver {found.library} {ending(env.trials[step])}", fix=_KERNEL_LOG)
-    if env.cuda_error and not hides_gpus(env):
+    if env.cuda_error and not state.hides_gpus(env):
         return Finding(f"the driver starts, but torch cannot use it: {env.cuda_error}", fix=_KERNEL_LOG)
     return None
 
 
 def _unreachable_gpu(env: Environment) -> Finding | None:
     """Driver libraries without a GPU are normal on a login node."""
-    found, gpus = env.driver, counted(len(installed_gpus(env)), "GPU")
+    found, gpus = env.driver, counted(len(state.installed_gpus(env)), "GPU")
     if env.nvml and env.nvml.status == _NVML_NOT_LOADED and found.cards:
         fix = "Run `sudo modprobe nvidia`. After a kernel update, rebuild the module and reboot."
         return Finding("the NVIDIA driver is installed, but its kernel module is not loaded", fix=fix)
-    if not installed_gpus(env):
+    if not state.installed_gpus(env):
         return None
     if not found.library:
         fix = "Install the driver's libcuda. In a container, set NVIDIA_DRIVER_CAPABILITIES=compute,utility."
@@ -213,7 +205,7 @@ def _too_old(env: Environment) -> Finding | None:
 
 
 def _has_gpu(env: Environment) -> bool:
-    return bool(env.devices or installed_gpus(env) or (env.driver.library and not env.driver.status))
+    return bool(env.devices or state.installed_gpus(env) or (env.driver.library and not env.driver.status))
 
 
 def _may_hide_gpus(env: Environment) -> bool:
@@ -222,22 +214,22 @@ def _may_hide_gpus(env: Environment) -> bool:
 
 
 def _build_fault(env: Environment) -> Finding | None:
-    if env.torch is None or env.torch.cuda or uses_other_gpus(env) or not _has_gpu(env):
+    if env.torch is None or env.torch.cuda or state.uses_other_gpus(env) or not _has_gpu(env):
         return None
     level = f" for CUDA {env.driver.cuda[0]}" if env.driver.cuda else ""
     return Finding(
         f"torch {env.torch.version} is a CPU-only build, on a machine with an NVIDIA GPU",
         fix=f"Reinstall torch from PyTorch's build{level or ' for CUDA'}.",
-        severity=Severity.WARNING if hides_gpus(env) else None,
+        severity=Severity.WARNING if state.hides_gpus(env) else None,
     )
 
 
 def _visibility_fault(env: Environment) -> Finding | None:
-    value, gpus = env.variables.get("CUDA_VISIBLE_DEVICES"), installed_gpus(env)
+    value, gpus = env.variables.get("CUDA_VISIBLE_DEVICES"), state.installed_gpus(env)
     if value is None or not (gpus or _may_hide_gpus(env)):
         return None
     setting = f"CUDA_VISIBLE_DEVICES={value!r}"
-    if hides_gpus(env):
+    if state.hides_gpus(env):
         return Finding(f"{setting} hides every GPU", fix="Unset it to train on a GPU.", severity=Severity.WARNING)
     there = f"the GPUs here are {', '.join(str(gpu.index) for gpu in gpus)}" if gpus else "the driver finds none by it"
     fix = "Correct or unset it. Inside a job or a container, the GPUs are numbered from 0."

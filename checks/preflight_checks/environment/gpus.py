@@ -4,17 +4,8 @@ from collections.abc import Iterator
 
 from preflight import Environment, Finding, Gpu, Severity, Skip, environment_check
 from preflight_checks.analysis.phrases import counted, listed
-from preflight_checks.environment.shared import (
-    GIB,
-    advice,
-    ending,
-    kernel_ran,
-    named,
-    size,
-    trial_of,
-    uses_other_gpus,
-    visible_gpus,
-)
+from preflight_checks.environment import state
+from preflight_checks.environment.wording import GIB, advice, ending, named, size
 
 _PROHIBITED, _EXCLUSIVE = 2, 3
 _SMALL_PROCESS = GIB
@@ -29,18 +20,17 @@ def gpu_health(env: Environment) -> Iterator[Finding]:
     Bad GPU memory ends a training at a random moment. Errors from before the driver was last loaded do not count,
     since the memory that had them is out of use.
 
-    Fix: Use another GPU, and ask the administrator to reset or replace this one.
+    Fix: Ask the administrator to reset or replace it, and meanwhile choose another GPU with CUDA_VISIBLE_DEVICES.
     """
-    fix = f"Ask the administrator to reset or replace it, and meanwhile {_OTHER_GPU}."
     for gpu in _visible(env):
         if gpu.lost:
-            yield Finding(f"{_called(gpu)} has fallen off the bus", fix=fix)
+            yield Finding(f"{_called(gpu)} has fallen off the bus")
         elif gpu.uncorrected_errors:
-            yield Finding(f"{_called(gpu)} has {counted(gpu.uncorrected_errors, 'uncorrected ECC error')}", fix=fix)
+            yield Finding(f"{_called(gpu)} has {counted(gpu.uncorrected_errors, 'uncorrected ECC error')}")
         elif gpu.repair_failed:
-            yield Finding(f"{_called(gpu)} has bad memory that it could not take out of use", fix=fix)
+            yield Finding(f"{_called(gpu)} has bad memory that it could not take out of use")
         elif gpu.repair_pending:
-            yield Finding(f"{_called(gpu)} has bad memory in use until it is reset", fix=fix, severity=Severity.WARNING)
+            yield Finding(f"{_called(gpu)} has bad memory in use until it is reset", severity=Severity.WARNING)
 
 
 @environment_check("gpu-compute-mode")
@@ -89,15 +79,15 @@ def gpu_memory(env: Environment, *, min_free_share: float = 0.5) -> Iterator[Fin
     """
     if not env.devices:
         raise Skip("torch sees no GPU")
-    shared = [gpu for gpu in visible_gpus(env) if _is_shared(gpu)]
+    shared = [gpu for gpu in state.visible_gpus(env) if _is_shared(gpu)]
     runs = {run.device: run.results for run in env.convolutions}
     for device in env.devices:
         unfit = [result for result in runs.get(device.id, ()) if result.outcome == "out-of-memory"]
         free, total = device.memory_free, device.memory
         room = f"{size(free)} of {size(total)} free" if free is not None and total else "too little memory"
         fix = f"End what holds its memory (see nvidia-smi), or {_OTHER_GPU}."
-        if unfit and not kernel_ran(env, device.id):
-            severity = Severity.WARNING if kernel_ran(env) else Severity.ERROR
+        if unfit and not state.kernel_ran(env, device.id):
+            severity = Severity.WARNING if state.kernel_ran(env) else Severity.ERROR
             yield Finding(f"{named(device)} has {room}: no convolution fits", fix=fix, severity=severity)
         elif unfit:
             asked = next((result for result in unfit if result.source == "user"), None)
@@ -117,7 +107,7 @@ def gpu_all_reduce(env: Environment) -> Iterator[Finding]:
 
     Fix: Set NCCL_P2P_DISABLE=1, at some cost in speed, or have ACS turned off.
     """
-    trial = trial_of(env, "all-reduce", "fewer than two whole GPUs work")
+    trial = state.trial_of(env, "all-reduce", "fewer than two whole GPUs work")
     if not trial.passed:
         fix = advice(trial, "Run with NCCL_DEBUG=INFO to see why, and have ACS and the IOMMU checked.")
         yield Finding(f"an all-reduce across the GPUs {ending(trial)}; distributed training would too", fix=fix)
@@ -126,16 +116,16 @@ def gpu_all_reduce(env: Environment) -> Iterator[Finding]:
 def refuses_processes(env: Environment, gpu: Gpu) -> bool:
     # Under NVIDIA's multi-process service, an exclusive GPU is held by the server and still takes work.
     devices = [device for device in env.devices if device.uuid in (gpu.uuid, None)]  # an old torch gives no UUID
-    served = bool(devices) and all(kernel_ran(env, device.id) for device in devices)
+    served = bool(devices) and all(state.kernel_ran(env, device.id) for device in devices)
     return not served and (gpu.compute_mode == _PROHIBITED or (gpu.compute_mode == _EXCLUSIVE and bool(gpu.processes)))
 
 
 def some_gpu_is_open(env: Environment) -> bool:
-    return not all(refuses_processes(env, gpu) for gpu in visible_gpus(env))
+    return not all(refuses_processes(env, gpu) for gpu in state.visible_gpus(env))
 
 
 def _visible(env: Environment) -> list[Gpu]:
-    gpus = [] if uses_other_gpus(env) else visible_gpus(env)
+    gpus = [] if state.uses_other_gpus(env) else state.visible_gpus(env)
     if not gpus:
         raise Skip("NVML lists no visible GPU")
     return gpus

@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Iterator
+from itertools import filterfalse
 
 from preflight import Dataset, Environment, Finding, Mount, Severity, Skip, environment_check
 from preflight_checks.analysis.phrases import counted
-from preflight_checks.environment.shared import advice, dotted, ending
+from preflight_checks.environment.wording import advice, dotted, ending
 
 VARIABLE = "HDF5_USE_FILE_LOCKING"
 _TURN_OFF = f"{VARIABLE}=FALSE"
@@ -69,7 +70,7 @@ def locking(env: Environment) -> Iterator[Finding]:
 
     HDF5 locks a file even to read it. Some network mounts refuse always, and some once in hundreds of times, so that
     a plain loop over the files passes and training dies in epoch 62. preflight opens real files 8,000 times from four
-    processes, and then tries the settings that might cure a failure.
+    processes, and then tries the settings that might prevent a failure.
 
     Fix: Export HDF5_USE_FILE_LOCKING=FALSE before Python starts, which is safe while nothing writes to the files, or
     copy them to a local disk.
@@ -77,11 +78,10 @@ def locking(env: Environment) -> Iterator[Finding]:
     if not env.mounts:
         broke = "locks" in env.trials
         raise Skip("the lock probe broke" if broke else "no HDF5 file to test", unchecked="locks" if broke else None)
-    failing = [mount for mount in env.mounts if _fails(mount)]
-    for mount in failing:
+    for mount in filter(_fails, env.mounts):
         severity = None if mount.holds_hdf5 else Severity.WARNING
-        yield Finding(_failure(env, mount), fix=_cure(env, mount), severity=severity)
-    for mount in (mount for mount in env.mounts if mount not in failing):
+        yield Finding(_failure(env, mount), fix=_fix_for_locks(env, mount), severity=severity)
+    for mount in filterfalse(_fails, env.mounts):
         if not mount.trial.passed:
             raise Skip(f"the lock probe {ending(mount.trial)}", unchecked="locks")
         if mount.opens < _ENOUGH_OPENS and not _locks_are_off(env):
@@ -187,7 +187,7 @@ def _failure(env: Environment, mount: Mount) -> str:
     return "; ".join(filter(None, [message, _ignored_value(env)]))
 
 
-def _cure(env: Environment, mount: Mount) -> str:
+def _fix_for_locks(env: Environment, mount: Mount) -> str:
     if _has_writer(env):
         return "Let the process that is writing to the dataset finish, then run preflight again for the remedy."
     if not mount.trial.cures:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from preflight import Environment, Finding, Severity, Skip, environment_check
+from preflight_checks.environment import state
 from preflight_checks.environment.libraries import wheel_fix_for_import
-from preflight_checks.environment.shared import advice, dotted, ending, hint, release, require_cuda_build, trial_of
+from preflight_checks.environment.wording import advice, dotted, ending, hint, release
 
 _IMPORT_HINTS = {
     "nvJitLink": "An older CUDA toolkit shadows torch's libraries: take it off LD_LIBRARY_PATH, or update torch.",
@@ -49,7 +50,7 @@ def torch_numpy(env: Environment) -> Iterator[Finding]:
 
     Fix: Install "numpy<2", or update torch.
     """
-    trial = trial_of(env, "numpy", "NumPy is not installed")
+    trial = state.trial_of(env, "numpy", "NumPy is not installed")
     if env.torch and not trial.passed:
         versions = f"torch {env.torch.version} and NumPy {env.packages.get('numpy', '')}".rstrip()
         fix = 'Run `pip install "numpy<2"`, or update torch to 2.3 or later.'
@@ -67,7 +68,7 @@ def torch_torchvision(env: Environment) -> Iterator[Finding]:
 
     Fix: Install torch and torchvision together, from the same build.
     """
-    trial = trial_of(env, "torchvision", "torchvision is not installed")
+    trial = state.trial_of(env, "torchvision", "torchvision is not installed")
     if env.torch and not trial.passed:
         version = f"torchvision {env.packages.get('torchvision', '')}".rstrip()
         fix = "Reinstall torch and torchvision in one command, from the same build, or uninstall torchvision."
@@ -84,7 +85,7 @@ def torch_release(env: Environment) -> Iterator[Finding]:
 
     Fix: Install another release of torch; test your own largest layer with --conv-shape.
     """
-    require_cuda_build(env)
+    state.require_cuda_build(env)
     if fault := _known_fault(env):
         message, fix, serious = fault
         yield Finding(message, fix=fix, severity=None if serious and env.devices else Severity.INFO)

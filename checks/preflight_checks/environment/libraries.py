@@ -5,16 +5,8 @@ import re
 from collections.abc import Iterator
 
 from preflight import Device, Environment, Finding, Severity, Skip, environment_check
-from preflight_checks.environment.shared import (
-    advice,
-    dotted,
-    ending,
-    kernel_ran,
-    named,
-    release,
-    require_cuda_build,
-    require_cuda_device,
-)
+from preflight_checks.environment import state
+from preflight_checks.environment.wording import advice, dotted, ending, named, release
 
 _VARIABLES = ("LD_PRELOAD", "LD_LIBRARY_PATH", "PYTHONPATH")
 _TURING, _BLACKWELL = 75, 100
@@ -36,9 +28,9 @@ def architecture(env: Environment) -> Iterator[Finding]:
 
     Fix: Install a build for the GPU: CUDA 12.8 or later for Blackwell, CUDA 12.6 for Maxwell, Pascal and Volta.
     """
-    require_cuda_device(env)
+    state.require_cuda_device(env)
     faults = [fault for device in env.devices if (fault := architecture_fault(env, device))]
-    if not faults and env.torch and not env.torch.architectures and not kernel_ran(env):
+    if not faults and env.torch and not env.torch.architectures and not state.kernel_ran(env):
         raise Skip("this torch does not list its architectures")
     yield from faults
 
@@ -47,7 +39,7 @@ def architecture_fault(env: Environment, device: Device) -> Finding | None:
     if not (env.torch and env.torch.cuda and device.capability):
         return None
     gpu = f"{named(device)} has compute capability {dotted(device.capability)}"
-    ran = kernel_ran(env, device.id)
+    ran = state.kernel_ran(env, device.id)
     chip, built = device.capability[0] * 10 + device.capability[1], release(env.torch.cuda)
     serving = {name.partition("_")[0] for name in env.torch.architectures if _serves(name, chip, built)}
     if env.torch.architectures and not serving and not ran:
@@ -93,7 +85,7 @@ def cudnn_version(env: Environment) -> Iterator[Finding]:
 
     Fix: Take the other copy off LD_PRELOAD, LD_LIBRARY_PATH or PYTHONPATH, or reinstall torch with its own cuDNN.
     """
-    require_cuda_build(env)
+    state.require_cuda_build(env)
     if fault := cudnn_fault(env):
         yield fault
     elif env.cudnn is None:
@@ -109,7 +101,7 @@ def cuda_libraries(env: Environment) -> Iterator[Finding]:
 
     Fix: Take the other copy off LD_PRELOAD, LD_LIBRARY_PATH or PYTHONPATH, unless it is there on purpose.
     """
-    require_cuda_build(env)
+    state.require_cuda_build(env)
     if not env.libraries:
         raise Skip("the mapped libraries cannot be listed here")
     cudnn_is_faulty = cudnn_fault(env) is not None
@@ -118,7 +110,7 @@ def cuda_libraries(env: Environment) -> Iterator[Finding]:
             yield Finding(
                 f"{library.path}, from {library.origin}, is loaded instead of torch's own {library.shadows}",
                 fix=_removal(library.path, library.origin),
-                severity=Severity.INFO if kernel_ran(env) else None,
+                severity=Severity.INFO if state.kernel_ran(env) else None,
                 explained_by="cudnn-version" if cudnn_is_faulty and _is_cudnn(library.path) else None,
             )
 
@@ -135,10 +127,9 @@ def cuda_wheels(env: Environment) -> Iterator[Finding]:
     if not any(name.startswith("nvidia-") for name in env.packages):
         raise Skip("no NVIDIA wheel is installed")
     for library, wheels in _clashing_wheels(env).items():
+        cause = "torch-import" if _import_fails_in(env, library) else None
         yield Finding(
-            f"{' and '.join(wheels)} overwrite each other's files",
-            fix=_wheel_fix(wheels),
-            explained_by="torch-import" if _import_fails_in(env, library) else None,
+            f"{' and '.join(wheels)} overwrite each other's files", fix=_wheel_fix(wheels), explained_by=cause
         )
 
 
@@ -167,7 +158,7 @@ def _wheel_fix(wheels: list[str]) -> str:
 def cudnn_fault(env: Environment) -> Finding | None:
     cudnn, trial = env.cudnn, env.trials.get("cudnn")
     parts = [library for library in env.libraries if _is_cudnn(library.path)]
-    works = kernel_ran(env) and all(run.trial.passed for run in env.convolutions)
+    works = state.kernel_ran(env) and all(run.trial.passed for run in env.convolutions)
     severity = Severity.WARNING if works else None
     if cudnn and (cudnn.loaded[0] != cudnn.compiled[0] or cudnn.loaded[1] < cudnn.compiled[1]):
         culprit = next((library for library in env.libraries if library.path == cudnn.path), None)

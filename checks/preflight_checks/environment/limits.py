@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from preflight import Dataset, Environment, Finding, Severity, Skip, environment_check
-from preflight_checks.environment.shared import GIB, size, trains_with_nnunet
+from preflight_checks.environment import state
+from preflight_checks.environment.wording import GIB, size
 
 _NNUNET_WORKERS = 12
 _MOST_WORKERS_A_CPU = 2
@@ -29,7 +30,7 @@ def cpus(env: Environment, dataset: Dataset | None) -> Iterator[Finding]:
     workers = min(int(asked) if asked.isdecimal() else _NNUNET_WORKERS, limits.host_cpus)
     allowed = f"{limits.cpus_set_by} allows {limits.cpus:g} of the host's {limits.host_cpus} CPUs"
     fitting = max(1, int(limits.cpus))
-    if not trains_with_nnunet(env, dataset):
+    if not state.trains_with_nnunet(env, dataset):
         fix = f"Keep num_workers and OMP_NUM_THREADS at about {fitting}."
         yield Finding(f"{allowed}, but os.cpu_count() says {limits.host_cpus}", fix=fix, severity=Severity.INFO)
     elif workers > _MOST_WORKERS_A_CPU * fitting:
@@ -48,10 +49,8 @@ def memory(env: Environment, *, min_gib: float = 3.0) -> Iterator[Finding]:
     """
     limits = _readable(env).limits
     if limits.memory is not None and limits.memory < min_gib * GIB:
-        message = (
-            f"{limits.memory_set_by} allows {size(limits.memory)} of memory; training needs {min_gib:g} GiB or more"
-        )
-        yield Finding(message)
+        allowed = f"{limits.memory_set_by} allows {size(limits.memory)} of memory"
+        yield Finding(f"{allowed}; training needs {min_gib:g} GiB or more")
 
 
 @environment_check("limit-processes", severity=Severity.WARNING)

@@ -6,14 +6,14 @@ import re
 from collections.abc import Iterator
 
 from preflight import Dataset, Environment, Finding, Severity, Skip, environment_check
-from preflight_checks.environment.shared import MIB, advice, dotted, ending, hint, require_torch, size, trial_of
+from preflight_checks.environment import state
+from preflight_checks.environment.wording import MIB, advice, dotted, ending, hint, size
 
 _SHM = r"shared memory|\(shm\)|</torch_|[Bb]us error|SIGBUS|Read-only file system|/dev/shm"
 _SOCKET = "AF_UNIX"
-_MORE_SHM = "Start the container with --shm-size=8g or --ipc=host. On a host, enlarge /dev/shm or clear it."
 _SHORT_TMPDIR = "Set TMPDIR to a short path on a local disk."
 _HINTS = {
-    _SHM: _MORE_SHM,
+    _SHM: "Start the container with --shm-size=8g or --ipc=host, or enlarge /dev/shm.",
     _SOCKET: _SHORT_TMPDIR,
     "open files|ancdata": "Raise the limit with `ulimit -n 4096`.",
     "temporarily unavailable|new thread|Thread creation": "Raise the limit on processes (ulimit -u, --pids-limit).",
@@ -37,8 +37,8 @@ def delivery(env: Environment, dataset: Dataset | None) -> Iterator[Finding]:
 
     Fix: Follow the finding. `preflight loader` tests your own dataset in the same way.
     """
-    require_torch(env, unchecked="DataLoader workers")
-    trial = trial_of(env, "workers", "the probe did not get that far")
+    state.require_torch(env, unchecked="DataLoader workers")
+    trial = state.trial_of(env, "workers", "the probe did not get that far")
     if not trial.passed:
         fix = hint(trial, _HINTS, "Train with num_workers=0 (nnUNet_n_proc_DA=0) until the cause is found.")
         signs = {"workers-shm": _SHM, "workers-tmpdir": _SOCKET}
@@ -58,21 +58,19 @@ def shared_memory(env: Environment, dataset: Dataset | None, *, min_mib: int = 5
     hangs. It is an error when those batches really fail to arrive, unless the dataset's images are small enough for
     the room that there is. Below `min_mib` it is a warning.
 
-    Fix: Start the container with --shm-size=8g or --ipc=host.
+    Fix: Start the container with --shm-size=8g or --ipc=host. On a host, enlarge /dev/shm or clear it.
     """
     free, total = env.limits.shm_free, env.limits.shm_size
     room = f"/dev/shm has {size(free)} free of {size(total)}" if free is not None and total else "/dev/shm is unusable"
     if _failed_on(env, _SHM):
         message = f"{room}, and workers cannot deliver 64 MiB of batches through it: {env.trials['workers'].detail}"
-        severity = Severity.WARNING if _only_large_batches_fail(env, dataset) else None
-        yield Finding(message, fix=_MORE_SHM, severity=severity)
+        yield Finding(message, severity=Severity.WARNING if _only_large_batches_fail(env, dataset) else None)
     elif free is None:
         raise Skip("/dev/shm is absent, or has no limit")
     elif free < min_mib * MIB and free < _bytes_in_flight(dataset):
         if dataset and dataset.preprocessed:
             raise Skip("the plans give the exact need, which `preflight nnunet train` compares with /dev/shm")
-        message = f"{room}; the batches of a 3D training need {min_mib} MiB or more"
-        yield Finding(message, fix=_MORE_SHM, severity=Severity.WARNING)
+        yield Finding(f"{room}; the batches of a 3D training need {min_mib} MiB or more", severity=Severity.WARNING)
 
 
 @environment_check("workers-tmpdir")
@@ -112,7 +110,7 @@ def fork_after_threads(env: Environment) -> Iterator[Finding]:
 
     Fix: Apply the remedy that the finding names: OMP_NUM_THREADS=1, cv2.setNumThreads(0) or the spawn start method.
     """
-    trial = trial_of(env, "fork", "workers do not work at all")
+    trial = state.trial_of(env, "fork", "workers do not work at all")
     if not trial.passed:
         message = f"a worker that was forked after its parent had used threads {ending(trial)}"
         yield Finding(message, fix=advice(trial, "Install a build of that library without GNU OpenMP."))
@@ -128,10 +126,8 @@ def debugger(env: Environment) -> Iterator[Finding]:
     Fix: Train without the debugger, or update Python to 3.12.7 or later.
     """
     if env.debugger and env.python_version < _PYTHON_SAFE_TO_DEBUG:
-        message = (
-            f"the debugger {env.debugger} is attached, and can kill workers on Python {dotted(env.python_version)}"
-        )
-        yield Finding(message)
+        version = dotted(env.python_version)
+        yield Finding(f"the debugger {env.debugger} is attached, and can kill workers on Python {version}")
 
 
 def _failed_on(env: Environment, pattern: str) -> bool:

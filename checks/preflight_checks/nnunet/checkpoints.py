@@ -37,9 +37,8 @@ def valid(training: NnunetTraining) -> Iterator[Finding]:
             fix = "Finish the training with --c." if unfinished else "Correct the path after -pretrained_weights."
             yield Finding(message + _beside(run.sound), found.path, fix=fix)
         elif found.damage:
-            yield Finding(
-                found.damage + _beside(run.sound), found.path, fix=_fix_for_damage(run.mode, found.path, run.sound)
-            )
+            fix = _fix_for_damage(run.mode, found.path, run.sound)
+            yield Finding(found.damage + _beside(run.sound), found.path, fix=fix)
         elif lacking:
             fix = "Use a checkpoint that nnU-Net v2 has written."
             yield Finding(f"is not a checkpoint of nnU-Net's: it lacks {listed(lacking)}", found.path, fix=fix)

@@ -15,18 +15,17 @@ def stale_fingerprint(planning: NnunetPlanning) -> Iterator[Finding]:
     since been corrected. preflight compares a digest that it keeps beside the fingerprint; where there is none, it
     compares shapes and spacings, and warns of files that are newer.
 
-    Fix: Add --clean.
+    Fix: Add --clean, so that nnU-Net makes a new fingerprint.
     """
     if not planning.reuses_fingerprint:
         raise Skip("a new fingerprint will be made")
-    fix = "Add --clean, so that nnU-Net makes a new fingerprint."
     for change in planning.changes:
         if change.kind == "certain":
             message = f"{change.detail}; without --clean nnU-Net reuses the old fingerprint"
-            yield Finding(message, change.path, fix=fix, case=change.case)
+            yield Finding(message, change.path, case=change.case)
     if newer := [change.path for change in planning.changes if change.kind == "newer"]:
         message = f"{counted(len(newer), 'file')} modified after the fingerprint that nnU-Net will reuse was made"
-        yield Finding(message, *newer, fix=f"If their values changed: {fix}", severity=Severity.WARNING)
+        yield Finding(message, *newer, fix="If their values changed, add --clean.", severity=Severity.WARNING)
 
 
 @dataset_check("preprocessed-stale")

@@ -68,8 +68,7 @@ def stray(dataset: Dataset) -> Iterator[Finding]:
     """
     for store in preprocessed(dataset).stores:
         for path in store.strays:
-            message = "a stray file; nnU-Net takes it for data, and cannot start on this folder"
-            yield Finding(message, path, fix="Delete it, or move it out of the folder.")
+            yield Finding("a stray file; nnU-Net takes it for data, and cannot start on this folder", path)
         for path in (path for case in store.cases for path in case.outdated):
             message = "differs from the .npz that it was unpacked from, and training reads it instead"
             yield Finding(message, path, fix="Delete it; nnU-Net unpacks it again.")
