@@ -117,9 +117,7 @@ def undeclared_values(label: Volume, case: Case, dataset: Dataset) -> list[float
 def classes_in(label: Volume, case: Case, dataset: Dataset) -> list[ClassStats]:
     """Without the background, the ignore label and wrong values."""
     entries = [entry for entry in label.stats.classes or () if entry.value > 0 and entry.value != dataset.ignore_label]
-    return (
-        [entry for entry in entries if is_valid(entry.value, case, dataset)] if faults_of(label, dataset) else entries
-    )
+    return [e for e in entries if is_valid(e.value, case, dataset)] if faults_of(label, dataset) else entries
 
 
 @once_per_dataset

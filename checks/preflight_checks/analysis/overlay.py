@@ -80,7 +80,7 @@ def cohorts(dataset: Dataset) -> list[Cohort]:
 
 def grid_faults(case: Case, dataset: Dataset) -> tuple[str, ...]:
     """The checks that explain a poor overlay where the headers put an image and its label in different places."""
-    return tuple(GRID_CHECKS) if case.id in off_grid(dataset) else ()
+    return GRID_CHECKS if case.id in off_grid(dataset) else ()
 
 
 def _is_comparable(case: Case, dataset: Dataset) -> bool:

@@ -1,4 +1,4 @@
-"""CT is in Hounsfield units, and is normalised as CT."""
+"""CT is in Hounsfield units, is normalised as CT, and keeps to its own channel."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -22,22 +22,24 @@ _DESCRIPTIONS: dict[Scale, tuple[str, str]] = {
 }
 
 # In Hounsfield units.
-AIR, SOFT_TISSUE = (-1100, -800), (-200, 200)
+_AIR, _SOFT_TISSUE = (-1100, -800), (-200, 200)
 _FAT, _LUNG, _BONE, _METAL = -30, -500, 700, 4000
 _WINDOW_FLOOR, _BELOW_AIR = -700, -1300
 # With 1024 added.
 _SHIFTED_TISSUE, _BELOW_SHIFTED_TISSUE = (880, 1200), (480, 800)
 _SHIFTED_FAT, _SHIFTED_WATER = 850, 900
 
+_SIGNED = -100
+"""Resampling takes MR below 0, but not so far."""
 _NORMALISED = 30
 """No z-score lies farther from 0."""
-PEAK, _TRACE = 0.05, 0.002
+_PEAK, _TRACE = 0.05, 0.002
 """Shares of the voxels."""
 _NOISE = (1.002, 1.1)
 """The ratio of two percentiles that both lie in air."""
 
 
-def scale_of(stats: Stats) -> Scale:
+def _scale_of(stats: Stats) -> Scale:
     """By percentiles, since scanners pad far below -1024 and metal lies far above bone."""
     lowest, low, quarter, middle, _, high, highest = stats.percentiles
     if stats.minimum > -_NORMALISED and stats.maximum < _NORMALISED:
@@ -46,13 +48,13 @@ def scale_of(stats: Stats) -> Scale:
         return "8-bit"
     if highest > _SHIFTED_WATER and high > _SHIFTED_FAT and _has_tissue_near_1024(stats):
         return "offset"
-    if high < _LUNG and share_between(stats, *SOFT_TISSUE) < _TRACE:
+    if high < _LUNG and _share_between(stats, *_SOFT_TISSUE) < _TRACE:
         return "other"
     # Padding is one value, while air that was multiplied keeps its noise.
-    if quarter < _BELOW_AIR and _NOISE[0] < low / quarter < _NOISE[1] and not has_air(stats):
+    if quarter < _BELOW_AIR and _NOISE[0] < low / quarter < _NOISE[1] and not _has_air(stats):
         return "other"
     # A crop within the body has no air, but its fat is negative.
-    return "hounsfield" if (lowest < _FAT or AIR[0] < stats.minimum < _FAT) and middle < _BONE else "other"
+    return "hounsfield" if (lowest < _FAT or _AIR[0] < stats.minimum < _FAT) and middle < _BONE else "other"
 
 
 def _fits_8_bits(stats: Stats) -> bool:
@@ -61,18 +63,18 @@ def _fits_8_bits(stats: Stats) -> bool:
 
 def _has_tissue_near_1024(stats: Stats) -> bool:
     """Soft tissue makes a narrow peak; bone spreads over the whole band below it too."""
-    return share_between(stats, *_SHIFTED_TISSUE) > max(PEAK, 4 * share_between(stats, *_BELOW_SHIFTED_TISSUE))
+    return _share_between(stats, *_SHIFTED_TISSUE) > max(_PEAK, 4 * _share_between(stats, *_BELOW_SHIFTED_TISSUE))
 
 
-def share_between(stats: Stats, low: float, high: float) -> float:
+def _share_between(stats: Stats, low: float, high: float) -> float:
     samples = stats.grid.values()
     return float(((samples > low) & (samples < high)).mean())
 
 
-def has_air(stats: Stats) -> bool:
+def _has_air(stats: Stats) -> bool:
     """Air near -1000, and water near 0."""
     percentiles = stats.percentiles
-    return any(AIR[0] < value < AIR[1] for value in percentiles) and SOFT_TISSUE[0] < percentiles[-1] < _METAL
+    return any(_AIR[0] < value < _AIR[1] for value in percentiles) and _SOFT_TISSUE[0] < percentiles[-1] < _METAL
 
 
 def _is_clipped(stats: Stats) -> bool:
@@ -80,7 +82,7 @@ def _is_clipped(stats: Stats) -> bool:
     return _WINDOW_FLOOR < stats.minimum == stats.percentile(5)
 
 
-def is_named_ct(channel: Channel) -> bool:
+def _is_named_ct(channel: Channel) -> bool:
     return (channel.name or "").casefold() == "ct"
 
 
@@ -109,15 +111,17 @@ def not_in_hounsfield(dataset: Dataset) -> set[tuple[int, str]]:
 
 
 def _as_ct(channel: Channel) -> CtChannel | None:
-    with_air = {_scan(sample) for sample in channel.samples if sample.stats.minimum < AIR[1] and has_air(sample.stats)}
-    if not with_air and not is_named_ct(channel):
+    with_air = {
+        _scan(sample) for sample in channel.samples if sample.stats.minimum < _AIR[1] and _has_air(sample.stats)
+    }
+    if not with_air and not _is_named_ct(channel):
         return None
     scans = set(map(_scan, channel.samples))
     scales: dict[Scale, list[ChannelImage]] = {}
     for sample in channel.samples:
         # One slice with air counts for its whole scan.
-        has_air_slice = sample.case.scan in with_air and sample.stats.minimum < AIR[1]
-        scale = "hounsfield" if has_air_slice else scale_of(sample.stats)
+        has_air_slice = sample.case.scan in with_air and sample.stats.minimum < _AIR[1]
+        scale = "hounsfield" if has_air_slice else _scale_of(sample.stats)
         if scale == "hounsfield" and with_air and _scan(sample) not in with_air and _is_clipped(sample.stats):
             scale = "clipped"
         scales.setdefault(scale, []).append(sample)
@@ -127,7 +131,7 @@ def _as_ct(channel: Channel) -> CtChannel | None:
         # MR dips below zero after resampling.
         scales.setdefault("other", []).extend(scales.pop("hounsfield", ()))
     found = {scale: samples for scale, samples in scales.items() if samples}
-    return CtChannel(channel, found, bool(with_air)) if looks or is_named_ct(channel) else None
+    return CtChannel(channel, found, bool(with_air)) if looks or _is_named_ct(channel) else None
 
 
 def _scan(sample: ChannelImage) -> str:
@@ -149,14 +153,14 @@ def hounsfield_units(dataset: Dataset) -> Iterator[Finding]:
         raise Skip("no channel is named CT or looks like it")
     for channel, scales, with_air in ct_channels(dataset):
         for sample in channel.misplaced if with_air else ():
-            if (scale := scale_of(sample.stats)) != "hounsfield":
+            if (scale := _scale_of(sample.stats)) != "hounsfield":
                 message = f"{_seen([sample], scale)}; expected Hounsfield units in channel {channel.place}"
                 yield Finding(message, sample.image, case=sample.case, explained_by="channel-swapped")
         if "hounsfield" not in scales:
             yield _never_hounsfield(channel, scales)
             continue
         valid = len(set(map(_scan, scales.get("hounsfield", ()))))
-        fatal = with_air and is_named_ct(channel) and trainer_of(dataset).self_configuring
+        fatal = with_air and _is_named_ct(channel) and trainer_of(dataset).self_configuring
         for scale, samples in scales.items():
             if scale != "hounsfield":
                 clear = fatal and scale not in ("clipped", "other") and not all(s.case.test for s in samples)
@@ -197,7 +201,7 @@ def fitting_normalisation(dataset: Dataset) -> Iterator[Finding]:
         raise Skip("the trainer does not normalise by channel name")
     source = [document for document in dataset.documents if document.startswith("dataset.")][:1]
     for channel, _, with_air in ct_channels(dataset):
-        if with_air and channel.name and not is_named_ct(channel):
+        if with_air and channel.name and not _is_named_ct(channel):
             percentiles = channel.samples[0].stats.percentiles
             chosen = channel.name.casefold() in NORMALISATIONS
             scheme = "that scheme" if chosen else "z-scoring"
@@ -218,3 +222,44 @@ def fitting_normalisation(dataset: Dataset) -> Iterator[Finding]:
                 fix=f'Name channel {channel.place} "zscore" or "rescale_to_0_1", or save the images with 8 bits.',
                 severity=Severity.ERROR,
             )
+
+
+@dataset_check("image-modality", severity=Severity.WARNING)
+def no_stray_ct(dataset: Dataset, *, max_share: float = 0.2) -> Iterator[Finding]:
+    """No CT scan hides in a channel whose other scans are not CT.
+
+    A wrong series in an export trains without complaint, and its range is too close to that of MR for `image-scale`.
+    Where over `max_share` of the scans are CT, the mix is taken to be meant.
+
+    Fix: Export the right series for this case, or take the case out.
+    """
+    skip_preprocessed(dataset)
+    known = {(ct.channel.place, ct.channel.name) for ct in ct_channels(dataset)}
+    judged = False
+    for channel in images_by_channel(dataset):
+        scans = {scan_of(sample.case) for sample in channel.samples}
+        if (channel.place, channel.name) in known or len(scans) < FEWEST_SCANS:
+            continue
+        judged = True
+        strays = [sample for sample in channel.samples if _is_plainly_ct(sample.stats)]
+        # Phase images and differences are signed throughout, and one of them may look like CT by chance.
+        signed = [sample for sample in channel.samples if sample.stats.percentile(5) < _SIGNED]
+        if len({scan_of(sample.case) for sample in strays + signed}) > max_share * len(scans):
+            continue
+        misplaced = [sample for sample in channel.misplaced if _is_plainly_ct(sample.stats)]
+        for group, cause in ((strays, None), (misplaced, "channel-swapped")):
+            if group:
+                percentiles, others = group[0].stats.percentiles, scans - {scan_of(s.case) for s in strays + misplaced}
+                yield Finding(
+                    f"intensities from {span(percentiles[0], percentiles[-1])} look like CT, with air at -1000; "
+                    f"{counted(len(others), 'other scan')} of its channel do not",
+                    *(sample.image for sample in group),
+                    explained_by=cause,
+                )
+    if not judged:
+        raise Skip("every channel is CT, or has too few scans")
+
+
+def _is_plainly_ct(stats: Stats) -> bool:
+    """A peak of air and one of soft tissue."""
+    return _has_air(stats) and min(_share_between(stats, *_AIR), _share_between(stats, *_SOFT_TISSUE)) > _PEAK

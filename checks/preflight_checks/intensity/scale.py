@@ -1,30 +1,20 @@
-"""The scans of one channel share an intensity scale, and come from one kind of scanner."""
+"""The scans of one channel share an intensity scale."""
 
 import math
 from collections.abc import Iterator
 
-from preflight import Dataset, Finding, Severity, Skip, Stats, dataset_check
+from preflight import Dataset, Finding, Severity, Skip, dataset_check
 from preflight_checks.analysis.phrases import counted, number, span
 from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread
 from preflight_checks.analysis.roles import scan_of, skip_preprocessed
 from preflight_checks.analysis.trainers import trainer_of
 from preflight_checks.intensity.channels import Channel, ChannelImage, images_by_channel
-from preflight_checks.intensity.hounsfield import (
-    AIR,
-    PEAK,
-    SOFT_TISSUE,
-    ct_channels,
-    has_air,
-    not_in_hounsfield,
-    share_between,
-)
+from preflight_checks.intensity.hounsfield import ct_channels, not_in_hounsfield
 
 _LOWEST_CT = -1024
 """What lies below it in a CT scan is padding."""
 _FAR_OFF = 5
 """In deviations."""
-_SIGNED = -100
-"""Resampling takes MR below 0, but not so far."""
 
 
 @dataset_check("image-scale", severity=Severity.WARNING)
@@ -39,7 +29,7 @@ def one_scale(dataset: Dataset, *, factor: float = 8.0) -> Iterator[Finding]:
     """
     skip_preprocessed(dataset)
     off_scale = not_in_hounsfield(dataset)
-    in_hounsfield = {verdict.channel.place for verdict in ct_channels(dataset) if verdict.with_air}
+    in_hounsfield = {ct.channel.place for ct in ct_channels(dataset) if ct.with_air}
     judged = False
     for channel in images_by_channel(dataset):
         # By the check that explains why they may differ. Only those without one count towards the usual range.
@@ -91,44 +81,3 @@ def _outliers(
                 severity=Severity.INFO if harmless else None,
                 explained_by=cause,
             )
-
-
-@dataset_check("image-modality", severity=Severity.WARNING)
-def no_stray_ct(dataset: Dataset, *, max_share: float = 0.2) -> Iterator[Finding]:
-    """No CT scan hides in a channel whose other scans are not CT.
-
-    A wrong series in an export trains without complaint, and its range is too close to that of MR for `image-scale`.
-    Where over `max_share` of the scans are CT, the mix is taken to be meant.
-
-    Fix: Export the right series for this case, or take the case out.
-    """
-    skip_preprocessed(dataset)
-    ct = {(verdict.channel.place, verdict.channel.name) for verdict in ct_channels(dataset)}
-    judged = False
-    for channel in images_by_channel(dataset):
-        scans = {scan_of(sample.case) for sample in channel.samples}
-        if (channel.place, channel.name) in ct or len(scans) < FEWEST_SCANS:
-            continue
-        judged = True
-        strays = [sample for sample in channel.samples if _is_plainly_ct(sample.stats)]
-        # Phase images and differences are signed throughout, and one of them may look like CT by chance.
-        signed = [sample for sample in channel.samples if sample.stats.percentile(5) < _SIGNED]
-        if len({scan_of(sample.case) for sample in strays + signed}) > max_share * len(scans):
-            continue
-        misplaced = [sample for sample in channel.misplaced if _is_plainly_ct(sample.stats)]
-        for group, cause in ((strays, None), (misplaced, "channel-swapped")):
-            if group:
-                percentiles, others = group[0].stats.percentiles, scans - {scan_of(s.case) for s in strays + misplaced}
-                yield Finding(
-                    f"intensities from {span(percentiles[0], percentiles[-1])} look like CT, with air at -1000; "
-                    f"{counted(len(others), 'other scan')} of its channel do not",
-                    *(sample.image for sample in group),
-                    explained_by=cause,
-                )
-    if not judged:
-        raise Skip("every channel is CT, or has too few scans")
-
-
-def _is_plainly_ct(stats: Stats) -> bool:
-    """A peak of air and one of soft tissue."""
-    return has_air(stats) and min(share_between(stats, *AIR), share_between(stats, *SOFT_TISSUE)) > PEAK

@@ -21,7 +21,7 @@ def finite(case: Case, dataset: Dataset) -> Iterator[Finding]:
     as 0 from NIfTI, so it is a warning where that is the trainer's reader, unless nothing else is left. Arrays that
     belong to no case count too.
 
-    Fix: Replace them with a value that you choose, and find the division or mask that made them.
+    Fix: Replace them deliberately, for instance with np.nan_to_num(array, nan=0, posinf=0, neginf=0).
     """
     for volume in case.images + case.helpers:
         stats = volume.stats
@@ -32,7 +32,6 @@ def finite(case: Case, dataset: Dataset) -> Iterator[Finding]:
             yield Finding(
                 f"{seen} of {stats.voxels:,}; expected finite values" + ("; SimpleITK reads them as 0" * zeroed),
                 volume,
-                fix="Replace them deliberately, for instance with np.nan_to_num(array, nan=0, posinf=0, neginf=0).",
                 severity=Severity.WARNING if zeroed and not stats.constant else None,
             )
 

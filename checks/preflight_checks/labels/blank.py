@@ -35,11 +35,8 @@ def on_content(dataset: Dataset) -> Iterator[Finding]:
     for case in (case for cohort in cohorts(dataset) for case in cohort.cases):
         message, labels = _outside_content(case, dataset) or (on_lowest.get(case.id), case.labels)
         if message:
-            causes = (
-                "label-mirrored",
-                *grid_faults(case, dataset),
-                *["image-nonfinite"] * may_lie_on_nan(case, dataset),
-            )
+            causes = ["label-mirrored", *grid_faults(case, dataset)]
+            causes += ["image-nonfinite"] if may_lie_on_nan(case, dataset) else []
             yield Finding(message, *labels, case.images[0], case=case, explained_by=causes)
 
 

@@ -166,6 +166,5 @@ def one_table_of_values(dataset: Dataset) -> Iterator[Finding]:
             name, value, right, source = wrong[0]
             mapping = ", ".join(f"{value} to {right}" for _, value, right, _ in wrong)
             fix = f"Map {mapping}, or export it with one fixed colour table."
-            yield Finding(
-                f"its segment '{name}' has the value {value}; {source} {right}", *case.labels, fix=fix, case=case
-            )
+            message = f"its segment '{name}' has the value {value}; {source} {right}"
+            yield Finding(message, *case.labels, fix=fix, case=case)

@@ -111,9 +111,7 @@ def _judge(fit: Fit, units: list[list[int]], limits: Limits) -> list[Misfit] | N
     best, score = np.where(helps, spread, np.inf).argmin(1), stored[:, telling].max(1)
     centre, deviation = centre_and_spread(spread[enough, 0].tolist())
     # Lesions of every brightness leave a wide spread, in which no label stands apart.
-    apart = (
-        (score < _FAR_WORSE) & (spread[:, 0] > centre + _FAR_APART * deviation) & (spread[:, 0] > _MANY_TIMES * centre)
-    )
+    apart = (score < _FAR_WORSE) & (spread[:, 0] > max(centre + _FAR_APART * deviation, _MANY_TIMES * centre))
     found = []
     for n in np.flatnonzero(helps.any(1) | (score < _NO_FIT)).tolist():
         cases, move = [fit.cohort.cases[row] for row in units[n]], best[n]
@@ -186,7 +184,7 @@ def fits_its_image(dataset: Dataset) -> Iterator[Finding]:
     shifts the label. An unusual contrast or pathology looks much the same, so this is a note unless a volume's label
     fits far worse than a mirrored one.
 
-    Fix: Look at an overlay, and pair images and labels by their ids.
+    Fix: Look at an overlay; the label may be misaligned or belong to another scan, or the image is blank there.
     """
     for misfit in _misfits(dataset):
         for case in () if misfit.move else misfit.cases:
@@ -195,8 +193,6 @@ def fits_its_image(dataset: Dataset) -> Iterator[Finding]:
                 f"matches {called(case.images[0])} poorly: fit {misfit.stored:.2f}, where other labels reach 1",
                 *case.labels,
                 case.images[0],
-                fix="Look at an overlay; the label may be misaligned or belong to another scan, or the image is blank "
-                "there.",
                 severity=None if clear and not may_lie_on_nan(case, dataset) else Severity.INFO,
                 case=case,
                 explained_by=(*_CAUSES, *grid_faults(case, dataset), *distorting_faults(case, dataset)),

@@ -45,7 +45,7 @@ def some_foreground(dataset: Dataset) -> Iterator[Finding]:
     Otherwise there is nothing to learn, and nnU-Net's fingerprint stops with an IndexError. A cast of fractions to
     integers, or a wrong mapping, empties every mask at once.
 
-    Fix: Correct the step that converted the masks.
+    Fix: Convert the masks again. Look for a cast of fractions to integers, a wrong threshold or mapping.
     """
     if _all_empty(dataset):
         cases = _empty_cases(dataset)
@@ -53,7 +53,6 @@ def some_foreground(dataset: Dataset) -> Iterator[Finding]:
         yield Finding(
             f"no foreground in any of {counted(len(cases), 'case')}: the labels hold only background",
             *(label for case in cases for label in case.labels),
-            fix="Convert the masks again. Look for a cast of fractions to integers, a wrong threshold or mapping.",
             severity=Severity.WARNING if doubtful else None,
             explained_by=_faults_in(cases, dataset),
         )

@@ -157,7 +157,7 @@ def ignored_share(dataset: Dataset, *, max_share: float = 0.1) -> Iterator[Findi
     nnU-Net takes its CT window, mean and deviation from every voxel whose label is above 0, the ignored ones included.
     If over `max_share` of them are ignored, the window describes air and background instead of the structures.
 
-    Fix: Correct `foreground_intensity_properties_per_channel` in the plans before preprocessing.
+    Fix: After planning, set foreground_intensity_properties_per_channel in the plans from the real classes.
     """
     if dataset.ignore_label is None or not is_nnunet(dataset) or "ct" not in map(str.casefold, dataset.channels):
         raise Skip("no ignore label meets nnU-Net's CT normalisation")
@@ -169,5 +169,4 @@ def ignored_share(dataset: Dataset, *, max_share: float = 0.1) -> Iterator[Findi
             f"the ignore label {dataset.ignore_label} makes up {ignored / total:.0%} of the voxels from which nnU-Net "
             f"takes its CT statistics; over {max_share:.0%} skews them",
             *(document for document in dataset.documents if document == dataset.classes_source),
-            fix="After planning, set foreground_intensity_properties_per_channel in the plans from the real classes.",
         )

@@ -78,9 +78,8 @@ def _strays(scans: list[set[float]]) -> tuple[set[float], dict[float, float | No
     if not usual or (len(rare) > _LONG_TAIL and sum(not scan <= usual for scan in scans) > max(1, _RARE * len(scans))):
         return usual, {}
     top = max(usual)
-    ends_sharply = (
-        len(usual) <= FEW_VALUES and counts[top] >= _NEARLY_ALL * len(scans) and len(scans) >= 2 * FEWEST_SCANS
-    )
+    ends_sharply = len(usual) <= FEW_VALUES and counts[top] >= _NEARLY_ALL * len(scans)
+    ends_sharply &= len(scans) >= 2 * FEWEST_SCANS
     strays: dict[float, float | None] = {}
     for value in rare:
         continues = value == top + 1 and not (ends_sharply and counts[value] <= max(1, _VERY_RARE * len(scans)))

@@ -65,11 +65,9 @@ def whole_numbers(case: Case, dataset: Dataset) -> Iterator[Finding]:
         if label.stats.nan or label.stats.infinite:
             yield _not_finite(label, dataset)
         else:
-            # With no image and no declared classes, it is a guess that this is a label at all.
             message, fix = _not_whole(label)
-            yield Finding(
-                message, label, fix=fix, severity=None if case.images or dataset.classes else Severity.WARNING
-            )
+            is_guess = not case.images and not dataset.classes  # that this is a label at all
+            yield Finding(message, label, fix=fix, severity=Severity.WARNING if is_guess else None)
 
 
 def _not_finite(label: Volume, dataset: Dataset) -> Finding:
@@ -119,7 +117,7 @@ def sharp_borders(dataset: Dataset) -> Iterator[Finding]:
     JPEG compression and smooth resizing leave them. A loader that takes every value above 0 for foreground grows the
     mask and scatters specks around it, and one that takes values for classes fails.
 
-    Fix: Threshold the masks at 128 and save them as PNG.
+    Fix: Threshold at 128, in the loader or once and for all: save (array >= 128).astype(np.uint8) as PNG.
     """
     if labels := [label for _, label in labels_with(dataset, "label-blurred")]:
         classes = labels[0].stats.classes
@@ -127,7 +125,6 @@ def sharp_borders(dataset: Dataset) -> Iterator[Finding]:
             f"holds {len(classes) if classes else 'many'} grey levels from 0 to 255; expected black and white"
             + (f"; likewise {counted(len(labels) - 1, 'more label')}" if labels[1:] else ""),
             *labels,
-            fix="Threshold at 128, in the loader or once and for all: save (array >= 128).astype(np.uint8) as PNG.",
         )
 
 
@@ -148,9 +145,8 @@ def probabilities(dataset: Dataset) -> Iterator[Finding]:
         low, high = label.stats.minimum, label.stats.maximum
         if low < -_OVERSHOOT or high > 1 + _OVERSHOOT:
             fix = "Clip it to 0..1." if high < 2 else f"Divide it by its full scale ({100 if high <= 100 else 255})."
-            yield Finding(
-                f"values from {span(low, high)}; expected probabilities from 0 to 1", label, fix=fix, case=case
-            )
+            message = f"values from {span(low, high)}; expected probabilities from 0 to 1"
+            yield Finding(message, label, fix=fix, case=case)
     highest = max((label.stats.maximum for _, label in labels), default=0)
     if 0 < highest < _FAINT and all(label.stats.classes is not None for _, label in labels):
         yield Finding(
