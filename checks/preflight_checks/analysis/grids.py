@@ -65,7 +65,8 @@ def differing(check: str) -> Callable[[Dataset], list[Case]]:
 
 
 def differences(case: Case, dataset: Dataset, check: str) -> list[Difference]:
-    return [found for found in _all_differences(dataset)[id(case)][1] if found.check == check]
+    _, every = _all_differences(dataset).get(id(case), (case, []))
+    return [found for found in every if found.check == check]
 
 
 @once_per_dataset

@@ -12,7 +12,6 @@ from preflight_checks.analysis.robust import commonest
 from preflight_checks.analysis.roles import (
     decoded_channels,
     is_bare,
-    is_layered as is_layered,
     is_nnunet,
     is_preprocessed,
     with_images,

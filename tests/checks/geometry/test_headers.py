@@ -88,3 +88,8 @@ def test_refusal_in_a_case_and_in_a_lone_file(tmp_path):
     write_bzip2_nrrd(root / "imagesTr/case_4_0000.nrrd", scans[4].image)
     only(scan_data(root), "reader-refused", "error", "case_4", "SimpleITK refuses")
     only(scan_data(write_bzip2_nrrd(tmp_path / "lone.nrrd", scans[4].image)), "reader-refused", "warning", "lone")
+
+
+def test_a_note_on_the_scale_hides_no_conflict_of_the_forms(root):
+    set_forms(pair_of(root, 1), qform=affine(), sform=np.eye(4), sform_code=2)
+    only(scan_data(root), "geometry-qform-sform", "warning", "case_1")
