@@ -37,10 +37,6 @@ class VoxelResult(Fact, array_like=True):
     skip: tuple[str, str | None] | None = None
     crash: str | None = None
 
-    @property
-    def findings(self) -> list[tuple[str, str | None, Severity | None]]:
-        return [found[:3] for found in self.found]
-
     def findings_about(self, subject: Volume | str) -> Iterator[Finding]:
         for message, fix, severity, at, explained_by in self.found:
             yield Finding(message, subject, fix=fix, severity=severity, at=at, explained_by=explained_by)

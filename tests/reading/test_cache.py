@@ -45,6 +45,24 @@ def test_only_what_changed_or_failed_is_read_again(tmp_path, opened):
     assert opened(root, "--no-cache") == ["a", "b", "c", "d"]
 
 
+def test_files_of_equal_size_and_times_are_told_apart(tmp_path, opened):
+    root, other = moody_folder(tmp_path, a="fine"), tmp_path / "other"
+    other.mkdir()
+    pair = (root / "a.moody", other / "a.moody")
+    pair[1].write_text("good")
+    for _ in range(1000):  # until both changes fall within one step of the file system's clock
+        for path in pair:
+            os.utime(path, (0, 0))
+        if pair[0].stat().st_ctime_ns == pair[1].stat().st_ctime_ns:
+            break
+    else:
+        pytest.skip("this file system gives no two files the same time")
+    assert (opened(root), opened(root)) == (["a"], [])
+    root.rename(tmp_path / "old")
+    other.rename(root)
+    assert opened(root) == ["a"]
+
+
 def test_a_changed_reader_outdates_the_cache(tmp_path, opened):
     root, plugin = moody_folder(tmp_path, a="fine"), tmp_path / "plugin.py"
     for text in ("", "# edited"):

@@ -11,6 +11,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from tests.support import slices
 from tests.support.phantoms import nnunet_dataset
 from tests.support.running import json_report, run_cli
 from tests.support.survival import MOODY, errors, moody_folder, report_of, started, visits, wait_until
@@ -52,6 +53,13 @@ def dask(tmp_path):
 
 def scan(root, *flags, **options):
     return {**json_report("scan", root, "--no-cache", *flags, **options), "seconds": 0}
+
+
+def test_a_source_of_several_files_is_one_task_on_a_node(tmp_path, dask):
+    dask.add_workers(a={"env": {"SLICES_LOG": str(tmp_path / "log")}})
+    root, flags = slices.series_folder(tmp_path), ("--no-env", "--plugin", slices.__file__)
+    assert scan(root, *flags, "--scheduler", dask.address) == scan(root, *flags)
+    assert sorted(series for series, _ in visits(tmp_path / "log")) == ["a", "b"]
 
 
 def test_the_report_is_the_local_one_even_when_a_worker_is_killed(tmp_path, dask):

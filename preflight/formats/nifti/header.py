@@ -18,6 +18,9 @@ _DTYPES |= {1024: "i8", 1280: "u8", 1792: "c16", 128: "u1", 2304: "u1"}
 _COLOURS = {128: "RGB", 2304: "RGBA"}
 _UNDECODABLE = {1: "1-bit", 1536: "128-bit float", 2048: "256-bit complex"}
 _UNITS = {1: "meter", 2: "mm", 3: "micron"}
+_FINEST_SPACING, _COARSEST_SPACING = 1e-4, 1e4
+_USUAL_OFFSET = 352
+_FLOAT32_ROUNDING = 3.6e-7
 
 # Offset and struct code of each field, by the header's size.
 _FIELDS = {
@@ -86,13 +89,13 @@ def _interpret(size: int, order: str, fields: dict[str, tuple[Any, ...]]) -> Par
         and bits == 8 * dtype.itemsize
         and fields["intent"] == (0,)
         and fields["pixdim"][0] in (1, -1)
-        and all(1e-4 < spacing < 1e4 for spacing in facts.pixdim)
+        and all(_FINEST_SPACING < spacing < _COARSEST_SPACING for spacing in facts.pixdim)
         and (len(dims) == 3 or 0 <= fields["pixdim"][4] < math.inf)
         and fields["units"][0] & 7 in (0, 2)
         and all(0 <= code <= 4 for code in fields["codes"])
         and _is_plain_turn(fields["quaternion"])
         and math.isfinite(facts.intercept)
-        and offset >= 352
+        and offset >= _USUAL_OFFSET
         and offset % 16 == 0
     )
     return ParsedHeader(size, volume, facts, dtype, int(offset), ordinary)
@@ -149,7 +152,7 @@ def _qform(quaternion: tuple[float, ...], pixdim: tuple[float, ...]) -> Geometry
     b, c, d, x, y, z = quaternion
     rest = 1 - (b * b + c * c + d * d)
     # Near a half turn the rest is float32 rounding, and its root would tilt the grid.
-    a = math.sqrt(rest) if rest > 3.6e-7 else 0.0
+    a = math.sqrt(rest) if rest > _FLOAT32_ROUNDING else 0.0
     norm = math.hypot(a, b, c, d) or 1.0
     a, b, c, d = a / norm, b / norm, c / norm, d / norm
     hand = -1 if pixdim[0] < 0 else 1

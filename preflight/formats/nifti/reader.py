@@ -19,6 +19,7 @@ from preflight.model.plugin import Companion, Stream, Unreadable
 from preflight.model.units import size_text
 
 _EXTENSION_FLAG_BYTES = 4
+_LARGEST_WHOLE_OFFSET = 1e6
 
 
 def read(path: Path) -> Iterator[Stream | Problem]:
@@ -76,7 +77,7 @@ def _scaled(slab: NDArray[Any], slope: float, intercept: float) -> NDArray[Any]:
         and slab.dtype.kind in "iu"
         and slab.itemsize <= 2
         and intercept.is_integer()
-        and abs(intercept) < 1e6
+        and abs(intercept) < _LARGEST_WHOLE_OFFSET
     ):
         return np.asarray(np.add(slab, int(intercept), dtype=np.int32))  # CT's usual offset, at a quarter of the cost
     scaled: NDArray[Any] = np.multiply(slab, slope, dtype=np.result_type(slab.dtype, np.float64))

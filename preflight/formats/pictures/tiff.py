@@ -39,6 +39,8 @@ def read(path: Path) -> Iterator[Stream | Problem | Note]:
             tiff = tifffile.TiffFile(file, _multifile=False)
             check_description(tiff, page_count)
             first, *others = (level for series in tiff.series for level in series.levels)
+            if (found := len(tiff.pages)) < page_count:
+                raise Unreadable("corrupt", f"damaged: tifffile finds {found:,} of its {page_count:,} pages")
             header = _header(first)
         pages = Pages(file)
         whole: list[bool] = []

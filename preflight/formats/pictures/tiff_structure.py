@@ -62,7 +62,7 @@ class _Chain:
         tags = self._bytes(at + self._count.size, count * self._tag.size)
         for code, kind, values, start in self._tag.iter_unpack(tags):
             length = values * _VALUE_BYTES.get(kind, 0)
-            # Sound files have private tags that point nowhere. A cut is told by a value that meets the file's end.
+            # Valid files have private tags that point nowhere. A cut is told by a value that meets the file's end.
             matters = start <= self._size + _ALIGNMENT or code in _SEGMENT_TAGS
             if length > self._offset.size and start + length > self._size and matters:
                 raise self._cut()
