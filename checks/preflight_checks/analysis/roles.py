@@ -6,8 +6,6 @@ from preflight import Case, Dataset, Skip, Stats, Volume
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.trainers import trainer_of
 
-SELF_CONFIGURING = ("nnunet", "nnunet-v1", "nndetection")
-"""The trainers that cast every array and choose its normalisation by its channel's name."""
 NORMALISATIONS = ("ct", "nonorm", "zscore", "rescale_to_0_1", "rgb_to_0_1")
 """The channel names that choose one. Any other name means "zscore"."""
 

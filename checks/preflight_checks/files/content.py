@@ -3,62 +3,70 @@
 import shlex
 from collections.abc import Iterator
 
-from preflight import Dataset, Finding, Severity, dataset_check
+from preflight import DataFile, Dataset, Finding, Severity, file_check
+from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.roles import library
-from preflight_checks.files.problems import Problems
+from preflight_checks.files.problems import finding, problems_of, with_problems
 
 
-@dataset_check("file-pointer")
-def pointer(dataset: Dataset) -> Iterator[Finding]:
+def _with_problems_or_notes(dataset: Dataset) -> list[DataFile]:
+    return [*with_problems(dataset), *(file for file in dataset.files.values() if file.notes and not file.problems)]
+
+
+@once_per_dataset
+def _in_cases(dataset: Dataset) -> set[str]:
+    return {path for case in dataset.cases for path in case.files}
+
+
+@file_check("file-pointer", among=with_problems)
+def pointer(file: DataFile) -> Iterator[Finding]:
     """No data file is a Git LFS or git-annex pointer.
 
     A clone without the large files has a few lines of text under each name.
 
-    Fix: fetch the content with `git lfs pull`, `git annex get` or `datalad get`.
+    Fix: Fetch the content with `git lfs pull`, `git annex get` or `datalad get`.
     """
-    problems = Problems(dataset, "pointer")
-    for file, problem in problems:
-        command = "git lfs install && git lfs pull" if "LFS" in problem.detail else "git annex get ."
-        yield problems.finding(file, problem, f"Fetch the data: run `{command}` in the repository.")
+    for problem in problems_of(file, "pointer"):
+        command = {"git-lfs": "git lfs install && git lfs pull", "git-annex": "git annex get ."}.get(
+            problem.variant or ""
+        )
+        yield finding(problem, command and f"Fetch the data: run `{command}` in the repository.")
 
 
-@dataset_check("file-wrong-content")
-def wrong_content(dataset: Dataset) -> Iterator[Finding]:
+@file_check("file-wrong-content", among=_with_problems_or_notes)
+def wrong_content(file: DataFile) -> Iterator[Finding]:
     """Every file is in the format that its extension names.
 
     A failed download saves an error page under the file's name, and renaming a file does not convert it. Pillow
     and OpenCV read one kind of picture under another's name, so that is a note, or a warning for a lossy JPEG.
 
-    Fix: download the file again, or really convert it.
+    Fix: Get the file again from its source. If it was only renamed, convert it or give it back its own extension.
     """
-    fix = "Get the file again from its source. If it was only renamed, convert it or give it back its own extension."
-    yield from Problems(dataset, "wrong-content").findings(fix)
-    for file in dataset.files.values():
-        if file.notes and file.format == "picture" and (content := file.notes.get("content")):
-            lossy = content == "JPEG"
-            message = f"it is a {content} picture under another extension" + ("; JPEG is lossy" if lossy else "")
-            fix = "Give it its own extension, or export it again in the format that its name says."
-            yield Finding(message, file, fix=fix, severity=Severity.WARNING if lossy else Severity.INFO)
+    is_hidden = file.path.rpartition("/")[2].startswith(".")  # there a macOS sidecar is just what the name says
+    yield from map(finding, problems_of(file, "wrong-content", *() if is_hidden else ("sidecar",)))
+    if file.format == "picture" and (content := file.notes.get("content")):
+        lossy = content == "JPEG"
+        message = f"it is a {content} picture under another extension" + ("; JPEG is lossy" if lossy else "")
+        fix = "Give it its own extension, or export it again in the format that its name says."
+        yield Finding(message, fix=fix, severity=Severity.WARNING if lossy else Severity.INFO)
 
 
-@dataset_check("file-compression")
-def compression(dataset: Dataset) -> Iterator[Finding]:
+@file_check("file-compression", among=with_problems)
+def compression(file: DataFile, dataset: Dataset) -> Iterator[Finding]:
     """A file is gzipped exactly when its name ends in .gz.
 
     nibabel goes by the name and refuses the file. SimpleITK reads a plain file that is named .gz, so with that reader
     this is a warning.
 
-    Fix: compress or decompress the file, so that it matches its name.
+    Fix: Compress or decompress the file, so that it matches its name.
     """
-    problems = Problems(dataset, "wrong-compression")
-    for file, problem in problems:
+    for problem in problems_of(file, "wrong-compression"):
         named_gz = file.path.lower().endswith(".gz")
         other = shlex.quote("./" + (file.path[:-3] if named_gz else f"{file.path}.gz"))
         steps = f"mv {shlex.quote('./' + file.path)} {other} && {'gzip' if named_gz else 'gunzip'} {other}"
         by_itk = library(dataset) == "SimpleITK"
         tolerated = by_itk and named_gz and not any(volume.reading("SimpleITK").refusal for volume in file.volumes)
-        yield problems.finding(
-            file,
+        yield finding(
             problem,
             f"In the dataset's folder, run: {steps}",
             more="; SimpleITK reads it, but nibabel refuses it" if tolerated else "; nibabel refuses it",
@@ -66,28 +74,26 @@ def compression(dataset: Dataset) -> Iterator[Finding]:
         )
 
 
-@dataset_check("file-unsupported")
-def unsupported(dataset: Dataset) -> Iterator[Finding]:
+@file_check("file-unsupported", among=with_problems)
+def unsupported(file: DataFile, dataset: Dataset) -> Iterator[Finding]:
     """Every file is in an encoding that can be decoded here.
 
-    Such a file may be sound, but nothing about its voxels is known. It is a warning where the file is in no case.
+    Such a file may be valid, but nothing about its voxels is known. It is a warning where the file is in no case.
 
-    Fix: install the decoder that it needs, or save it in a common encoding.
+    Fix: Install the decoder that it needs beside preflight, or save the file again in a common encoding.
     """
-    fix = "Install the decoder that it needs beside preflight, or save the file again in a common encoding."
-    problems = Problems(dataset, "unsupported")
-    for file, problem in problems:
-        yield problems.finding(file, problem, fix, severity=Severity.WARNING if problems.is_bystander(file) else None)
+    for problem in problems_of(file, "unsupported"):
+        unused = dataset.certain and _in_cases(dataset) and file.path not in _in_cases(dataset)
+        yield finding(problem, severity=Severity.WARNING if unused else None)
 
 
-@dataset_check("file-too-large")
-def too_large(dataset: Dataset) -> Iterator[Finding]:
+@file_check("file-too-large", among=with_problems)
+def too_large(file: DataFile) -> Iterator[Finding]:
     """No file passes the limits on size and nesting.
 
     The limits lie far above real data, so a header that passes them is nearly always damaged. A reader that believed
     it would run out of memory.
 
-    Fix: copy the file again. If it really is that large, split it or exclude it.
+    Fix: Copy it again from its source. If it really is that large, split it or leave it out with --exclude.
     """
-    fix = "Copy it again from its source. If it really is that large, split it or leave it out with --exclude."
-    return Problems(dataset, "too-large").findings(fix)
+    return map(finding, problems_of(file, "too-large"))

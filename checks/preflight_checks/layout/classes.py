@@ -5,13 +5,17 @@ from collections.abc import Iterator
 
 from preflight import Dataset, Declaration, Finding, Severity, Skip, dataset_check
 from preflight_checks.analysis.phrases import listed, values
-from preflight_checks.analysis.roles import SELF_CONFIGURING
+from preflight_checks.analysis.trainers import trainer_of
 from preflight_checks.layout.declaration import declaration_of
 from preflight_checks.layout.wording import as_json
 
+_FEWEST_LABELS = 3
+_USUAL_SHARE = 0.25
+"""A value in fewer of the masks may be a stray, and not a class."""
 
-def _with_labels(dataset: Dataset, *trainers: str) -> Declaration:
-    declaration = declaration_of(dataset, *trainers)
+
+def _with_labels(dataset: Dataset, applies: bool) -> Declaration:
+    declaration = declaration_of(dataset, applies)
     if not isinstance(declaration.entries.get("labels"), dict) or not declaration.entries["labels"]:
         raise Skip("no labels are declared")
     return declaration
@@ -27,20 +31,19 @@ def background(dataset: Dataset) -> Iterator[Finding]:
 
     nnU-Net looks that very key up and stops without it.
 
-    Fix: Write "background": 0.
+    Fix: Write "background": 0, and give it that value in the masks.
     """
-    declaration = _with_labels(dataset, "nnunet")
-    written = declaration.entries["labels"]
-    if declaration.inverted:
-        raise Skip("the labels are written as for nnU-Net v1")
+    declaration = _with_labels(dataset, trainer_of(dataset).named_labels)
+    written = declaration.labels if declaration.inverted else declaration.entries["labels"]
+    explained_by = "declaration-keys" if declaration.inverted else None  # its fix writes the labels anew
     if "background" not in written:
         zero = next((name for name, held in declaration.labels.items() if held == (0,)), None)
         message = f'the value 0 is called "{zero}"; expected "background"' if zero else 'no "background" is declared'
         fix = f'Rename "{zero}" to "background".' if zero else 'Add "background": 0 to "labels".'
-        yield Finding(message, declaration.path, fix=fix)
+        yield Finding(message, declaration.path, fix=fix, explained_by=explained_by)
     elif isinstance(written["background"], list) or declaration.labels.get("background") != (0,):
         message = f'"background" is {as_json(written["background"], 40)}; expected 0'
-        yield Finding(message, declaration.path, fix='Write "background": 0, and give it that value in the masks.')
+        yield Finding(message, declaration.path, explained_by=explained_by)
 
 
 @dataset_check("declaration-consecutive")
@@ -52,22 +55,21 @@ def consecutive(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Rewrite the masks with the mapping that the finding gives, and declare the new values.
     """
-    if dataset.trainer not in SELF_CONFIGURING:
+    trainer = trainer_of(dataset)
+    if not trainer.self_configuring:
         yield from _gap_in_masks(dataset)
         return
-    declaration = _with_labels(dataset, *SELF_CONFIGURING)
+    declaration = _with_labels(dataset, trainer.self_configuring)
     written = declaration.entries["labels"]
     if len(declaration.labels) < len(written):
         odd = {name: value for name, value in written.items() if name not in declaration.labels}
         message = f"the labels {as_json(odd)} have no whole number as their value"
         yield Finding(message, declaration.path, fix='Write each as "name": 1, or as "name": [1, 2] for a region.')
         return
-    declared = (
-        _class_values(declaration) if dataset.trainer == "nndetection" else sorted({0, *_class_values(declaration)})
-    )
+    declared = _class_values(declaration) if trainer.detects else sorted({0, *_class_values(declaration)})
     ignore = declaration.labels.get("ignore", ())
     if sorted({*declared, *ignore})[: len(declared)] != list(range(len(declared))):
-        where = "the instance JSON files" if dataset.trainer == "nndetection" else "the masks"
+        where = "the instance JSON files" if trainer.detects else "the masks"
         yield Finding(
             f"the labels are {values(declared)}; expected consecutive values, 0 to {len(declared) - 1}",
             declaration.path,
@@ -86,10 +88,10 @@ def _mapping(declared: list[int]) -> str:
 
 def _gap_in_masks(dataset: Dataset) -> Iterator[Finding]:
     labels = [case.label for case in dataset.cases if case.label and case.label.stats.whole]
-    if dataset.classes or dataset.label_kind != "classes" or len(labels) < 3:
+    if dataset.classes or dataset.label_kind != "classes" or len(labels) < _FEWEST_LABELS:
         raise Skip("not for nnU-Net or nnDetection")
     counts = Counter(int(found.value) for label in labels for found in label.stats.classes or ())
-    usual = sorted({0, *(value for value, count in counts.items() if 4 * count >= len(labels))})
+    usual = sorted({0, *(value for value, count in counts.items() if count >= _USUAL_SHARE * len(labels))})
     if usual[0] == 0 and any(value not in counts for value in range(len(usual))):
         yield Finding(
             f"the labels use {values(usual)}; a loss that indexes by class expects consecutive values",
@@ -106,7 +108,7 @@ def ignore_label(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Give it the value that the finding names, in dataset.json and in the masks.
     """
-    declaration = _with_labels(dataset, "nnunet")
+    declaration = _with_labels(dataset, trainer_of(dataset).named_labels)
     written, expected = declaration.entries["labels"], max(_class_values(declaration), default=0) + 1
     near = [name for name in declaration.labels if name != "ignore" and name.strip().lower() in ("ignore", "ignored")]
     if "ignore" not in written and not near:
@@ -138,7 +140,7 @@ def regions(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Write the widest region first, and give each the value that it alone adds.
     """
-    declaration = _with_labels(dataset, "nnunet")
+    declaration = _with_labels(dataset, trainer_of(dataset).named_labels)
     if all(len(held) == 1 for held in declaration.labels.values()):
         raise Skip("no regions are declared")
     named = {name: set(held) for name, held in declaration.labels.items() if name != "ignore" and set(held) != {0}}

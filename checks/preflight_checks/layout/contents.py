@@ -11,6 +11,12 @@ _CONVERSIONS = {
     "DICOM": "Convert each series to NIfTI, for instance with dcm2niix, and scan the result.",
     "archive": "Unpack the data, and scan the folder that comes out.",
 }
+_CAUSES_OF_NO_CASES = (
+    "layout-unsupported", "manifest-unreadable", "manifest-encoding", "split-unknown-case", "file-link", "file-pointer",
+    "file-not-regular", "file-unreadable", "file-changed", "file-reader-failed", "file-wrong-content",
+    "file-unsupported", "file-too-large", "file-truncated", "file-corrupt", "file-empty", "file-missing-data",
+    "hdf5-left-open",
+)  # fmt: skip
 
 
 def strays_of(dataset: Dataset, kind: str) -> list[Stray]:
@@ -25,10 +31,9 @@ def something_to_scan(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Check the path, the mount and the exclude patterns.
     """
-    explained = dataset.foreign or dataset.gaps or any(flaw.binding for flaw in dataset.flaws)
     if dataset.preprocessed and dataset.preprocessed.configurations:
         raise Skip("the checks on nnU-Net's preprocessed folder judge what it holds")
-    if dataset.cases or explained or any(not file.readable for file in dataset.files.values() if _is_data(file.path)):
+    if dataset.cases:
         return
     others = len(dataset.unread) + len(dataset.files) + len(dataset.documents)
     found = f"no cases and no image data among {counted(others, 'file')}" if others else "the folder is empty"
@@ -36,11 +41,7 @@ def something_to_scan(dataset: Dataset) -> Iterator[Finding]:
     if dataset.layout == "file":
         found = "the file holds no image data, and is no manifest that lists images"
         fix = "Scan the dataset's folder. A list of cases goes to --splits."
-    yield Finding(f"nothing to scan: {found}", fix=fix)
-
-
-def _is_data(path: str) -> bool:
-    return not path.rpartition("/")[2].startswith(".")
+    yield Finding(f"nothing to scan: {found}", fix=fix, explained_by=_CAUSES_OF_NO_CASES)
 
 
 @dataset_check("layout-unsupported")
@@ -85,5 +86,5 @@ def files_are_used(dataset: Dataset) -> Iterator[Finding]:
         )
     for stray in strays_of(dataset, "nested"):
         folder = shlex.quote(str(PurePath(dataset.root, stray.path).parent))
-        message = "belongs to a dataset further down, and was not held against its files"
+        message = "belongs to a dataset further down, and was not compared with its files"
         yield Finding(message, stray.path, fix=f"Run: preflight scan {folder}", severity=Severity.WARNING)

@@ -6,6 +6,7 @@ from typing import Any
 from preflight import Dataset, Declaration, Finding, Severity, Skip, dataset_check
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.analysis.roles import NORMALISATIONS, is_preprocessed
+from preflight_checks.analysis.trainers import trainer_of
 from preflight_checks.layout.wording import as_json
 
 _ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha", ".gipl", ".png", ".bmp", ".tif", ".tiff")
@@ -17,9 +18,9 @@ _DETECTION_KEYS: dict[str, tuple[type, object]] = {
 }
 
 
-def declaration_of(dataset: Dataset, *trainers: str) -> Declaration:
-    if dataset.declaration is None or dataset.trainer not in trainers:
-        raise Skip(f"no dataset.json of {'nnDetection' if trainers == ('nndetection',) else 'nnU-Net'} was read")
+def declaration_of(dataset: Dataset, applies: bool) -> Declaration:
+    if dataset.declaration is None or not applies:
+        raise Skip("no dataset.json of nnU-Net was read")
     return dataset.declaration
 
 
@@ -44,9 +45,10 @@ def required_keys(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Put in the entries that the finding gives.
     """
-    declaration = declaration_of(dataset, "nnunet", "nndetection")
+    trainer = trainer_of(dataset)
+    declaration = declaration_of(dataset, trainer.named_labels or trainer.detects)
     entries = declaration.entries
-    if dataset.trainer == "nndetection":
+    if trainer.detects:
         wrong = {key: like for key, (kind, like) in _DETECTION_KEYS.items() if not isinstance(entries.get(key), kind)}
         if wrong:
             message = (
@@ -55,18 +57,16 @@ def required_keys(dataset: Dataset) -> Iterator[Finding]:
             yield Finding(message, declaration.path, fix=f"Add entries like these: {as_json(wrong)}")
         return
     proper = _proper_entries(dataset, declaration)
-    slips = [f'"{key}" is missing' for key in proper if key not in entries]
-    slips += [
-        f'"{key}" is {as_json(entries[key], 60)}, not {kind}'
-        for key, kind, type_ in (("channel_names", "an object", dict), ("labels", "an object", dict))
-        if key in entries and not (isinstance(entries[key], type_) and entries[key])
-    ]
+    faults = {key: "is missing" for key in proper if key not in entries}
+    for key in ("channel_names", "labels"):
+        if key in entries and not (isinstance(entries[key], dict) and entries[key]):
+            faults[key] = f"is {as_json(entries[key], 60)}, not an object"
     if declaration.inverted:
-        slips.append('"labels" maps values to names, and v2 wants them the other way round')
-    if slips:
+        faults["labels"] = "maps values to names, and v2 wants them the other way round"
+    if faults:
         as_in_v1 = declaration.inverted or ("modality" in entries and "channel_names" not in entries)
-        changed = {key: value for key, value in proper.items() if f'"{key}"' in " ".join(slips)}
-        message = "written for nnU-Net v1: " * as_in_v1 + "; ".join(slips)
+        changed = {key: value for key, value in proper.items() if key in faults}
+        message = "written for nnU-Net v1: " * as_in_v1 + "; ".join(f'"{key}" {fault}' for key, fault in faults.items())
         yield Finding(message, declaration.path, fix=f"Write these entries: {as_json(changed, 2000)[1:-1]}")
 
 
@@ -98,7 +98,8 @@ def case_count(dataset: Dataset) -> Iterator[Finding]:
     if any(flaw.path == declaration.path and flaw.kind == "structure" for flaw in dataset.flaws):
         raise Skip("not every case could be made out")
     declared, ids = declaration.entries["numTraining"], _training_ids(dataset)
-    if isinstance(listing := declaration.entries.get("training"), list) and dataset.layout != "nnunet":
+    is_verified = trainer_of(dataset).named_labels
+    if isinstance(listing := declaration.entries.get("training"), list) and not is_verified:
         counts = {len(listing), len(ids)}
     else:
         counts = {len(ids), len(ids) - len({gap.case for gap in dataset.gaps if gap.kind == "image"})}
@@ -107,7 +108,7 @@ def case_count(dataset: Dataset) -> Iterator[Finding]:
             f"numTraining is {as_json(declared, 40)}; found {counted(min(counts), 'training case')}",
             declaration.path,
             fix=f'If no case was lost, write "numTraining": {min(counts)}.',
-            severity=None if dataset.layout == "nnunet" else Severity.WARNING,
+            severity=None if is_verified else Severity.WARNING,
         )
 
 
@@ -124,9 +125,9 @@ def declared_ending(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Correct file_ending, or convert the files; renaming them is not enough.
     """
-    declaration = declaration_of(dataset, "nnunet")
+    declaration = declaration_of(dataset, trainer_of(dataset).chooses_reader)
     declared, found = declaration.entries.get("file_ending"), _ending_on_disk(dataset)
-    if dataset.layout != "nnunet" or found is None or "file_ending" not in declaration.entries:
+    if is_preprocessed(dataset) or found is None or "file_ending" not in declaration.entries:
         raise Skip("no raw files, or no file_ending")
     named = declaration.entries.get("overwrite_image_reader_writer", "None")
     is_custom = named != "None" and not (dataset.reader and dataset.reader.name == named)
@@ -159,8 +160,9 @@ def channel_numbers(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Write the channels as the finding shows.
     """
-    declaration = declaration_of(dataset, "nnunet", "nndetection")
-    key = "channel_names" if dataset.trainer == "nnunet" else "modalities"
+    trainer = trainer_of(dataset)
+    declaration = declaration_of(dataset, trainer.named_labels or trainer.detects)
+    key = trainer.channel_key or ""
     written = declaration.entries.get(key)
     if not isinstance(written, dict) or not written:
         raise Skip("no channels are declared")
@@ -170,7 +172,7 @@ def channel_numbers(dataset: Dataset) -> Iterator[Finding]:
         yield Finding(f"{key} is numbered {listed(numbers)}; expected {listed(expected)}", declaration.path, fix=fix)
     elif not all(isinstance(name, str) for name in written.values()):
         yield Finding(f"{key} is {as_json(written)}; each name must be a text", declaration.path, fix=fix)
-    elif numbers != expected and dataset.trainer == "nnunet":
+    elif numbers != expected and not trainer.detects:
         message = f"{key} is written in the order {listed(numbers)}; nnU-Net assigns normalisation in that order"
         same = [_scheme(name) for name in written.values()] == [_scheme(name) for name in dataset.channels]
         yield Finding(message, declaration.path, fix=fix, severity=Severity.INFO if same else Severity.WARNING)

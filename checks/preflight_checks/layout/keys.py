@@ -3,10 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from preflight import Case, Dataset, Finding, Severity, Skip, dataset_check
+from preflight import Case, Dataset, Finding, Severity, Skip, case_check, dataset_check
 from preflight_checks.analysis.phrases import by, counted, listed
 from preflight_checks.analysis.robust import commonest
 from preflight_checks.layout.wording import severity_of
+
+_CLEAR_MAJORITY = 3
+"""So many times as many cases have the usual rank as any other."""
 
 
 def _require_keys(dataset: Dataset) -> None:
@@ -65,7 +68,7 @@ def same_rank(dataset: Dataset) -> Iterator[Finding]:
             neighbours[case.images[0].path.rpartition("/")[0], tuple(lists[case.id][:1])].append(case)
     for cases in neighbours.values():
         usual, count = commonest(map(_rank, cases))
-        sure = dataset.certain and count >= 3 * (len(cases) - count)
+        sure = count >= _CLEAR_MAJORITY * (len(cases) - count)
         for case in cases:
             if usual not in (_rank(case), len(case.images[0].spatial_shape)):  # a label alone is a shape mismatch
                 yield Finding(
@@ -74,7 +77,7 @@ def same_rank(dataset: Dataset) -> Iterator[Finding]:
                     case.images[0],
                     fix=f"Save it as one case with {usual} spatial axes, or move it to the files of its own kind.",
                     severity=None if sure else Severity.WARNING,
-                    case=case.id,
+                    case=case,
                 )
 
 
@@ -83,26 +86,31 @@ def _rank(case: Case) -> int:
     return min(len(volume.spatial_shape) for volume in (*case.images, *case.labels))
 
 
-@dataset_check("key-samples")
-def same_number_of_samples(dataset: Dataset) -> Iterator[Finding]:
+def _stacks(dataset: Dataset) -> list[Case]:
+    counts = [
+        (case, case.images[0].shape[0], case.class_labels.shape[0])
+        for case in dataset.cases
+        if case.images and case.class_labels and case.class_labels.shape and len(case.images[0].shape) > 2
+    ]
+    # A short vector beside each of many images is a one-hot or multi-label row, not a stack.
+    stacked = any(samples == rows for _, samples, rows in counts)
+    if not counts or not (stacked or all(rows > samples / 2 for _, samples, rows in counts)):
+        raise Skip("no stack of samples has class labels")
+    return [case for case, _, _ in counts]
+
+
+@case_check("key-samples", among=_stacks)
+def same_number_of_samples(case: Case) -> Iterator[Finding]:
     """A stack of images has as many class labels as it has samples.
 
     With fewer labels the loader runs past their end; with more, it is unlikely that they are still in step.
 
     Fix: Write the images and the labels from one list of samples.
     """
-    stacks = [(case, case.images[0], case.class_labels) for case in dataset.cases if case.images and case.class_labels]
-    stacks = [(case, image, labels) for case, image, labels in stacks if labels.shape and len(image.shape) > 2]
-    # A short vector beside each of many images is a one-hot or multi-label row, not a stack.
-    stacked = any(image.shape[0] == labels.shape[0] for _, image, labels in stacks)
-    if not stacks or not (stacked or all(2 * labels.shape[0] > image.shape[0] for _, image, labels in stacks)):
-        raise Skip("no stack of samples has class labels")
-    for case, image, labels in stacks:
-        if image.shape[0] != labels.shape[0]:
-            yield Finding(
-                f"'{labels.key}' has {labels.shape[0]:,} rows, but '{image.key}' has {image.shape[0]:,} samples",
-                labels,
-                fix=f"Write '{labels.key}' again with one row for each sample.",
-                severity=None if dataset.certain else Severity.WARNING,
-                case=case.id,
-            )
+    image, labels = case.images[0], case.class_labels
+    if labels and image.shape[0] != labels.shape[0]:
+        yield Finding(
+            f"'{labels.key}' has {labels.shape[0]:,} rows, but '{image.key}' has {image.shape[0]:,} samples",
+            labels,
+            fix=f"Write '{labels.key}' again with one row for each sample.",
+        )

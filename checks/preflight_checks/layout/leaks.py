@@ -1,7 +1,7 @@
 """No case or patient stands on two sides of a split."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Split, dataset_check
@@ -14,11 +14,17 @@ class _Leak:
     """Where something was first seen on two sides, with one of its cases on each."""
 
     sides: list[tuple[Split, str]]
+    through: str | None = None
+    """A case that is itself on two sides, without which there would be no leak."""
     folds: set[str] = field(default_factory=set)
 
     @property
     def touches_training(self) -> bool:
         return any(split.role == "train" for split, _ in self.sides)
+
+    @property
+    def weight(self) -> tuple[bool, bool]:
+        return self.through is None, self.touches_training
 
     def where(self) -> str:
         more = f", and likewise in {counted(len(self.folds) - 1, 'more fold')}" if len(self.folds) > 1 else ""
@@ -34,18 +40,21 @@ def folds_of(dataset: Dataset) -> dict[str, list[Split]]:
     return folds
 
 
-def _leaks(folds: Iterable[list[Split]], owner: Callable[[str], str | None]) -> dict[str, _Leak]:
+def _leaks(
+    folds: Iterable[list[Split]], owner: Callable[[str], str | None], overlapping: Container[str] = ()
+) -> dict[str, _Leak]:
     leaks: dict[str, _Leak] = {}
     for splits in folds:
         seen: dict[str, dict[str, tuple[Split, str]]] = defaultdict(dict)
         for split in sorted(splits, key=lambda split: split.role != "train"):
-            for id in split.cases:
+            for id in sorted(split.cases, key=overlapping.__contains__) if overlapping else split.cases:
                 if (name := owner(id)) is not None:
                     seen[name].setdefault(split.role, (split, id))
         for name, sides in seen.items():
-            if len(sides) > 1:
-                leak = _Leak(list(sides.values()))
-                if name not in leaks or (leak.touches_training and not leaks[name].touches_training):
+            if len(sides) > 1 and (own := [side for side in sides.values() if side[1] not in overlapping]):
+                through = next((id for _, id in sides.values() if id in overlapping), None)
+                leak = _Leak(own) if len(own) > 1 else _Leak(list(sides.values()), through)
+                if name not in leaks or leak.weight > leaks[name].weight:
                     leaks[name] = leak
                 leaks[name].folds.add(splits[0].fold)
     return leaks
@@ -53,6 +62,16 @@ def _leaks(folds: Iterable[list[Split]], owner: Callable[[str], str | None]) -> 
 
 def _two_sided(dataset: Dataset) -> list[list[Split]]:
     return [splits for splits in folds_of(dataset).values() if len({split.role for split in splits}) > 1]
+
+
+def _overlaps(dataset: Dataset, folds: list[list[Split]]) -> list[tuple[str | None, list[str], _Leak]]:
+    """The cases on two sides, by their scan. Those that training does not see make one group."""
+    leaks = _leaks(folds, lambda id: id)
+    scans = {case.id: case.scan for case in dataset.cases}
+    by_scan: dict[str | None, list[str]] = defaultdict(list)
+    for id, leak in leaks.items():
+        by_scan[(scans.get(id) or id) if leak.touches_training else None].append(id)
+    return [(ids[0] if len(ids) == 1 else scan, ids, leaks[ids[0]]) for scan, ids in by_scan.items()]
 
 
 @dataset_check("split-overlap")
@@ -67,19 +86,13 @@ def no_overlap(dataset: Dataset) -> Iterator[Finding]:
     folds = _two_sided(dataset)
     if not folds:
         raise Skip("no two splits to compare")
-    leaks = _leaks(folds, lambda id: id)
-    scans = {case.id: case.scan for case in dataset.cases}
-    by_scan: dict[str, list[str]] = defaultdict(list)
-    for id, leak in leaks.items():
-        by_scan[(scans.get(id) or id) if leak.touches_training else ""].append(id)
-    for scan, ids in by_scan.items():
-        leak = leaks[ids[0]]
+    for subject, ids, leak in _overlaps(dataset, folds):
         yield Finding(
             f"{listed(ids, 3)} {'is' if len(ids) == 1 else 'are'} in both {leak.where()}; one side is expected",
             *(split.source for split, _ in leak.sides),
             fix=f"Remove {'it' if len(ids) == 1 else 'them'} from {leak.sides[0][0].name}.",
-            severity=None if scan else Severity.WARNING,
-            case=ids[0] if len(ids) == 1 else scan or None,
+            severity=None if leak.touches_training else Severity.WARNING,
+            case=subject,
         )
 
 
@@ -100,8 +113,8 @@ def patients_stay_together(dataset: Dataset) -> Iterator[Finding]:
     if not folds:
         yield from _left_to_chance(dataset)
         return
-    overlapping = _leaks(folds, lambda id: id)
-    leaks = _leaks(folds, lambda id: cases[id].patient if id in cases and id not in overlapping else None)
+    overlapping = {id: subject for subject, ids, _ in _overlaps(dataset, folds) for id in ids}
+    leaks = _leaks(folds, lambda id: cases[id].patient if id in cases else None, overlapping)
     for patient, leak in leaks.items():
         (one, first), (other, second) = leak.sides[:2]
         yield Finding(
@@ -111,7 +124,8 @@ def patients_stay_together(dataset: Dataset) -> Iterator[Finding]:
             fix=f"Move all cases of {patient} to one side."
             + ("" if dataset.patients_known else " If these are different people, say so with --patient."),
             severity=None if dataset.patients_known and leak.touches_training else Severity.WARNING,
-            case=patient,
+            case=overlapping.get(leak.through or "") or patient,
+            explained_by="split-overlap" if leak.through else None,
         )
 
 

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from preflight import Dataset, Finding, Severity, Skip, Stray, dataset_check
+from preflight import Case, Dataset, Finding, Severity, Skip, Stray, case_check, dataset_check
 from preflight_checks.analysis.phrases import counted
-from preflight_checks.analysis.roles import has_numbered_files
+from preflight_checks.analysis.roles import has_numbered_files, is_preprocessed
+from preflight_checks.analysis.trainers import trainer_of
 from preflight_checks.layout.contents import strays_of
 from preflight_checks.layout.wording import argument, rename
 
@@ -42,13 +43,12 @@ def one_file_a_role(dataset: Dataset) -> Iterator[Finding]:
 
     With both case_1.nii and case_1.nii.gz, one is often out of date, and a loader that lists the folder takes both.
 
-    Fix: Keep the one that is current.
+    Fix: Keep the one that is current, and move the other out of the dataset.
     """
     for stray in strays_of(dataset, "ambiguous"):
         yield Finding(
             f"stands for the same case and role as {stray.proper}, which was taken; one file is expected",
             stray.path,
-            fix="Keep the one that is current, and move the other out of the dataset.",
             severity=None if stray.matters else Severity.INFO,
         )
 
@@ -66,9 +66,9 @@ def channel_suffixes(dataset: Dataset) -> Iterator[Finding]:
     for stray in strays_of(dataset, "channel-suffix"):
         proper = stray.proper or ""
         is_label = proper.rpartition("/")[0].rpartition("/")[2].startswith("labels")
-        slip = "a label carries a channel number such as _0000" if is_label else "lacks a channel suffix such as _0000"
+        fault = "a label carries a channel number such as _0000" if is_label else "lacks a channel suffix such as _0000"
         yield _misnamed(
-            stray, f"{slip}; expected {proper.rpartition('/')[2]}", f"Rename it: {rename(stray.path, proper)}"
+            stray, f"{fault}; expected {proper.rpartition('/')[2]}", f"Rename it: {rename(stray.path, proper)}"
         )
 
 
@@ -99,8 +99,18 @@ def _misnamed(stray: Stray, message: str, fix: str) -> Finding:
     return Finding(message, stray.path, fix=fix, severity=None if stray.matters else Severity.WARNING)
 
 
-@dataset_check("name-reserved")
-def no_reserved_ids(dataset: Dataset) -> Iterator[Finding]:
+def _is_raw_v2(dataset: Dataset) -> bool:
+    return trainer_of(dataset).named_labels and not is_preprocessed(dataset)
+
+
+def _nnunet_training_cases(dataset: Dataset) -> list[Case]:
+    if not _is_raw_v2(dataset):
+        raise Skip("not a raw nnU-Net folder")
+    return [case for case in dataset.cases if not case.test]
+
+
+@case_check("name-reserved", among=_nnunet_training_cases)
+def no_reserved_ids(case: Case) -> Iterator[Finding]:
     """No nnU-Net case id ends in _seg.
 
     nnU-Net saves a preprocessed label as <case>_seg, and leaves every file of that form out of its list of cases. Such
@@ -108,15 +118,11 @@ def no_reserved_ids(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Rename the case's images and label.
     """
-    if dataset.layout != "nnunet":
-        raise Skip("not a raw nnU-Net folder")
-    for case in dataset.cases:
-        if case.id.endswith("_seg") and not case.test:
-            yield Finding(
-                f"the id {case.id} ends in _seg, so nnU-Net would leave the case out of training",
-                case,
-                fix=f"Rename the case, for instance to {case.id.removesuffix('_seg')}-seg, in each of its files.",
-            )
+    if case.id.endswith("_seg"):
+        yield Finding(
+            f"the id {case.id} ends in _seg, so nnU-Net would leave the case out of training",
+            fix=f"Rename the case, for instance to {case.id.removesuffix('_seg')}-seg, in each of its files.",
+        )
 
 
 @dataset_check("name-folder")
@@ -129,11 +135,11 @@ def folder_name(dataset: Dataset) -> Iterator[Finding]:
     Fix: Rename the folder.
     """
     root = PurePath(dataset.root)
-    if dataset.layout == "nndetection":
+    if trainer_of(dataset).detects:
         if dotted := [part for part in root.parts if "." in part]:
             message = f"the folder {dotted[-1]} on its path has a dot, which nnDetection's own check refuses"
             yield Finding(message, fix="Train from a path without a dot.", severity=Severity.WARNING)
-    elif dataset.layout != "nnunet":
+    elif not _is_raw_v2(dataset):
         raise Skip("not a raw folder of nnU-Net v2 or nnDetection")
     elif not re.match(r"Dataset[0-9]{3}(?![0-9])", root.name):
         attempt = re.match(r"(?:dataset|task)[-_ ]?([0-9]{1,9})[-_ ]*(.*)", root.name, re.IGNORECASE)

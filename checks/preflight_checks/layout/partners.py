@@ -1,6 +1,8 @@
-"""Every case has its image, its channels and its label."""
+"""Every case has its image, its channels and its own label."""
 
+import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from preflight import Dataset, Finding, Gap, Severity, Skip, dataset_check
@@ -9,6 +11,9 @@ from preflight_checks.layout.wording import rename, severity_of
 
 _UNPAIRED = ("file", "folder")
 _NOTHING_PAIRED = "no image and label pairs found"
+_WORD = re.compile(r"[0-9]+|[^\W_0-9]+")
+_ROLE = re.compile(r"image|label|mask|seg")
+_RELATED_SHARE = 0.8
 
 
 def _gaps(dataset: Dataset, kind: str) -> list[Gap]:
@@ -33,6 +38,9 @@ def label_missing(dataset: Dataset) -> Iterator[Finding]:
         raise Skip("the dataset has no label maps")
     gone = {gap.case for gap in dataset.gaps if gap.kind == "image" and not gap.nearest}
     gaps = [gap for gap in _gaps(dataset, "label") if gap.case not in gone]
+    for gap in _gaps(dataset, "label"):
+        if gap.case in gone:
+            yield _missing(gap, "label", "Supply the label.", explained_by="pair-image-missing")
     if len(gaps) > 1 and not any(case.labels for case in dataset.cases) and not any(gap.nearest for gap in gaps):
         yield _all_missing(dataset, gaps, "label")
         return
@@ -66,7 +74,7 @@ def image_missing(dataset: Dataset) -> Iterator[Finding]:
         yield _missing(gap, "image", "Download or copy the image, or remove what is left of the case.")
 
 
-def _missing(gap: Gap, role: str, fix: str) -> Finding:
+def _missing(gap: Gap, role: str, fix: str, explained_by: str | None = None) -> Finding:
     if gap.listed:
         message = f"names the {role} {gap.expected}, which does not exist"
         fix = f"Supply that file, or correct or remove its entry in {gap.beside}."
@@ -79,7 +87,7 @@ def _missing(gap: Gap, role: str, fix: str) -> Finding:
         if gap.nearest:
             message = f"is named unlike the other cases' files: {gap.expected} is missing"
             fix = f"Rename it: {rename(gap.nearest, gap.expected)}"
-    return Finding(message, gap.beside, fix=fix, severity=severity_of(gap), case=gap.case)
+    return Finding(message, gap.beside, fix=fix, severity=severity_of(gap), case=gap.case, explained_by=explained_by)
 
 
 def _all_missing(dataset: Dataset, gaps: Sequence[Gap], role: str) -> Finding:
@@ -153,3 +161,56 @@ def nothing_paired(dataset: Dataset) -> Iterator[Finding]:
             fix=f"Say where they are, as in {how}. If there are no labels, give --label-kind none.",
         )
     raise Skip(_NOTHING_PAIRED, unchecked="labels")
+
+
+@dataset_check("pair-names", severity=Severity.WARNING)
+def names_agree(dataset: Dataset) -> Iterator[Finding]:
+    """No case of a manifest has the label that is named after another case's image.
+
+    A datalist that is made by zipping two unsorted folder listings pairs images with the wrong labels, and where all
+    have one shape nothing else notices. For folders that preflight paired itself, a note says if sorting the two
+    listings would pair them otherwise.
+
+    Fix: Build the pairs from the case's id, never from the order of two lists.
+    """
+    pairs = [(case.id, case.images[0].path, case.label.path) for case in dataset.cases if case.images and case.label]
+    pairs = [(id, image, label) for id, image, label in pairs if image != label]
+    if len(pairs) < 2:
+        raise Skip("fewer than two pairs of files")
+    if dataset.layout in ("pairs", "patterns"):
+        yield from _sorted_otherwise(pairs)
+    elif dataset.layout in ("datalist", "decathlon", "nnunet"):
+        yield from _crossed(pairs)
+
+
+def _sorted_otherwise(pairs: Sequence[tuple[str, str, str]]) -> Iterator[Finding]:
+    label_of = {image: label for _, image, label in pairs}
+    zipped = zip(sorted(label_of), sorted(label_of.values()), strict=True)
+    if wrong := [(image, label) for image, label in zipped if label_of[image] != label]:
+        yield Finding(
+            f"zipping the sorted file lists would pair it with {wrong[0][1]} instead of {label_of[wrong[0][0]]}, "
+            f"and get {len(wrong):,} of {len(pairs):,} pairs wrong",
+            wrong[0][0],
+            fix="Make sure that the loader pairs by name, or pad the numbers with zeros.",
+            severity=Severity.INFO,
+        )
+
+
+def _crossed(pairs: Sequence[tuple[str, str, str]]) -> Iterator[Finding]:
+    images, labels = _varying([image for _, image, _ in pairs]), _varying([label for _, _, label in pairs])
+    repeats = Counter(images)
+    image_of = {mark: image for mark, (_, image, _) in zip(images, pairs, strict=True) if repeats[mark] == 1}
+    # Names that come from two unrelated numberings say nothing.
+    if sum(mark in image_of for mark in labels) / len(labels) < _RELATED_SHARE:
+        return
+    for (id, image, label), own, mark in zip(pairs, images, labels, strict=True):
+        if mark != own and mark in image_of:
+            message = f"is listed with the label {label}, which is named after {image_of[mark]}"
+            yield Finding(message, image, label, fix="Pair each image with the label of the same id.", case=id)
+
+
+def _varying(paths: Sequence[str]) -> list[tuple[str, ...]]:
+    """The words and numbers of each path that not all paths have and that name no role."""
+    words = [_WORD.findall(path.lower()) for path in paths]
+    shared = set(words[0]).intersection(*words)
+    return [tuple(w.lstrip("0") for w in found if w not in shared and not _ROLE.match(w)) for found in words]

@@ -6,7 +6,13 @@ from preflight import Case, Dataset, Finding, Severity, Skip, Volume, case_check
 from preflight_checks.analysis.phrases import by, values
 
 
-@case_check("sidecar-instances")
+def _with_instances(dataset: Dataset) -> list[Case]:
+    if not (cases := [case for case in dataset.cases if case.instances is not None and case.label]):
+        raise Skip("no instances are declared")
+    return cases
+
+
+@case_check("sidecar-instances", among=_with_instances)
 def instances_agree(case: Case, dataset: Dataset) -> Iterator[Finding]:
     """For nnDetection, a case's JSON gives a declared class to each instance in the mask, and they count up from 1.
 
@@ -15,31 +21,33 @@ def instances_agree(case: Case, dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Write the JSON again from the mask, as {"instances": {"1": class, "2": class}}.
     """
-    if case.instances is None or case.label is None:
-        raise Skip("no instances are declared")
-    stats, sidecar = case.label.stats, case.label.path.removesuffix(".nii.gz") + ".json"
-    if stats.classes is None or not stats.whole:
-        raise Skip("the mask does not hold whole numbers")
-    drawn, declared = {int(found.value) for found in stats.classes} - {0}, set(case.instances)
-    if drawn != declared:
-        yield Finding(
-            f"declares the instances {values(declared) or 'none'}, but the mask holds {values(drawn) or 'none'}",
-            sidecar,
-            case.label,
-            fix=f'Give "instances" a class for each of {values(drawn)}, and no more.'
-            if drawn
-            else 'Empty "instances".',
-        )
-    elif drawn != set(range(1, len(drawn) + 1)):
-        message = f"the instances are {values(drawn)}; expected consecutive ids from 1"
-        yield Finding(message, sidecar, case.label, fix=f"Renumber them 1 to {len(drawn)}, in the mask and the JSON.")
+    instances, label = case.instances or {}, case.labels[0]
+    sidecar = label.path.removesuffix(".nii.gz") + ".json"
     known = {held[0] for held in dataset.declaration.labels.values()} if dataset.declaration else set()
-    if known and (unknown := set(case.instances.values()) - known):
+    if known and (unknown := set(instances.values()) - known):
         message = f"gives an instance the class {values(unknown)}; the declared classes are {values(known)}"
         yield Finding(message, sidecar, fix="Use a declared class. In nnDetection the first foreground class is 0.")
+    if label.stats.classes is None:
+        raise Skip("the mask holds too many values to be instances")
+    drawn = {int(found.value) for found in label.stats.classes if found.value and found.value % 1 == 0}
+    if drawn != set(instances):
+        message = f"declares the instances {values(instances) or 'none'}, but the mask holds {values(drawn) or 'none'}"
+        fix = f'Give "instances" a class for each of {values(drawn)}, and no more.' if drawn else 'Empty "instances".'
+    elif drawn != set(range(1, len(drawn) + 1)):
+        message = f"the instances are {values(drawn)}; expected consecutive ids from 1"
+        fix = f"Renumber them 1 to {len(drawn)}, in the mask and the JSON."
+    else:
+        return
+    yield Finding(message, sidecar, label, fix=fix, explained_by=None if label.stats.whole else "label-not-integer")
 
 
-@case_check("sidecar-spacing", severity=Severity.WARNING)
+def _with_spacings(dataset: Dataset) -> list[Case]:
+    if not (cases := [case for case in dataset.cases if case.sidecar_spacings]):
+        raise Skip("no 3D TIFF is read by nnU-Net")
+    return cases
+
+
+@case_check("sidecar-spacing", severity=Severity.WARNING, among=_with_spacings, per_scan=True)
 def tiff_spacing(case: Case) -> Iterator[Finding]:
     """Every 3D TIFF for nnU-Net has a JSON beside it that gives its spacing in the array's order: z, y, x.
 
@@ -48,11 +56,9 @@ def tiff_spacing(case: Case) -> Iterator[Finding]:
 
     Fix: Write <case>.json with {"spacing": [z, y, x]} into both imagesTr and labelsTr.
     """
-    if not case.sidecar_spacings:
-        raise Skip("no 3D TIFF is read by nnU-Net")
     spacings = {path: spacing for path, spacing in case.sidecar_spacings.items() if spacing}
     differ = len({spacing or (1.0, 1.0, 1.0) for spacing in case.sidecar_spacings.values()}) > 1
-    severity = Severity.ERROR if differ and not case.test else None
+    severity = Severity.ERROR if differ else None
     if lacking := [path for path in case.sidecar_spacings if path not in spacings]:
         like = list(next(iter(spacings.values()))) if spacings else "[z, y, x]"
         fix = f'Write {case.id}.json beside it, with {{"spacing": {like}}}.'

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Gap, Severity, Skip, Split, dataset_check
 from preflight_checks.analysis.phrases import counted, listed
+from preflight_checks.analysis.trainers import trainer_of
 from preflight_checks.layout.leaks import folds_of
 
 _NNUNET_FOLDS = 5
@@ -72,7 +73,10 @@ def every_case_is_used(dataset: Dataset) -> Iterator[Finding]:
         return
     named = {id for split in dataset.splits if split.role != "other" for id in split.cases}
     named.update([case.scan for case in dataset.cases if case.id in named and case.scan])
-    unused = [c.id for c in dataset.cases if c.id not in named and c.scan not in named and not c.test and c.complete]
+    unlisted = [case for case in dataset.cases if case.id not in named and case.scan not in named and not case.test]
+    # An image without a label is no training case, but a case with a damaged file is one.
+    damaged = {path for path, file in dataset.files.items() if file.problems and not file.readable}
+    unused = [case.id for case in unlisted if case.complete or not damaged.isdisjoint(case.files)]
     if unused:
         yield Finding(
             f"{len(unused):,} of {counted(len(dataset.cases), 'case')} in no split, so unused: {listed(unused, 5)}",
@@ -91,21 +95,23 @@ def usable_folds(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Write a splits_final.json with the folds that you will train, or train the fold "all".
     """
-    is_nnunet = dataset.trainer in ("nnunet", "nnunet-v1")
+    is_nnunet = trainer_of(dataset).makes_folds
     ids = {case.scan if dataset.preprocessed else case.id for case in dataset.cases if not case.test}
     if not dataset.splits and not (is_nnunet and ids):
         raise Skip("no splits are declared")
     if not dataset.splits and len(ids) < _NNUNET_FOLDS:
         message = f"{counted(len(ids), 'training case')}; nnU-Net's own split needs at least {_NNUNET_FOLDS}"
         yield Finding(message, fix='Write a splits_final.json, or train the fold "all".', severity=Severity.WARNING)
-    explained = {gap.beside for gap in dataset.gaps}
+    with_gaps = {gap.beside for gap in dataset.gaps}
     for split in dataset.splits:
-        if not split.cases and split.role in ("train", "val") and split.source not in explained:
-            message, severity = (
-                f"{split.name} is empty; at least 1 case is expected",
-                None if is_nnunet else Severity.WARNING,
+        if not split.cases and split.role in ("train", "val"):
+            yield Finding(
+                f"{split.name} is empty; at least 1 case that exists is expected",
+                split.source,
+                fix="List its cases.",
+                severity=None if is_nnunet else Severity.WARNING,
+                explained_by=("split-unknown-case", "pair-image-missing") if split.source in with_gaps else None,
             )
-            yield Finding(message, split.source, fix="List its cases.", severity=severity)
     folds = folds_of(dataset)
     if is_nnunet:
         yield from _repeated_folds(folds)
@@ -152,12 +158,17 @@ def classes_on_both_sides(dataset: Dataset) -> Iterator[Finding]:
         v for v, count in counts.items() if (v in declared if declared else count > 1) and v != dataset.ignore_label
     }
     absences: dict[tuple[int | str, ...], list[tuple[str, str]]] = defaultdict(list)
+    judged = False
     for splits in folds_of(dataset).values():
         for role in ("train", "val"):
             own = [split for split in splits if split.role == role]
             found = [held.get(id) for split in own for id in split.cases]
-            if found and None not in found and (absent := classes.difference(*filter(None, found))):
-                absences[tuple(sorted(absent, key=str))].append((own[0].name, own[0].source))
+            if found and None not in found:
+                judged = True
+                if absent := classes.difference(*filter(None, found)):
+                    absences[tuple(sorted(absent, key=str))].append((own[0].name, own[0].source))
+    if not judged:
+        raise Skip("no training or validation split has a label for each of its cases")
     for lacking, places in absences.items():
         names = [f"{declared.get(value, value) if isinstance(value, int) else value}" for value in lacking]
         yield Finding(
@@ -171,5 +182,4 @@ def classes_on_both_sides(dataset: Dataset) -> Iterator[Finding]:
 def _classes_in(case: Case) -> set[int | str]:
     if len(case.labels) > 1:
         return {label.name for label in case.labels if label.name and label.stats.maximum}
-    stats = case.labels[0].stats
-    return {int(found.value) for found in stats.classes or () if found.value and stats.whole}
+    return {int(found.value) for found in case.labels[0].stats.classes or () if found.value and found.value % 1 == 0}

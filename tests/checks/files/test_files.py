@@ -41,6 +41,7 @@ FAULTS = [
     ("file-pointer", replace_with(lambda p: p.symlink_to("../.git/annex/objects/x")), "git-annex"),
     ("file-wrong-content", content(lambda b: b"<!DOCTYPE html><title>Quota exceeded</title>"), "web page"),
     ("file-wrong-content", content(lambda b: gzip.compress(b)), "gzip archive, gzipped"),
+    ("file-wrong-content", content(lambda b: b"\0\5\x16\7" + bytes(80)), "AppleDouble"),
     ("file-compression", content(gzip.decompress), "SimpleITK reads it"),
     ("file-unsupported", decoded(lambda b: b[:70] + b"\0\6" + b[72:]), "128-bit float"),
     ("file-too-large", decoded(lambda b: b[:42] + b"\xff\x7f" * 3 + b[48:]), "the limit is"),
@@ -61,7 +62,7 @@ def test_one_damaged_file_gives_one_finding(tmp_path, check, damage, words):
     assert alarms(outcome) == {check}
 
 
-def test_sound_files_pass_every_check_on_bytes(tmp_path):
+def test_valid_files_pass_every_check_on_bytes(tmp_path):
     results = {result.id: result.status for result in scan_data(hdf5_dataset(tmp_path)).report.checks}
     ours = {status for id, status in results.items() if id.startswith(("file-", "hdf5-left-open", "hdf5-unwritten"))}
     assert "passed" in ours

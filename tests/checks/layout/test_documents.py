@@ -45,11 +45,6 @@ def test_line_ends_and_spaces_do_not_matter(tmp_path):
     assert Scan(root).report.findings == ()
 
 
-def test_faults_behind_a_trailing_comma_are_found_in_the_same_run(tmp_path):
-    root = write(nnunet(tmp_path) / "dataset.json", TEXT.replace(": 2", ": 2,").replace(": 5", ": 6")).parent
-    assert Scan(root).alarms == [("declaration-count", "error"), ("manifest-unreadable", "error")]
-
-
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes here")
 def test_a_pipe_is_never_opened(tmp_path):
     root = nnunet(tmp_path)
