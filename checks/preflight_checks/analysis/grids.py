@@ -237,11 +237,8 @@ def differs_in_unit(volume: Volume, reference: Volume) -> bool:
 def invalid_spacing(volume: Volume) -> tuple[float, ...] | None:
     """The spacing as it is stored, if it is zero or no number along an axis of several voxels."""
     stored = volume.nifti.pixdim if volume.nifti else volume.spacing
-    if stored and any(
-        n > 1 and not 0 < abs(size) < math.inf for size, n in zip(stored, volume.spatial_shape, strict=False)
-    ):
-        return stored
-    return None
+    axes = zip(stored or (), volume.spatial_shape, strict=False)
+    return stored if any(length > 1 and not 0 < abs(size) < math.inf for size, length in axes) else None
 
 
 def has_no_position(volume: Volume, origin_within: float = _ROUNDING) -> bool:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from preflight import Case, ClassStats, Dataset, Skip, Stats, Volume
 from preflight_checks.analysis.memo import once_per_dataset
-from preflight_checks.analysis.roles import is_layered, labelled, with_labels
+from preflight_checks.analysis.numeric import np
+from preflight_checks.analysis.roles import is_layered, labelled, or_skip, with_labels
 
 FEW_VALUES = 16
 """More than a usual mask holds, and fewer than any scan."""
@@ -129,11 +130,13 @@ def usable_labels(dataset: Dataset) -> list[Label]:
 def class_maps(dataset: Dataset) -> list[Label]:
     """The usable labels, where a value means the same class in each."""
     labels = usable_labels(dataset)
+    skip_unless_classes(dataset)
+    return or_skip(labels, "no label holds valid classes")
+
+
+def skip_unless_classes(dataset: Dataset) -> None:
     if dataset.label_kind != "classes":
         raise Skip(f"the labels are {'soft' if dataset.label_kind == 'soft' else 'instance'} masks")
-    if not labels:
-        raise Skip("no label holds valid classes")
-    return labels
 
 
 def _is_blurred(stats: Stats) -> bool:
@@ -164,8 +167,6 @@ def _is_image(stats: Stats, case: Case, dataset: Dataset) -> bool:
 
 
 def _is_mostly_one_value(stats: Stats) -> bool:
-    import numpy as np
-
     ranks = stats.grid.ranks()
     return bool(2 * np.bincount(ranks.ravel()).max() >= ranks.size)
 

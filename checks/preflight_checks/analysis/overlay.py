@@ -6,23 +6,16 @@ Intensities are taken as ranks within their own image, from 0 to 1, so that scan
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from preflight import Case, Dataset, Stats
 from preflight_checks.analysis.grids import GRID_CHECKS, off_grid
 from preflight_checks.analysis.labels import classes_in, is_usable
 from preflight_checks.analysis.memo import once_per_dataset
+from preflight_checks.analysis.numeric import Codes, Floats, Indices, np
 from preflight_checks.analysis.roles import channels_of, half_written, is_flat, labelled
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
-    from preflight_checks.analysis.robust import Floats
-
-    Indices = NDArray[np.intp]
-
-MOST_CLASSES = 256
+_MOST_CLASSES = 256
 _BATCH = 128
 _SMALL_GRID = 1024
 _FOREGROUND = 0.5
@@ -51,13 +44,13 @@ class Sums(NamedTuple):
     """Over the foreground samples of a batch of cases. A move that does not apply to a case gives NaN."""
 
     rows: list[int]
-    samples: "Floats"
+    samples: Floats
     """By case and class."""
-    total: "Floats"
+    total: Floats
     """Of the ranks, by move, case and class."""
-    squares: "Floats"
+    squares: Floats
     """Of the ranks, by move and case."""
-    lowest: "Floats"
+    lowest: Floats
     """By case: the samples that lie on the image's lowest value."""
 
 
@@ -98,9 +91,9 @@ def _classes(cases: list[Case], dataset: Dataset) -> list[float | str]:
     if dataset.label_kind != "classes":
         return []
     if names := {label.name or "" for case in cases if len(case.labels) > 1 for label in case.labels}:
-        return [*sorted(names)] if len(names) <= MOST_CLASSES else []
+        return [*sorted(names)] if len(names) <= _MOST_CLASSES else []
     found = {entry.value for case in cases for entry in classes_in(case.labels[0], case, dataset)}
-    return [*sorted(found)] if len(found) <= MOST_CLASSES else []
+    return [*sorted(found)] if len(found) <= _MOST_CLASSES else []
 
 
 def overlay(dataset: Dataset, cohort: Cohort, rows: Sequence[int], channel: int, *, moved: bool) -> Iterator[Sums]:
@@ -127,8 +120,6 @@ def _grid_and_symmetry(shape: tuple[int, ...], grid: tuple[int, ...]) -> tuple[t
 @functools.lru_cache(64)
 def _position_tables(shape: tuple[int, ...], equal_axes: tuple[bool, ...]) -> "list[Indices | None]":
     """For each move, where it takes each sample of the label."""
-    import numpy as np
-
     exchangeable = dict(zip(itertools.combinations(range(len(shape)), 2), equal_axes, strict=True))
     positions = np.arange(np.prod(shape)).reshape(shape)
     tables: list[Indices | None] = []
@@ -142,16 +133,11 @@ def _position_tables(shape: tuple[int, ...], equal_axes: tuple[bool, ...]) -> "l
 
 
 def _sums(dataset: Dataset, cohort: Cohort, members: list[tuple[int, Stats]], tables: "list[Indices | None]") -> Sums:
-    import numpy as np
-
     rows, size, width = [row for row, _ in members], len(members), max(1, len(cohort.classes))
     owner, position, kind = _foreground(dataset, cohort, rows)
     codes = np.concatenate([image.grid.ranks() for _, image in members], axis=None).reshape(size, -1)
-    ranks, starts, cells = (
-        _midranks(codes, _HISTOGRAM_STRIDE[cohort.rank]),
-        owner * codes.shape[1],
-        owner * width + kind,
-    )
+    ranks = _midranks(codes, _HISTOGRAM_STRIDE[cohort.rank])
+    starts, cells = owner * codes.shape[1], owner * width + kind
     total, squares = np.full((len(tables), size, width), np.nan), np.full((len(tables), size), np.nan)
     for move, table in enumerate(tables):
         if table is not None:
@@ -163,10 +149,8 @@ def _sums(dataset: Dataset, cohort: Cohort, members: list[tuple[int, Stats]], ta
     return Sums(rows, count, total, squares, lowest)
 
 
-def _midranks(codes: "NDArray[np.uint8]", stride: int) -> "Floats":
+def _midranks(codes: Codes, stride: int) -> Floats:
     """By case and code. Equal values, such as padding, share the middle of their ranks."""
-    import numpy as np
-
     sample = codes[:, :: stride if codes.shape[1] > _SMALL_GRID else 1]
     cells = sample + 256 * np.arange(len(codes))[:, None]
     histogram = np.bincount(cells.ravel(), minlength=256 * len(codes)).reshape(-1, 256)
@@ -179,10 +163,8 @@ def _odd(stride: int) -> int:
     return max(1, (stride - 1) | 1)
 
 
-def _foreground(dataset: Dataset, cohort: Cohort, rows: list[int]) -> "tuple[Indices, Indices, Indices]":
+def _foreground(dataset: Dataset, cohort: Cohort, rows: list[int]) -> tuple[Indices, Indices, Indices]:
     """For each foreground sample: its case within the batch, its position in the grid and its class."""
-    import numpy as np
-
     structure = {name: index for index, name in enumerate(cohort.classes) if isinstance(name, str)}
     masks = [(n, label) for n, row in enumerate(rows) for label in cohort.cases[row].labels if label.stats.maximum > 0]
     positions, found = [], []

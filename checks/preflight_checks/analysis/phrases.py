@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from preflight import Case, Volume
+from preflight import Case, Stats, Volume
 
 _LONGEST_WRITTEN_OUT = 1e9
 _LONG_RUN = 5
@@ -21,6 +21,11 @@ def by(sizes: Iterable[float], digits: int = 5) -> str:
 
 def span(low: float, high: float) -> str:
     return f"{number(low, 4)} to {number(high, 4)}"
+
+
+def usual_span(stats: Stats) -> str:
+    """Where 99% of the voxels lie."""
+    return span(stats.percentiles[0], stats.percentiles[-1])
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,16 +1,13 @@
 """Statistics that a few faulty cases cannot move."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeVar
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
-    Floats = NDArray[np.float64]
+from preflight_checks.analysis.numeric import Floats, np
 
 T = TypeVar("T", bound=Hashable)
+Item = TypeVar("Item")
 
 FEWEST_SCANS = 5
 """With fewer, nothing can be called unusual."""
@@ -37,10 +34,15 @@ def commonest(items: Iterable[T]) -> tuple[T, int]:
     return Counter(items).most_common(1)[0]
 
 
-def column_medians(table: "Floats") -> "Floats":
-    """Of what is not NaN; NaN for a column that holds nothing else."""
-    import numpy as np
+def grouped(items: Iterable[Item], key: Callable[[Item], T]) -> dict[T, list[Item]]:
+    groups: dict[T, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
 
+
+def column_medians(table: Floats) -> Floats:
+    """Of what is not NaN; NaN for a column that holds nothing else."""
     ordered = np.sort(table, axis=0)
     known = (~np.isnan(ordered)).sum(0, keepdims=True)
     middle = [np.take_along_axis(ordered, index, 0)[0] for index in (np.maximum(known - 1, 0) // 2, known // 2)]

@@ -1,13 +1,24 @@
 """Which cases and volumes a check should look at, and what the trainer makes of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
+from typing import TypeVar
 
 from preflight import Case, Dataset, Skip, Stats, Volume
 from preflight_checks.analysis.memo import once_per_dataset
+from preflight_checks.analysis.robust import grouped
 from preflight_checks.analysis.trainers import trainer_of
 
 NORMALISATIONS = ("ct", "nonorm", "zscore", "rescale_to_0_1", "rgb_to_0_1")
 """The channel names that choose one. Any other name means "zscore"."""
+
+T = TypeVar("T", bound=Sized)
+
+
+def or_skip(subjects: T, reason: str) -> T:
+    """Skips the check where it has nothing to judge."""
+    if not subjects:
+        raise Skip(reason)
+    return subjects
 
 
 def is_nnunet(dataset: Dataset) -> bool:
@@ -90,33 +101,16 @@ def half_written(dataset: Dataset) -> set[str]:
 
 
 def with_labels(dataset: Dataset) -> list[Case]:
-    if not labelled(dataset):
-        raise Skip("no case has a label mask")
-    return labelled(dataset)
+    return or_skip(labelled(dataset), "no case has a label mask")
 
 
 def with_images(dataset: Dataset) -> list[Case]:
-    cases = [case for case in dataset.cases if case.images]
-    if not cases:
-        raise Skip("no case has an image")
-    return cases
+    return or_skip([case for case in dataset.cases if case.images], "no case has an image")
 
 
 def channels_of(case: Case) -> list[Stats]:
     """In order, whether they lie in one file or in several."""
     return [channel for image in case.images for channel in image.channels or (image.stats,)]
-
-
-def channel_files(case: Case) -> list[Volume]:
-    """The image that holds each of `channels_of`."""
-    return [image for image in case.images for _ in image.channels or (image.stats,)]
-
-
-def channel_name(dataset: Dataset, case: Case, index: int) -> str | None:
-    image = channel_files(case)[index]
-    if not image.channels and image.name:
-        return image.name
-    return dataset.channels[index] if len(dataset.channels) == len(channels_of(case)) else None
 
 
 def volumes_of(case: Case) -> tuple[Volume, ...]:
@@ -134,15 +128,11 @@ def loose_volumes(dataset: Dataset) -> list[Volume]:
 @once_per_dataset
 def with_arrays(dataset: Dataset) -> list[Case]:
     """The cases, and a stand-in for each file whose arrays are in none, which holds them as its images."""
-    loose: dict[str, list[Volume]] = {}
-    for volume in loose_volumes(dataset):
-        loose.setdefault(volume.path, []).append(volume)
+    loose = grouped(loose_volumes(dataset), lambda volume: volume.path)
     unused = bool(dataset.cases) and dataset.certain  # beside real cases, training never opens such a file
     cases = [case for case in dataset.cases if volumes_of(case)]
     cases += [Case(id=path, images=tuple(volumes), files=(path,), test=unused) for path, volumes in loose.items()]
-    if not cases:
-        raise Skip("no array was read")
-    return cases
+    return or_skip(cases, "no array was read")
 
 
 def every_volume(dataset: Dataset) -> Iterator[Volume]:

@@ -5,12 +5,10 @@ scanner. A swap reverses their sign.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from preflight_checks.analysis.numeric import Floats, np
 from preflight_checks.analysis.robust import MAD_TO_SIGMA, column_medians
-
-if TYPE_CHECKING:
-    from preflight_checks.analysis.robust import Floats
 
 FEWEST_TO_SWAP = 6
 _PILOT_CASES = 200
@@ -37,14 +35,12 @@ class Swap(NamedTuple):
     """The log likelihood ratio of swapped against stored."""
 
 
-def find_swaps(features: "Floats", least_spread: Sequence[float]) -> list[Swap] | None:
+def find_swaps(features: Floats, least_spread: Sequence[float]) -> list[Swap] | None:
     """`features` is by case, thing and feature, with NaN for the unknown. None if no two things can be told apart."""
-    import numpy as np
-
     found: list[Swap] = []
     judged = False
+    pilot = features[:: len(features) // _PILOT_CASES | 1]
     for first in range(features.shape[1] - 1):
-        pilot = features[:: len(features) // _PILOT_CASES | 1]
         gaps = pilot[:, first, None] - pilot[:, first + 1 :]
         known = (~np.isnan(gaps)).sum(0)
         usual = column_medians(gaps)
@@ -57,9 +53,7 @@ def find_swaps(features: "Floats", least_spread: Sequence[float]) -> list[Swap] 
     return list(_strongest(found)) if judged else None
 
 
-def _against_later(features: "Floats", first: int, usual: "Floats", spread: "Floats") -> list[Swap]:
-    import numpy as np
-
+def _against_later(features: Floats, first: int, usual: Floats, spread: Floats) -> list[Swap]:
     gaps = features[:, first, None] - features[:, first + 1 :]
     rows, others = np.nonzero(np.any((gaps * usual < 0) & (abs(gaps - usual) > _FAR * spread), axis=2))
     gaps, usual, spread = gaps[rows, others], usual[others], spread[others]
@@ -77,10 +71,8 @@ def _against_later(features: "Floats", first: int, usual: "Floats", spread: "Flo
     return found
 
 
-def _surprise(deviations: "Floats") -> "Floats":
+def _surprise(deviations: Floats) -> Floats:
     """The negative log likelihood under Student's t with four degrees of freedom: anatomy has heavy tails."""
-    import numpy as np
-
     return 2.5 * np.log1p(deviations**2 / 4)
 
 

@@ -6,7 +6,6 @@ from preflight import Dataset
 
 
 class Trainer(NamedTuple):
-    title: str = "the trainer"
     self_configuring: bool = False
     """It casts every array, takes one channel a file, and chooses the normalisation by the channel's name."""
     own_readers: bool = False
@@ -30,7 +29,6 @@ class Trainer(NamedTuple):
 _TRAINERS = {
     None: Trainer(),
     "nnunet": Trainer(
-        "nnU-Net",
         self_configuring=True,
         own_readers=True,
         chooses_reader=True,
@@ -39,11 +37,9 @@ _TRAINERS = {
         compiles=True,
         channel_key="channel_names",
     ),
-    "nnunet-v1": Trainer("nnU-Net", self_configuring=True, own_readers=True, makes_folds=True, channel_key="modality"),
-    "nndetection": Trainer(
-        "nnDetection", self_configuring=True, world_space=True, detects=True, channel_key="modalities"
-    ),
-    "monai": Trainer("MONAI", world_space=True),
+    "nnunet-v1": Trainer(self_configuring=True, own_readers=True, makes_folds=True, channel_key="modality"),
+    "nndetection": Trainer(self_configuring=True, world_space=True, detects=True, channel_key="modalities"),
+    "monai": Trainer(world_space=True),
 }
 
 

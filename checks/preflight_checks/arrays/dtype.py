@@ -5,17 +5,14 @@ from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Volume, case_check, dataset_check
 from preflight_checks.analysis.phrases import counted, listed
-from preflight_checks.analysis.roles import is_bare, with_images
+from preflight_checks.analysis.roles import is_bare, or_skip, with_images
 from preflight_checks.analysis.trainers import trainer_of
 
 _WIDER = {"uint16": "int32", "uint32": "int64", "uint64": "int64", "float128": "float32", "longdouble": "float32"}
 
 
 def _training_volumes(dataset: Dataset) -> list[Volume]:
-    volumes = [volume for case in dataset.cases for volume in case.images + case.labels]
-    if not volumes:
-        raise Skip("no case has an array")
-    return volumes
+    return or_skip([volume for case in dataset.cases for volume in case.images + case.labels], "no case has an array")
 
 
 @dataset_check("dtype-byte-order", severity=Severity.WARNING)
@@ -25,7 +22,7 @@ def native_byte_order(dataset: Dataset) -> Iterator[Finding]:
     h5py and NumPy hand such an array over as it is, and `torch.from_numpy` refuses it. The readers of NIfTI, NRRD and
     MetaImage usually convert, so for those this is a note.
 
-    Fix: Save the array again as `array.astype(array.dtype.newbyteorder("<"))`.
+    Fix: Save each as array.astype(array.dtype.newbyteorder('<')), or cast it in the loader.
     """
     swapped = [volume for volume in _training_volumes(dataset) if volume.big_endian]
     for bare in (True, False):
@@ -35,7 +32,6 @@ def native_byte_order(dataset: Dataset) -> Iterator[Finding]:
                 f"{counted(len(group), 'array')}{keys and f' ({keys})'} in big-endian byte order; "
                 "torch.from_numpy expects little-endian",
                 *group,
-                fix="Save each as array.astype(array.dtype.newbyteorder('<')), or cast it in the loader.",
                 severity=None if bare else Severity.INFO,
             )
 
@@ -74,7 +70,7 @@ def one_dtype(dataset: Dataset) -> Iterator[Finding]:
 
     Mixed types are harmless where the loader casts, as nnU-Net does. Without a cast, a batch cannot be stacked.
 
-    Fix: Cast to float32 in the loader.
+    Fix: Nothing, if the loader casts every image to float32.
     """
     images = [case.images[0] for case in with_images(dataset)]
     counts = Counter(image.dtype for image in images).most_common()
@@ -82,7 +78,6 @@ def one_dtype(dataset: Dataset) -> Iterator[Finding]:
         yield Finding(
             f"images are stored in {len(counts)} types: {listed([f'{n:,} as {dtype}' for dtype, n in counts])}",
             *(image for image in images if image.dtype != counts[0][0]),
-            fix="Nothing, if the loader casts every image to float32.",
         )
 
 

@@ -7,7 +7,7 @@ from preflight import Case, Dataset, Finding, Severity, Skip, Volume, case_check
 from preflight_checks.analysis.grids import FEW_CHANNELS, SHAPE, Difference, differences, differing, spatial_readings
 from preflight_checks.analysis.phrases import by, called, counted, resampling
 from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, commonest, median
-from preflight_checks.analysis.roles import is_bare, is_flat, is_nnunet, skip_preprocessed, with_images
+from preflight_checks.analysis.roles import is_bare, is_flat, is_nnunet, or_skip, skip_preprocessed, with_images
 
 _SAME_SPACING = 1e-3
 _SAME_EXTENT = 0.02
@@ -104,9 +104,7 @@ def thin_volume(dataset: Dataset) -> Iterator[Finding]:
     Fix: Save the image and its label as true 2D files, or put the single slice last with the largest spacing.
     """
     skip_preprocessed(dataset)
-    cases = [case for case in with_images(dataset) if case.images[0].geometry]
-    if not cases:
-        raise Skip("no image has a spacing")
+    cases = or_skip([case for case in with_images(dataset) if case.images[0].geometry], "no image has a spacing")
     volumes = sum(not is_flat(case.images[0]) for case in cases)
     for case in cases:
         image = case.images[0]

@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Split, Volume, dataset_check
 from preflight_checks.analysis.grids import SHAPE, shapes_agree
-from preflight_checks.analysis.labels import has_many_values
+from preflight_checks.analysis.labels import has_many_values, skip_unless_classes
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.phrases import counted, listed
-from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW
+from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, grouped
 from preflight_checks.analysis.roles import is_flat, is_layered, scan_of, skip_preprocessed, with_labels
 from preflight_checks.analysis.trainers import trainer_of
 from preflight_checks.duplicates.similar import similar_pairs, turned_pairs, upright_shape
 
-_TEST_IMAGES = "the test images"
 _SAME_SCAN = 0.999
 """The correlation from which two images are taken for one scan."""
 _FEWEST_VOXELS = 100
@@ -29,57 +28,44 @@ class Copy(NamedTuple):
 
 
 @once_per_dataset
-def _by_content(dataset: Dataset) -> list[list[Copy]]:
-    """Images with equal voxels. Blank ones and masks are equal by chance, and so are left out."""
-    groups: dict[str, list[Copy]] = {}
-    for case in dataset.cases:
-        for image in case.images:
-            if has_many_values(image.stats):
-                groups.setdefault(image.stats.digest, []).append(Copy(case, image))
-    return list(groups.values())
-
-
 def _comparable(dataset: Dataset) -> list[list[Copy]]:
+    """Images with equal voxels. Blank ones and masks are equal by chance, and so are left out."""
     skip_preprocessed(dataset)
-    if sum(map(len, _by_content(dataset))) < 2:
+    copies = [Copy(case, image) for case in dataset.cases for image in case.images if has_many_values(image.stats)]
+    if len(copies) < 2:
         raise Skip("there are no two images to compare")
-    return _by_content(dataset)
+    return list(grouped(copies, lambda copy: copy.image.stats.digest).values())
 
 
-class Sides:
-    """On which side of each split the cases lie."""
+@once_per_dataset
+def _splits_by_case(dataset: Dataset) -> dict[str, list[Split]]:
+    splits: dict[str, list[Split]] = {}
+    for split in dataset.splits:
+        for id in split.cases if split.role != "other" else ():
+            splits.setdefault(id, []).append(split)
+    return splits
 
-    def __init__(self, dataset: Dataset) -> None:
-        self._splits: dict[str, list[Split]] = {}
-        for split in dataset.splits:
-            for id in split.cases if split.role != "other" else ():
-                self._splits.setdefault(id, []).append(split)
 
-    def crossing(self, copies: list[Copy]) -> tuple[str, str] | None:
-        """Two lists that must share no scan, and that hold different copies of this one."""
-        seen: dict[str, dict[str, tuple[str, str]]] = {}
-        for case, _ in copies:
-            for split in self._splits.get(case.id, ()):
-                roles = seen.setdefault(split.fold, {})
-                for role, (name, id) in roles.items():
-                    if role != split.role and id != case.id:
-                        return name, split.name
-                roles.setdefault(split.role, (split.name, case.id))
-        if len({case.test for case, _ in copies}) > 1:
-            return "the training cases", _TEST_IMAGES
-        return None
+def _crossing(copies: list[Copy], dataset: Dataset) -> tuple[str, str] | None:
+    """Two lists that must share no scan, and that hold different copies of this one."""
+    seen: dict[str, dict[str, tuple[str, str]]] = {}
+    for case, _ in copies:
+        for split in _splits_by_case(dataset).get(case.id, ()):
+            roles = seen.setdefault(split.fold, {})
+            for role, (name, id) in roles.items():
+                if role != split.role and id != case.id:
+                    return name, split.name
+            roles.setdefault(split.role, (split.name, case.id))
+    return ("the training cases", "the test images") if len({case.test for case, _ in copies}) > 1 else None
 
 
 def _by_scans(groups: list[list[Copy]]) -> list[list[list[Copy]]]:
     """The channels and slices that the same scans share belong together."""
-    joined: dict[frozenset[str], list[list[Copy]]] = {}
-    for copies in groups:
-        joined.setdefault(frozenset(scan_of(copy.case) for copy in copies), []).append(copies)
-    return list(joined.values())
+    return list(grouped(groups, lambda copies: frozenset(scan_of(copy.case) for copy in copies)).values())
 
 
-def _finding(dataset: Dataset, sides: Sides, groups: list[list[Copy]], likeness: str, sure: bool) -> Finding:
-    crossing = next(filter(None, map(sides.crossing, groups)), None)
+def _finding(dataset: Dataset, groups: list[list[Copy]], likeness: str, sure: bool) -> Finding:
+    crossing = next(filter(None, (_crossing(copies, dataset) for copies in groups)), None)
     original, *copies = groups[0]
     others = list(dict.fromkeys(copy.case.id for copy in (original, *copies[:-1])))
     message = f"{likeness} case {listed(others, 3)}"
@@ -128,10 +114,8 @@ def no_copies(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Keep one copy, or keep all copies on one side of every split.
     """
-    if copied := _exact_copies(dataset):
-        sides = Sides(dataset)
-        for groups in copied:
-            yield _finding(dataset, sides, groups, "a duplicate: its voxels are identical to those of", sure=True)
+    for groups in _exact_copies(dataset):
+        yield _finding(dataset, groups, "a duplicate: its voxels are identical to those of", sure=True)
 
 
 @dataset_check("duplicate-near", severity=Severity.WARNING)
@@ -144,10 +128,8 @@ def no_near_copies(dataset: Dataset, *, min_correlation: float = _SAME_SCAN) -> 
 
     Fix: Look at both, then keep one, or keep both on one side of every split.
     """
-    by_shape: dict[tuple[int, ...], list[Copy]] = {}
-    for copy, *_ in _comparable(dataset):
-        if copy.image is copy.case.images[0]:
-            by_shape.setdefault(upright_shape(copy.image), []).append(copy)
+    firsts = (copy for copy, *_ in _comparable(dataset) if copy.image is copy.case.images[0])
+    by_shape = grouped(firsts, lambda copy: upright_shape(copy.image))
     pairs: list[list[Copy]] = []
     likenesses: dict[str, str] = {}
 
@@ -166,10 +148,8 @@ def no_near_copies(dataset: Dataset, *, min_correlation: float = _SAME_SCAN) -> 
     for first, second in turned_pairs([copy.image for copy in copies]):
         if _owner(copies[first]) != _owner(copies[second]):
             add(copies[first], copies[second], "it holds, mirrored or transposed, the same values as")
-    if pairs:
-        sides = Sides(dataset)
-        for groups in _by_scans(pairs):
-            yield _finding(dataset, sides, groups, likenesses[groups[0][1].case.id], sure=False)
+    for groups in _by_scans(pairs):
+        yield _finding(dataset, groups, likenesses[groups[0][1].case.id], sure=False)
     for (original, *_, copy), *_ in _exact_copies(dataset):
         message = f"a duplicate: its voxels are identical to those of case {original.case.id}"
         yield Finding(message, copy.image, severity=Severity.INFO, case=copy.case, explained_by="duplicate-scan")
@@ -189,11 +169,8 @@ def own_labels(dataset: Dataset) -> Iterator[Finding]:
     Fix: Look at both overlays, and export the label that does not fit again.
     """
     skip_preprocessed(dataset)
-    cases = [
-        case for case in with_labels(dataset) if case.images and case.label and not is_layered(case.label, dataset)
-    ]
-    if dataset.label_kind != "classes":
-        raise Skip(f"the labels are {'soft' if dataset.label_kind == 'soft' else 'instance'} masks")
+    cases = [c for c in with_labels(dataset) if c.images and c.label and not is_layered(c.label, dataset)]
+    skip_unless_classes(dataset)
     if len(cases) < FEWEST_SCANS:
         raise Skip(TOO_FEW)
     seen: dict[str, Case] = {}
@@ -211,10 +188,8 @@ def own_labels(dataset: Dataset) -> Iterator[Finding]:
 
 
 def _is_drawn(label: Volume) -> bool:
-    classes = label.stats.classes or ()
-    return any(
-        entry.box and _FEWEST_VOXELS <= entry.count < math.prod(b - a for a, b in entry.box) for entry in classes
-    )
+    boxed = (entry for entry in label.stats.classes or () if entry.box)
+    return any(_FEWEST_VOXELS <= entry.count < math.prod(end - start for start, end in entry.box) for entry in boxed)
 
 
 def _are_different_scans(one: Case, other: Case) -> bool:

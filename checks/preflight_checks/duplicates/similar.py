@@ -7,16 +7,10 @@ next to one another, and only neighbours in that order are compared.
 import functools
 import hashlib
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from preflight import Volume
 from preflight_checks.analysis.grids import axis_order
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
-    Samples = NDArray[np.float32]
+from preflight_checks.analysis.numeric import Codes, Indices, Samples, np
 
 _SKETCH = 64
 _SIGNS = 12
@@ -41,7 +35,7 @@ def upright_shape(image: Volume) -> tuple[int, ...]:
     return shape if order is None else tuple(shape[axis] for axis, _ in order)
 
 
-def _upright_codes(image: Volume) -> "NDArray[np.uint8]":
+def _upright_codes(image: Volume) -> Codes:
     codes, order = image.stats.grid.ranks(), _orientation(image)
     if order is not None:
         steps = tuple(slice(None, None, -1 if backwards else 1) for _, backwards in order)
@@ -49,17 +43,13 @@ def _upright_codes(image: Volume) -> "NDArray[np.uint8]":
     return codes.ravel()
 
 
-def _samples(image: Volume, stride: int = 1) -> "Samples":
-    import numpy as np
-
+def _samples(image: Volume, stride: int = 1) -> Samples:
     samples: Samples = np.frombuffer(image.stats.grid.levels, "<f4").take(_upright_codes(image)[::stride])
     return samples
 
 
-def _standardised(rows: "Samples") -> "Samples":
+def _standardised(rows: Samples) -> Samples:
     """Of length 1 and mean 0, so that the product of two is their correlation."""
-    import numpy as np
-
     rows = rows.copy()
     with np.errstate(all="ignore"):
         rows /= abs(rows).max(1, keepdims=True)
@@ -71,8 +61,6 @@ def _standardised(rows: "Samples") -> "Samples":
 
 def similar_pairs(images: Sequence[Volume], owners: Sequence[int], least: float) -> Iterator[tuple[int, int, float]]:
     """Among images of one upright shape: two indices with different owners, and their correlation."""
-    import numpy as np
-
     for first, second in _candidates(_sketches(images), np.array(owners), least):
         both = np.stack([_samples(images[first]), _samples(images[second])])
         if (correlation := _correlation(both)) >= least:
@@ -94,22 +82,18 @@ def turned_pairs(images: Sequence[Volume]) -> Iterator[tuple[int, int]]:
 
 
 def _is_turned(first: Volume, second: Volume) -> bool:
-    import numpy as np
-
     one, other = first.stats.grid, second.stats.grid
     if one.levels != other.levels or len(one.levels) < _FLOAT_BYTES * _FEWEST_SAMPLES or one.codes == other.codes:
         return False
     return np.array_equal(np.bincount(one.ranks().ravel()), np.bincount(other.ranks().ravel()))
 
 
-def _correlation(both: "Samples") -> float:
+def _correlation(both: Samples) -> float:
     one, other = _standardised(both)
     return min(float(one @ other), 1.0)
 
 
-def _sketches(images: Sequence[Volume]) -> "Samples":
-    import numpy as np
-
+def _sketches(images: Sequence[Volume]) -> Samples:
     stride = len(_upright_codes(images[0])) // _SKETCHED_SAMPLES | 1
     sketches = np.empty((len(images), _SKETCH), np.float32)
     for start in range(0, len(images), _BATCH):
@@ -119,19 +103,15 @@ def _sketches(images: Sequence[Volume]) -> "Samples":
 
 
 @functools.cache
-def _projection() -> "Samples":
+def _projection() -> Samples:
     """Random signs, the same in every run."""
-    import numpy as np
-
     size = 2 * _SKETCHED_SAMPLES * _SKETCH
     bits = np.unpackbits(np.frombuffer(hashlib.shake_128(b"sketch").digest(size // 8), np.uint8))
     signs: Samples = ((2.0 * bits - 1) / _SKETCH**0.5).astype(np.float32)
     return signs.reshape(-1, _SKETCH)
 
 
-def _candidates(sketches: "Samples", owners: "NDArray[np.int_]", least: float) -> list[tuple[int, int]]:
-    import numpy as np
-
+def _candidates(sketches: Samples, owners: Indices, least: float) -> list[tuple[int, int]]:
     # The squared distance of two standardised rows is 2 - 2r. A sketch of a sample estimates it loosely.
     reach = 3 * (2 - 2 * least)
     above = sketches > sketches.mean(0)
@@ -143,9 +123,7 @@ def _candidates(sketches: "Samples", owners: "NDArray[np.int_]", least: float) -
             first, second = order[:-step], order[step:]
             gaps = sketches[first] - sketches[second]
             close = (np.einsum("ij,ij->i", gaps, gaps) < reach) & (owners[first] != owners[second])
-            pairs.update(
-                zip(np.minimum(first, second)[close].tolist(), np.maximum(first, second)[close].tolist(), strict=True)
-            )
+            pairs.update(map(tuple, np.sort([first[close], second[close]], axis=0).T.tolist()))
         if len(sketches) <= _NEIGHBOURS + 1:
             break
     return sorted(pairs)

@@ -115,7 +115,7 @@ def header_kept(case: Case, dataset: Dataset) -> Iterator[Finding]:
     A mask that was saved from a bare array has origin 0 and no direction. Pairing by index may still be right, so this
     is an error only where the trainer works in world space or rejects the difference.
 
-    Fix: Look at an overlay by index, then copy the image's header.
+    Fix: Look at an overlay by index, then copy the header of its partner (CopyInformation in SimpleITK).
     """
     in_world_space = trainer_of(dataset).world_space or reorients(dataset)
     for found in differences(case, dataset, LOST):
@@ -125,8 +125,7 @@ def header_kept(case: Case, dataset: Dataset) -> Iterator[Finding]:
             yield found.finding(
                 f"has a default header (spacing {_spacing(volume)}, no origin or direction), but {called(reference)} "
                 f"has spacing {_spacing(reference)} and origin {_point(reference.geometry.origin)}",
-                "Look at an overlay by index, then copy the header of its partner (CopyInformation in SimpleITK).",
-                Severity.ERROR if rejected or in_world_space else Severity.WARNING,
+                severity=Severity.ERROR if rejected or in_world_space else Severity.WARNING,
             )
 
 

@@ -16,8 +16,8 @@ from preflight_checks.analysis.grids import (
 )
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.phrases import by, counted, number
-from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread, commonest, median
-from preflight_checks.analysis.roles import is_flat, reorients, volumes_of
+from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread, commonest, grouped, median
+from preflight_checks.analysis.roles import is_flat, or_skip, reorients, volumes_of
 from preflight_checks.analysis.trainers import trainer_of
 
 _MILLIMETRES = {"mm": 1.0, "meter": 1000.0, "m": 1000.0, "cm": 10.0, "micron": 1e-3, "um": 1e-3, "µm": 1e-3, "nm": 1e-6}
@@ -38,6 +38,10 @@ class Placed(NamedTuple):
     grid: Geometry
     explained_by: tuple[str, ...]
     """Where the rest of its case does not share the image's header, the alignment checks report it already."""
+
+    def finding(self, message: str, fix: str | None, severity: Severity | None, *causes: str) -> Finding:
+        explained_by = self.explained_by + causes
+        return Finding(message, self.image, fix=fix, severity=severity, case=self.case, explained_by=explained_by)
 
 
 @once_per_dataset
@@ -66,9 +70,7 @@ def _all_placed(dataset: Dataset) -> list[Placed]:
 
 
 def _placed(dataset: Dataset, fewest: int = 1) -> list[Placed]:
-    placed = _all_placed(dataset)
-    if not placed:
-        raise Skip("no image has a header with geometry")
+    placed = or_skip(_all_placed(dataset), "no image has a header with geometry")
     if len(placed) < fewest:
         raise Skip(TOO_FEW if fewest == FEWEST_SCANS else "there is no other scan to compare")
     return placed
@@ -141,11 +143,9 @@ def real_spacing(dataset: Dataset) -> Iterator[Finding]:
     """
     placed = _placed(dataset, FEWEST_SCANS)
     suspects = _placeholders(dataset)
-    groups: dict[tuple[str, ...], list[Volume]] = {}
-    for entry in placed:
-        if entry.case.id in suspects:
-            groups.setdefault(entry.explained_by, []).append(entry.image)
-    for explained_by, images in groups.items():
+    groups = grouped((entry for entry in placed if entry.case.id in suspects), lambda entry: entry.explained_by)
+    for explained_by, entries in groups.items():
+        images = [entry.image for entry in entries]
         real = [entry.grid.spacing for entry in placed if entry.case.id not in suspects]
         typical = [median(sizes) for sizes in zip(*real, strict=True)][: len(images[0].spatial_shape)]
         yield Finding(
@@ -187,14 +187,11 @@ def one_unit(dataset: Dataset) -> Iterator[Finding]:
     for entry, unit in zip(placed, units, strict=True):
         if unit != usual:
             read_right = typical / _USUAL_SPREAD < min(entry.grid.spacing) < typical * _USUAL_SPREAD
-            yield Finding(
+            yield entry.finding(
                 f"its unit is '{unit}', against '{usual}' in {counted(counts[usual], 'scan')}; its spacing is read as "
                 f"{by(entry.image.spacing or ())}, where theirs is about {number(typical, 3)}",
-                entry.image,
-                fix=f"State the spacing in '{usual}' in image and label alike (nibabel: header.set_xyzt_units).",
-                severity=Severity.WARNING if read_right else None,
-                case=entry.case,
-                explained_by=entry.explained_by,
+                f"State the spacing in '{usual}' in image and label alike (nibabel: header.set_xyzt_units).",
+                Severity.WARNING if read_right else None,
             )
 
 
@@ -246,30 +243,19 @@ def _in_another_unit(placed: list[Placed]) -> Iterator[tuple[str, Finding]]:
     usual = median(max(fine, coarse, key=lambda group: (len(group), -abs(math.log(median(group))))))
     for entry, size in zip(placed, sizes, strict=True):
         if (size < middle) != (usual < middle):
-            yield (
-                entry.case.id,
-                Finding(
-                    f"spacing {by(entry.image.spacing or ())}, where other scans have about {number(usual, 3)}; "
-                    "it is in another unit",
-                    entry.image,
-                    fix=f"{'Divide' if size > usual else 'Multiply'} the spacing by 1000, in image and label alike.",
-                    severity=Severity.ERROR,
-                    case=entry.case,
-                    explained_by=entry.explained_by,
-                ),
-            )
+            seen = f"spacing {by(entry.image.spacing or ())}, where other scans have about {number(usual, 3)}"
+            fix = f"{'Divide' if size > usual else 'Multiply'} the spacing by 1000, in image and label alike."
+            yield entry.case.id, entry.finding(f"{seen}; it is in another unit", fix, Severity.ERROR)
 
 
 def _outlier(entry: Placed, extent: float, usual: float, ratio: float, cause: str | None) -> Finding:
     is_unit = not 1 / _WRONG_UNIT < ratio < _WRONG_UNIT
     verb = "divide" if ratio > 1 else "multiply"
     is_effect = cause == "spacing-placeholder" or (cause and is_unit)
-    return Finding(
+    return entry.finding(
         f"spacing {by(entry.image.spacing or ())} makes it {number(extent, 3)} mm long; "
         f"along that axis the other scans measure about {number(usual, 3)} mm",
-        entry.image,
-        fix=f"It looks like another unit: {verb} the spacing by 1000, in image and label alike." if is_unit else None,
-        severity=Severity.INFO if is_effect else None,
-        case=entry.case,
-        explained_by=(*entry.explained_by, cause) if cause else entry.explained_by,
+        f"It looks like another unit: {verb} the spacing by 1000, in image and label alike." if is_unit else None,
+        Severity.INFO if is_effect else None,
+        *([cause] if cause else []),
     )

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator
 
-from preflight import Case, Dataset, Finding, Geometry, Severity, Skip, Volume, case_check, dataset_check
+from preflight import Case, Dataset, Finding, Geometry, Severity, Volume, case_check, dataset_check
 from preflight_checks.analysis.grids import GRID_CHECKS, HALF_A_VOXEL, invalid_spacing, off_grid, origin_shift
 from preflight_checks.analysis.phrases import by, counted, number
-from preflight_checks.analysis.roles import every_volume, is_nnunet, volumes_of, with_arrays
+from preflight_checks.analysis.roles import every_volume, is_nnunet, or_skip, volumes_of, with_arrays
 from preflight_checks.geometry.refusals import SHEARED, shear, with_headers
 
 
 def _nifti_volumes(dataset: Dataset) -> list[Volume]:
-    if volumes := [volume for volume in every_volume(dataset) if volume.nifti]:
-        return volumes
-    raise Skip("no NIfTI file was read")
+    return or_skip([volume for volume in every_volume(dataset) if volume.nifti], "no NIfTI file was read")
 
 
 def _with_nifti(dataset: Dataset) -> list[Case]:
@@ -57,7 +55,7 @@ def forms_agree(case: Case, dataset: Dataset) -> Iterator[Finding]:
     A tool that updates only one leaves a file that libraries read differently: nibabel takes the sform, and SimpleITK
     the qform unless the sform's code is 1. If that parts a label from its image, the alignment checks give the error.
 
-    Fix: Find out which is right, and write it to both.
+    Fix: Find out which is right and write it to both, with nibabel's set_qform(m, 1) and set_sform(m, 1).
     """
     for volume in volumes_of(case):
         header = volume.nifti
@@ -73,7 +71,6 @@ def forms_agree(case: Case, dataset: Dataset) -> Iterator[Finding]:
             f"the qform ({header.qform.orientation}, code {header.qform_code}) and the sform "
             f"({header.sform.orientation}, code {header.sform_code}) lie up to {number(shift, 3)} voxels apart{taken}",
             volume,
-            fix="Find out which is right and write it to both, with nibabel's set_qform(m, 1) and set_sform(m, 1).",
             explained_by=_header_faults(volume) + (GRID_CHECKS if case.id in off_grid(dataset) else ()),
         )
 
@@ -85,7 +82,7 @@ def pixdim_matches_sform(dataset: Dataset) -> Iterator[Finding]:
     nnU-Net goes by pixdim, so for it this is a note. Transforms that resample by the affine, as MONAI's and TorchIO's
     do, go by the sform and distort the image.
 
-    Fix: Scale the sform's columns to pixdim, in image and label alike.
+    Fix: Rewrite the sform with its columns scaled to the true spacing, in image and label alike.
     """
     volumes = [volume for volume in _nifti_volumes(dataset) if volume.readings and _scale_differs(volume)]
     if volumes and (header := volumes[0].nifti) and header.sform:
@@ -93,7 +90,6 @@ def pixdim_matches_sform(dataset: Dataset) -> Iterator[Finding]:
             f"pixdim is {by(header.pixdim)}, but the sform's scale is {by(header.sform.spacing[: len(header.pixdim)])}"
             + (f"; likewise {counted(len(volumes) - 1, 'more file')}" if volumes[1:] else ""),
             *volumes,
-            fix="Rewrite the sform with its columns scaled to the true spacing, in image and label alike.",
             severity=Severity.INFO if is_nnunet(dataset) else None,
         )
 
@@ -106,7 +102,7 @@ def libraries_agree(dataset: Dataset) -> Iterator[Finding]:
     unknown. Predictions that are written by one library and read by the other come out mirrored. It is a note if all
     files are alike in this.
 
-    Fix: Write the true orientation to the qform and the sform.
+    Fix: Write the true orientation to both forms, with nibabel's set_qform(m, 1) and set_sform(m, 1).
     """
     volumes = _nifti_volumes(dataset)
     groups: dict[tuple[str, ...], list[tuple[Volume, Geometry, Geometry]]] = {}
@@ -124,7 +120,6 @@ def libraries_agree(dataset: Dataset) -> Iterator[Finding]:
             f"SimpleITK as {itk.orientation}, up to {number(nibabel.corner_shift(itk, volume.spatial_shape), 3)} "
             "voxels apart" + (f"; likewise {counted(len(disputed) - 1, 'more file')}" if disputed[1:] else ""),
             *(volume for volume, _, _ in disputed),
-            fix="Write the true orientation to both forms, with nibabel's set_qform(m, 1) and set_sform(m, 1).",
             severity=Severity.INFO if causes or len(disputed) == len(volumes) else None,
             explained_by=causes,
         )

@@ -3,27 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Stats, Volume, dataset_check
 from preflight_checks.analysis.labels import has_many_values, looks_like_mask
 from preflight_checks.analysis.memo import once_per_dataset
+from preflight_checks.analysis.numeric import Floats, np
 from preflight_checks.analysis.overlay import cohorts, overlay
-from preflight_checks.analysis.phrases import span
+from preflight_checks.analysis.phrases import usual_span
 from preflight_checks.analysis.robust import commonest
-from preflight_checks.analysis.roles import (
-    channel_files,
-    channel_name,
-    channels_of,
-    is_bare,
-    is_flat,
-    scan_of,
-    skip_preprocessed,
-)
+from preflight_checks.analysis.roles import channels_of, is_bare, is_flat, or_skip, scan_of, skip_preprocessed
 from preflight_checks.analysis.swaps import FEWEST_TO_SWAP, Swap, find_swaps
-
-if TYPE_CHECKING:
-    from preflight_checks.analysis.robust import Floats
 
 _LEAST_SPREAD = (0.1, 0.05, 0.03, 0.03, 0.02)
 _FEWEST_SAMPLES = 8
@@ -38,13 +28,18 @@ def _multichannel(dataset: Dataset) -> list[Case]:
 
 def _several_channels(dataset: Dataset) -> list[Case]:
     skip_preprocessed(dataset)
-    if not _multichannel(dataset):
-        raise Skip("no case has several channels")
-    return _multichannel(dataset)
+    return or_skip(_multichannel(dataset), "no case has several channels")
+
+
+def _files(case: Case) -> list[Volume]:
+    """The image that holds each of `channels_of`."""
+    return [image for image in case.images for _ in image.channels or (image.stats,)]
 
 
 def _title(dataset: Dataset, case: Case, index: int) -> str:
-    name = channel_name(dataset, case, index)
+    files = _files(case)
+    declared = dataset.channels[index] if len(dataset.channels) == len(files) else None
+    name = (None if files[index].channels else files[index].name) or declared
     return f"channel {index} ({name})" if name else f"channel {index}"
 
 
@@ -72,7 +67,7 @@ def _repeat(dataset: Dataset, case: Case) -> Finding | None:
     for index, channel in enumerate(channels_of(case)):
         earlier = seen.setdefault(channel.digest, index)
         if earlier != index and not channel.constant and not looks_like_mask(channel):
-            files = channel_files(case)
+            files = _files(case)
             message = f"{_title(dataset, case, index)} is identical to {_title(dataset, case, earlier)}"
             return Finding(message, files[index], files[earlier], case=case)
     return None
@@ -83,8 +78,6 @@ def _swaps(dataset: Dataset) -> list[tuple[Case, Swap]] | None:
     cases = [case for case in _multichannel(dataset) if case.complete]
     if len(set(map(scan_of, cases))) < FEWEST_TO_SWAP:
         return None
-    import numpy as np
-
     kind, _ = commonest((len(channels_of(case)), is_flat(case.images[0])) for case in cases)
     cases = [case for case in cases if (len(channels_of(case)), is_flat(case.images[0])) == kind]
     features = np.array([[_profile(channel) for channel in channels_of(case)] for case in cases])
@@ -111,10 +104,8 @@ def _profile(channel: Stats) -> list[float]:
     return [math.log(width), low / (abs(low) + width), (middle - low) / width, (upper - low) / width, math.nan]
 
 
-def _foreground_ranks(dataset: Dataset, cases: list[Case], channels: int) -> "Floats":
+def _foreground_ranks(dataset: Dataset, cases: list[Case], channels: int) -> Floats:
     """By case and channel: how bright the labelled voxels are, within their image."""
-    import numpy as np
-
     ranks = np.full((len(cases), channels), np.nan)
     place = {case.id: index for index, case in enumerate(cases)}
     for cohort in cohorts(dataset):
@@ -142,14 +133,11 @@ def channel_order(dataset: Dataset) -> Iterator[Finding]:
         raise Skip("too few scans, or the channels are too much alike")
     for case, swap in swaps:
         pair = swap.first, swap.second
-        ranges = [channels_of(case)[index].percentiles for index in pair]
-        first, second = (
-            f"{_title(dataset, case, index)}, {span(p[0], p[-1])}," for index, p in zip(pair, ranges, strict=True)
-        )
+        first, second = (f"{_title(dataset, case, n)}, {usual_span(channels_of(case)[n])}," for n in pair)
         yield Finding(
             f"{first} and {second} seem swapped: {swap.stored:.1f} deviations from the other cases as stored, "
             f"{swap.swapped:.1f} when exchanged",
-            *(channel_files(case)[index] for index in pair),
+            *(_files(case)[index] for index in pair),
             fix=f"Look at both. If it is so, exchange channels {swap.first} and {swap.second} of this case.",
             severity=Severity.INFO if case.id in _lone_slices(dataset) else None,
             case=case,

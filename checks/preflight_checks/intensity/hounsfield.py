@@ -1,13 +1,13 @@
 """CT is in Hounsfield units, is normalised as CT, and keeps to its own channel."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from preflight import Dataset, Finding, Severity, Skip, Stats, dataset_check
 from preflight_checks.analysis.memo import once_per_dataset
-from preflight_checks.analysis.phrases import counted, span
+from preflight_checks.analysis.phrases import counted, span, usual_span
 from preflight_checks.analysis.robust import FEWEST_SCANS
-from preflight_checks.analysis.roles import NORMALISATIONS, scan_of, skip_preprocessed
+from preflight_checks.analysis.roles import NORMALISATIONS, or_skip, scan_of, skip_preprocessed
 from preflight_checks.analysis.trainers import trainer_of
 from preflight_checks.intensity.channels import Channel, ChannelImage, images_by_channel
 
@@ -111,21 +111,19 @@ def not_in_hounsfield(dataset: Dataset) -> set[tuple[int, str]]:
 
 
 def _as_ct(channel: Channel) -> CtChannel | None:
-    with_air = {
-        _scan(sample) for sample in channel.samples if sample.stats.minimum < _AIR[1] and _has_air(sample.stats)
-    }
+    with_air = _scans(sample for sample in channel.samples if sample.stats.minimum < _AIR[1] and _has_air(sample.stats))
     if not with_air and not _is_named_ct(channel):
         return None
-    scans = set(map(_scan, channel.samples))
+    scans = _scans(channel.samples)
     scales: dict[Scale, list[ChannelImage]] = {}
     for sample in channel.samples:
         # One slice with air counts for its whole scan.
         has_air_slice = sample.case.scan in with_air and sample.stats.minimum < _AIR[1]
         scale = "hounsfield" if has_air_slice else _scale_of(sample.stats)
-        if scale == "hounsfield" and with_air and _scan(sample) not in with_air and _is_clipped(sample.stats):
+        if scale == "hounsfield" and with_air and scan_of(sample.case) not in with_air and _is_clipped(sample.stats):
             scale = "clipped"
         scales.setdefault(scale, []).append(sample)
-    like_ct = with_air | set(map(_scan, scales.get("offset", ()))) if len(with_air) > 1 else with_air
+    like_ct = with_air | _scans(scales.get("offset", ())) if len(with_air) > 1 else with_air
     looks = 2 * len(like_ct) > len(scans) and (len(scans) >= FEWEST_SCANS or channel.name is not None)
     if not with_air and 2 * len(scales.get("hounsfield", ())) < len(channel.samples):
         # MR dips below zero after resampling.
@@ -134,8 +132,8 @@ def _as_ct(channel: Channel) -> CtChannel | None:
     return CtChannel(channel, found, bool(with_air)) if looks or _is_named_ct(channel) else None
 
 
-def _scan(sample: ChannelImage) -> str:
-    return scan_of(sample.case)
+def _scans(samples: Iterable[ChannelImage]) -> set[str]:
+    return {scan_of(sample.case) for sample in samples}
 
 
 @dataset_check("image-hounsfield", severity=Severity.WARNING, per_scan=True)
@@ -149,9 +147,7 @@ def hounsfield_units(dataset: Dataset) -> Iterator[Finding]:
     Fix: Convert the scan from DICOM again, with its rescale slope and intercept and without a window.
     """
     skip_preprocessed(dataset)
-    if not ct_channels(dataset):
-        raise Skip("no channel is named CT or looks like it")
-    for channel, scales, with_air in ct_channels(dataset):
+    for channel, scales, with_air in or_skip(ct_channels(dataset), "no channel is named CT or looks like it"):
         for sample in channel.misplaced if with_air else ():
             if (scale := _scale_of(sample.stats)) != "hounsfield":
                 message = f"{_seen([sample], scale)}; expected Hounsfield units in channel {channel.place}"
@@ -159,7 +155,7 @@ def hounsfield_units(dataset: Dataset) -> Iterator[Finding]:
         if "hounsfield" not in scales:
             yield _never_hounsfield(channel, scales)
             continue
-        valid = len(set(map(_scan, scales.get("hounsfield", ()))))
+        valid = len(_scans(scales["hounsfield"]))
         fatal = with_air and _is_named_ct(channel) and trainer_of(dataset).self_configuring
         for scale, samples in scales.items():
             if scale != "hounsfield":
@@ -173,9 +169,9 @@ def hounsfield_units(dataset: Dataset) -> Iterator[Finding]:
 
 
 def _seen(samples: list[ChannelImage], scale: Scale) -> str:
-    first, scans = samples[0].stats.percentiles, len(set(map(_scan, samples)))
+    scans = len(_scans(samples))
     others = f" (likewise {counted(scans - 1, 'more scan')})" if scans > 1 else ""
-    return f"intensities from {span(first[0], first[-1])} look {_DESCRIPTIONS[scale][0]}{others}"
+    return f"intensities from {usual_span(samples[0].stats)} look {_DESCRIPTIONS[scale][0]}{others}"
 
 
 def _never_hounsfield(channel: Channel, scales: dict[Scale, list[ChannelImage]]) -> Finding:
@@ -202,11 +198,10 @@ def fitting_normalisation(dataset: Dataset) -> Iterator[Finding]:
     source = [document for document in dataset.documents if document.startswith("dataset.")][:1]
     for channel, _, with_air in ct_channels(dataset):
         if with_air and channel.name and not _is_named_ct(channel):
-            percentiles = channel.samples[0].stats.percentiles
             chosen = channel.name.casefold() in NORMALISATIONS
             scheme = "that scheme" if chosen else "z-scoring"
             yield Finding(
-                f"channel {channel.place} holds Hounsfield units ({span(percentiles[0], percentiles[-1])}), but its "
+                f"channel {channel.place} holds Hounsfield units ({usual_span(channel.samples[0].stats)}), but its "
                 f"name '{channel.name}' selects {scheme}; only 'CT' selects CT normalisation",
                 *source,
                 fix=f'Name it "{channel.place}": "CT". Several channels may have that name.',
@@ -237,21 +232,21 @@ def no_stray_ct(dataset: Dataset, *, max_share: float = 0.2) -> Iterator[Finding
     known = {(ct.channel.place, ct.channel.name) for ct in ct_channels(dataset)}
     judged = False
     for channel in images_by_channel(dataset):
-        scans = {scan_of(sample.case) for sample in channel.samples}
+        scans = _scans(channel.samples)
         if (channel.place, channel.name) in known or len(scans) < FEWEST_SCANS:
             continue
         judged = True
         strays = [sample for sample in channel.samples if _is_plainly_ct(sample.stats)]
         # Phase images and differences are signed throughout, and one of them may look like CT by chance.
         signed = [sample for sample in channel.samples if sample.stats.percentile(5) < _SIGNED]
-        if len({scan_of(sample.case) for sample in strays + signed}) > max_share * len(scans):
+        if len(_scans(strays + signed)) > max_share * len(scans):
             continue
         misplaced = [sample for sample in channel.misplaced if _is_plainly_ct(sample.stats)]
         for group, cause in ((strays, None), (misplaced, "channel-swapped")):
             if group:
-                percentiles, others = group[0].stats.percentiles, scans - {scan_of(s.case) for s in strays + misplaced}
+                others = scans - _scans(strays + misplaced)
                 yield Finding(
-                    f"intensities from {span(percentiles[0], percentiles[-1])} look like CT, with air at -1000; "
+                    f"intensities from {usual_span(group[0].stats)} look like CT, with air at -1000; "
                     f"{counted(len(others), 'other scan')} of its channel do not",
                     *(sample.image for sample in group),
                     explained_by=cause,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from preflight import Dataset, Finding, Severity, Skip, dataset_check
-from preflight_checks.analysis.phrases import counted, number, span
+from preflight_checks.analysis.phrases import counted, number, usual_span
 from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread
 from preflight_checks.analysis.roles import scan_of, skip_preprocessed
 from preflight_checks.analysis.trainers import trainer_of
@@ -15,6 +15,9 @@ _LOWEST_CT = -1024
 """What lies below it in a CT scan is padding."""
 _FAR_OFF = 5
 """In deviations."""
+
+ByCause = dict[str | None, dict[str, list[ChannelImage]]]
+"""Scans, by the check that explains why they may differ. Only those without one count towards the usual range."""
 
 
 @dataset_check("image-scale", severity=Severity.WARNING)
@@ -32,8 +35,7 @@ def one_scale(dataset: Dataset, *, factor: float = 8.0) -> Iterator[Finding]:
     in_hounsfield = {ct.channel.place for ct in ct_channels(dataset) if ct.with_air}
     judged = False
     for channel in images_by_channel(dataset):
-        # By the check that explains why they may differ. Only those without one count towards the usual range.
-        groups: dict[str | None, dict[str, list[ChannelImage]]] = {None: {}}
+        groups: ByCause = {None: {}}
         for samples, swapped in ((channel.samples, None), (channel.misplaced, "channel-swapped")):
             for sample in samples:
                 cause = "image-hounsfield" if (channel.place, sample.case.id) in off_scale else swapped
@@ -52,13 +54,7 @@ def _width(sample: ChannelImage, floor: float = -math.inf) -> float:
     return percentiles[-1] - (floor if percentiles[0] < floor < percentiles[-1] else percentiles[0])
 
 
-def _outliers(
-    dataset: Dataset,
-    channel: Channel,
-    groups: dict[str | None, dict[str, list[ChannelImage]]],
-    factor: float,
-    floor: float,
-) -> Iterator[Finding]:
+def _outliers(dataset: Dataset, channel: Channel, groups: ByCause, factor: float, floor: float) -> Iterator[Finding]:
     """A scan is as wide as its widest slice, since those at its ends hold little."""
     widths = {
         cause: {scan: math.log(max([_width(sample, floor) for sample in samples])) for scan, samples in scans.items()}
@@ -71,9 +67,9 @@ def _outliers(
     for cause, scans in groups.items():
         gaps = {scan: width - usual for scan, width in widths[cause].items() if abs(width - usual) > limit}
         if odd := sorted(gaps, key=lambda scan: -abs(gaps[scan])):
-            gap, percentiles = gaps[odd[0]], max(scans[odd[0]], key=_width).stats.percentiles
+            gap, widest = gaps[odd[0]], max(scans[odd[0]], key=_width)
             yield Finding(
-                f"intensities from {span(percentiles[0], percentiles[-1])} are {number(math.exp(abs(gap)), 2)} times "
+                f"intensities from {usual_span(widest.stats)} are {number(math.exp(abs(gap)), 2)} times "
                 f"{'wider' if gap > 0 else 'narrower'} than the usual range of {number(math.exp(usual), 3)}"
                 + (f"; {counted(len(odd), 'scan')} of {total:,} are on another scale" if odd[1:] else ""),
                 *(sample.image for scan in odd for sample in scans[scan]),

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check
+from preflight import Case, Dataset, Finding, Severity, Volume, dataset_check
 from preflight_checks.analysis.labels import classes_in
+from preflight_checks.analysis.numeric import np
 from preflight_checks.analysis.overlay import cohorts, grid_faults
 from preflight_checks.analysis.phrases import called
 from preflight_checks.analysis.robust import FEWEST_SCANS
-from preflight_checks.analysis.roles import skip_preprocessed, with_labels
+from preflight_checks.analysis.roles import or_skip, skip_preprocessed, with_labels
 from preflight_checks.labels.fit import FEWEST_SAMPLES, Fit, fits, may_lie_on_nan
 
 Box = tuple[tuple[int, int], ...]
@@ -29,10 +30,9 @@ def on_content(dataset: Dataset) -> Iterator[Finding]:
     """
     skip_preprocessed(dataset)
     with_labels(dataset)
-    if not cohorts(dataset):
-        raise Skip("no label lies on the grid of an image")
+    cases = or_skip([c for cohort in cohorts(dataset) for c in cohort.cases], "no label lies on the grid of an image")
     on_lowest = {case.id: message for fit in fits(dataset) for case, message in _on_lowest_value(fit)}
-    for case in (case for cohort in cohorts(dataset) for case in cohort.cases):
+    for case in cases:
         message, labels = _outside_content(case, dataset) or (on_lowest.get(case.id), case.labels)
         if message:
             causes = ["label-mirrored", *grid_faults(case, dataset)]
@@ -43,9 +43,8 @@ def on_content(dataset: Dataset) -> Iterator[Finding]:
 def _outside_content(case: Case, dataset: Dataset) -> tuple[str, tuple[Volume, ...]] | None:
     content = _enclosing([box for image in case.images if (box := image.stats.nonzero_box)])
     for label in case.labels:
-        if all(
-            a - 1 <= b and c <= d + 1 for (a, d), (b, c) in zip(content, label.stats.nonzero_box or (), strict=False)
-        ):
+        box = label.stats.nonzero_box or ()
+        if all(start - 1 <= low and high <= end + 1 for (start, end), (low, high) in zip(content, box, strict=False)):
             continue
         spans = _enclosing([entry.box for entry in classes_in(label, case, dataset) if entry.box])
         for axis, ((start, end), (low, high)) in enumerate(zip(content, spans, strict=False)):
@@ -67,8 +66,6 @@ def _enclosing(boxes: list[Box]) -> Box:
 
 def _on_lowest_value(fit: Fit) -> Iterator[tuple[Case, str]]:
     """For volumes only: in a windowed slice, the air within one organ may be all there is."""
-    import numpy as np
-
     rows = np.flatnonzero(fit.samples >= FEWEST_SAMPLES)
     if fit.cohort.rank != 3 or len(rows) < FEWEST_SCANS:
         return

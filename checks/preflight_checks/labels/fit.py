@@ -1,17 +1,15 @@
 """How well each label fits the intensities beneath it, as stored and after each move."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from preflight import Case, Dataset
 from preflight_checks.analysis.labels import foreground
 from preflight_checks.analysis.memo import once_per_dataset
+from preflight_checks.analysis.numeric import Floats, np
 from preflight_checks.analysis.overlay import Cohort, Sums, cohorts, moves, overlay
-from preflight_checks.analysis.robust import FEWEST_SCANS, column_medians
+from preflight_checks.analysis.robust import FEWEST_SCANS, column_medians, grouped
 from preflight_checks.analysis.roles import channels_of, scan_of
-
-if TYPE_CHECKING:
-    from preflight_checks.analysis.robust import Floats
 
 FEWEST_SAMPLES = 30
 TELLING = 1.4
@@ -28,14 +26,22 @@ class Fit(NamedTuple):
     """Each array has a row for each case of the cohort. Errors are sums of squared ranks, with a column a move."""
 
     cohort: Cohort
-    samples: "Floats"
-    misfit: "Floats"
+    samples: Floats
+    misfit: Floats
     """Around the rank that the class has in other cases."""
-    scatter: "Floats"
+    scatter: Floats
     """Around the rank that the class has in this case."""
-    ranks: "Floats"
+    ranks: Floats
     """The mean rank of each class."""
-    lowest: "Floats"
+    lowest: Floats
+
+    def by_scan(self, rows: Iterable[int]) -> list[list[int]]:
+        return list(grouped(rows, lambda row: scan_of(self.cohort.cases[row])).values())
+
+
+def sum_by_unit(table: Floats, units: list[list[int]]) -> Floats:
+    """A unit is the rows that are judged together."""
+    return np.add.reduceat(table[[row for unit in units for row in unit]], np.cumsum([0, *map(len, units[:-1])]))
 
 
 @once_per_dataset
@@ -53,8 +59,6 @@ def may_lie_on_nan(case: Case, dataset: Dataset) -> bool:
 
 def _fit(dataset: Dataset, cohort: Cohort) -> Fit:
     """A pilot finds the usual rank of each class, and the channel in which the labels stand out most."""
-    import numpy as np
-
     everyone = range(len(cohort.cases))
     pilot = everyone[:: len(everyone) // _PILOT_CASES | 1]
     with np.errstate(all="ignore"):
@@ -72,8 +76,6 @@ def _fit(dataset: Dataset, cohort: Cohort) -> Fit:
 
 
 def _contrast(fit: Fit) -> float:
-    import numpy as np
-
     enough = fit.samples >= FEWEST_SAMPLES
     if not enough.any():
         return 0.0
@@ -81,9 +83,7 @@ def _contrast(fit: Fit) -> float:
     return float(np.nan_to_num(usual[1:] / usual[0]).max())
 
 
-def _gather(cohort: Cohort, batches: Iterable[Sums], usual: "Floats") -> Fit:
-    import numpy as np
-
+def _gather(cohort: Cohort, batches: Iterable[Sums], usual: Floats) -> Fit:
     size = len(cohort.cases)
     misfit, scatter = np.full((2, size, len(moves(cohort.rank))), np.nan)
     fit = Fit(cohort, np.zeros(size), misfit, scatter, np.full((size, len(usual)), np.nan), np.zeros(size))

@@ -3,19 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from preflight import Case, ClassStats, Dataset, Finding, Severity, Skip, Volume, dataset_check
+from preflight import Case, ClassStats, Dataset, Finding, Severity, Volume, dataset_check
 from preflight_checks.analysis.grids import axis_order
 from preflight_checks.analysis.labels import class_maps, distorting_faults
+from preflight_checks.analysis.numeric import Floats, np
 from preflight_checks.analysis.overlay import grid_faults
 from preflight_checks.analysis.phrases import counted, number
-from preflight_checks.analysis.roles import class_name, scan_of, skip_preprocessed, with_labels
+from preflight_checks.analysis.roles import class_name, or_skip, skip_preprocessed, with_labels
 from preflight_checks.analysis.swaps import FEWEST_TO_SWAP, Swap, find_swaps
-from preflight_checks.labels.fit import Fit, fits
-
-if TYPE_CHECKING:
-    from preflight_checks.analysis.robust import Floats
+from preflight_checks.labels.fit import Fit, fits, sum_by_unit
 
 _FEATURES = ("size", "compactness", *["position"] * 3, *["proportions"] * 3, "brightness")
 _LEAST_SPREAD = (0.15, 0.1, 0.01, 0.01, 0.01, 0.1, 0.1, 0.1, 0.015)
@@ -32,10 +29,8 @@ def _entries(case: Case, columns: dict[float | str, int]) -> Iterator[tuple[int,
                 yield column, entry
 
 
-def _features(fit: Fit) -> "Floats":
+def _features(fit: Fit) -> Floats:
     """By case and class. Positions are in millimetres, or without a header in shares of the image."""
-    import numpy as np
-
     cases, columns = fit.cohort.cases, {key: column for column, key in enumerate(fit.cohort.classes)}
     places: list[tuple[int, int]] = []
     numbers: list[float] = []
@@ -70,18 +65,12 @@ def _anatomical_axes(label: Volume) -> list[tuple[int, float]]:
 
 def _swaps_in(fit: Fit) -> list[tuple[Case, Swap]] | None:
     """The slices of a scan are judged together, by their mean."""
-    import numpy as np
-
-    scans: dict[str, list[int]] = {}
-    for row, case in enumerate(fit.cohort.cases):
-        scans.setdefault(scan_of(case), []).append(row)
-    if len(fit.cohort.classes) < 2 or len(scans) < FEWEST_TO_SWAP:
+    units = fit.by_scan(range(len(fit.cohort.cases)))
+    if len(fit.cohort.classes) < 2 or len(units) < FEWEST_TO_SWAP:
         return None
-    units = list(scans.values())
-    features = _features(fit)[[row for rows in units for row in rows]]
-    starts = np.cumsum([0, *map(len, units[:-1])])
+    features = _features(fit)
     with np.errstate(all="ignore"):
-        means = np.add.reduceat(np.nan_to_num(features), starts) / np.add.reduceat(1.0 - np.isnan(features), starts)
+        means = sum_by_unit(np.nan_to_num(features), units) / sum_by_unit(1.0 - np.isnan(features), units)
         swaps = find_swaps(means, _least_spread(fit))
     if swaps is None:
         return None
@@ -127,9 +116,7 @@ def classes_in_place(dataset: Dataset) -> Iterator[Finding]:
     skip_preprocessed(dataset)
     class_maps(dataset)
     judged = [(fit, swaps) for fit in fits(dataset) if (swaps := _swaps_in(fit)) is not None]
-    if not judged:
-        raise Skip(f"it takes {FEWEST_TO_SWAP} scans with two classes that can be told apart")
-    for fit, swaps in judged:
+    for fit, swaps in or_skip(judged, f"it takes {FEWEST_TO_SWAP} scans with two classes that can be told apart"):
         for case, swap in swaps:
             yield _swap_finding(dataset, case, swap, fit.cohort.classes)
 
@@ -155,13 +142,11 @@ def one_table_of_values(dataset: Dataset) -> Iterator[Finding]:
     """
     named = (case for case in with_labels(dataset) if case.label and case.label.metadata)
     tables = [(case, table) for case in named if (table := _segments(case.labels[0]))]
-    if not tables:
-        raise Skip("no label map names its segments")
     votes = Counter(pair for _, table in tables for pair in table.items())
     usual = {name: (value, f"{counted(n, 'label')} use") for (name, value), n in reversed(votes.most_common())}
     for declared, name in (dataset.classes or {}).items():
         usual[name.casefold().replace("_", " ")] = str(declared), f"{dataset.classes_source or 'the dataset'} declares"
-    for case, table in tables:
+    for case, table in or_skip(tables, "no label map names its segments"):
         if wrong := [(name, value, *usual[name]) for name, value in table.items() if value != usual[name][0]]:
             name, value, right, source = wrong[0]
             mapping = ", ".join(f"{value} to {right}" for _, value, right, _ in wrong)

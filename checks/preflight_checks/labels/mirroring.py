@@ -1,11 +1,12 @@
 """Labels lie on the anatomy of their images, whatever the headers say."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check
 from preflight_checks.analysis.labels import distorting_faults, foreground
 from preflight_checks.analysis.memo import once_per_dataset
+from preflight_checks.analysis.numeric import Flags, Floats, np
 from preflight_checks.analysis.overlay import Move, grid_faults, moves
 from preflight_checks.analysis.phrases import called
 from preflight_checks.analysis.robust import (
@@ -16,17 +17,11 @@ from preflight_checks.analysis.robust import (
     column_medians,
     median,
 )
-from preflight_checks.analysis.roles import is_flat, labelled, scan_of, skip_preprocessed, with_labels
-from preflight_checks.labels.fit import FEWEST_SAMPLES, TELLING, Fit, fits, may_lie_on_nan
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
-    from preflight_checks.analysis.robust import Floats
+from preflight_checks.analysis.roles import is_flat, labelled, or_skip, skip_preprocessed, with_labels
+from preflight_checks.labels.fit import FEWEST_SAMPLES, TELLING, Fit, fits, may_lie_on_nan, sum_by_unit
 
 
-class Limits(NamedTuple):
+class FitLimits(NamedTuple):
     """On a scale on which the usual label scores 1, and the usual label after the move 0."""
 
     stored_below: float
@@ -35,8 +30,8 @@ class Limits(NamedTuple):
     scatter_shrinks: float
 
 
-_VOLUMES = Limits(0.65, 0.5, 0.35, 1.15)
-_PLANES = Limits(0.35, 0.75, 0.6, 1.5)
+_VOLUMES = FitLimits(0.65, 0.5, 0.35, 1.15)
+_PLANES = FitLimits(0.35, 0.75, 0.6, 1.5)
 _NO_FIT, _FAR_WORSE = 0.1, -0.5
 """Scores on that scale."""
 _UNUSUAL, _FAR_APART = 2.5, 10
@@ -61,41 +56,29 @@ class Misfit(NamedTuple):
 def _misfits(dataset: Dataset) -> list[Misfit]:
     skip_preprocessed(dataset)
     with_labels(dataset)
-    if not fits(dataset):
-        raise Skip(TOO_FEW)
-    import numpy as np
-
     with np.errstate(all="ignore"):
-        judged = [found for fit in fits(dataset) if (found := _judge_cohort(fit)) is not None]
+        judged = [found for fit in or_skip(fits(dataset), TOO_FEW) if (found := _judge_cohort(fit)) is not None]
     if not judged:
         raise Skip("the labels are too small, or stand out too little from their mirror images")
     return [misfit for found in judged for misfit in found]
 
 
 def _judge_cohort(fit: Fit) -> list[Misfit] | None:
-    import numpy as np
-
-    cases, rank = fit.cohort.cases, fit.cohort.rank
-    scans: dict[str, list[int]] = {}
-    for row in np.flatnonzero(fit.samples).tolist():
-        scans.setdefault(scan_of(cases[row]), []).append(row)
-    singly = _judge(fit, [[row] for rows in scans.values() for row in rows], _VOLUMES if rank == 3 else _PLANES)
-    if rank == 3 or all(len(rows) == 1 for rows in scans.values()):
+    scans, rank = fit.by_scan(np.flatnonzero(fit.samples).tolist()), fit.cohort.rank
+    singly = _judge(fit, [[row] for rows in scans for row in rows], _VOLUMES if rank == 3 else _PLANES)
+    if rank == 3 or all(len(rows) == 1 for rows in scans):
         return singly
     # One slice says little, and all slices of a scan as much as a volume.
-    jointly = _judge(fit, [rows for rows in scans.values() if len(rows) >= FEWEST_SLICES], _VOLUMES) or []
+    jointly = _judge(fit, [rows for rows in scans if len(rows) >= FEWEST_SLICES], _VOLUMES) or []
     reported = {case.id for misfit in jointly for case in misfit.cases}
     slices = [m._replace(severity=Severity.INFO) for m in singly or () if m.move and m.cases[0].id not in reported]
     return None if singly is None and not jointly else jointly + slices
 
 
-def _judge(fit: Fit, units: list[list[int]], limits: Limits) -> list[Misfit] | None:
-    import numpy as np
-
+def _judge(fit: Fit, units: list[list[int]], limits: FitLimits) -> list[Misfit] | None:
     if len(units) < FEWEST_SCANS:
         return None
-    rows, starts = [row for unit in units for row in unit], np.cumsum([0, *map(len, units[:-1])])
-    samples, misfit, scatter = (np.add.reduceat(part[rows], starts) for part in (fit.samples, fit.misfit, fit.scatter))
+    samples, misfit, scatter = (sum_by_unit(part, units) for part in (fit.samples, fit.misfit, fit.scatter))
     enough = samples >= FEWEST_SAMPLES
     if enough.sum() < FEWEST_SCANS:
         return None
@@ -122,16 +105,14 @@ def _judge(fit: Fit, units: list[list[int]], limits: Limits) -> list[Misfit] | N
     return found
 
 
-def _beyond_luck(spread: "Floats", valid: "NDArray[np.bool_]") -> "NDArray[np.bool_]":
+def _beyond_luck(spread: Floats, valid: Flags) -> Flags:
     """Lesions vary so much that a mirrored one sometimes lands on a better match. The valid labels show how often."""
-    import numpy as np
-
     others = np.sort(spread[valid], axis=0)
     if len(others) < 2:
         return np.zeros(spread.shape, bool)
     centre, deviation = centre_and_spread(others[:, 0].tolist())
     lucky = np.take_along_axis(others, np.maximum(1, _LUCK * (~np.isnan(others)).sum(0)).astype(int)[None], 0)
-    beyond: NDArray[np.bool_] = (spread[:, :1] > centre + _UNUSUAL * deviation) & ~(spread >= lucky)
+    beyond: Flags = (spread[:, :1] > centre + _UNUSUAL * deviation) & ~(spread >= lucky)
     return beyond
 
 

@@ -8,8 +8,8 @@ from preflight import Case, ClassStats, Dataset, Finding, Severity, Skip, Volume
 from preflight_checks.analysis.labels import Label, class_maps, classes_in, distorting_faults, foreground, is_valid
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.phrases import counted, number
-from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread
-from preflight_checks.analysis.roles import class_name, is_flat, is_nnunet, scan_of, skip_preprocessed
+from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread, grouped
+from preflight_checks.analysis.roles import class_name, is_flat, is_nnunet, or_skip, scan_of, skip_preprocessed
 
 Occurrence = tuple[Case, Volume, ClassStats]
 
@@ -22,26 +22,20 @@ _SMALL_GAP, _CLEAR_GAP, _CLEAR_GAP_SHARE = 2, 3, 0.2
 _MANY_LABELS = 20
 _MANY_SHELLS = 0.15
 _FEWEST_BORDERS, _FEWEST_BORDERS_IN_PLANES = 100, 300
+_NO_COMMON_CLASS = f"no class occurs in {2 * FEWEST_SCANS} 3D labels"
 
 
 @once_per_dataset
-def _occurrences(dataset: Dataset) -> dict[str, list[Occurrence]]:
+def _common_classes(dataset: Dataset) -> dict[str, list[Occurrence]]:
     """Where each class occurs in a 3D label, by the class's name."""
+    skip_preprocessed(dataset)
     found: dict[str, list[Occurrence]] = {}
     for case, label in class_maps(dataset):
         for entry in () if is_flat(label) else classes_in(label, case, dataset):
             if len(entry.box) == 3:
                 name = label.name if len(case.labels) > 1 and label.name else class_name(dataset, entry.value)
                 found.setdefault(name, []).append((case, label, entry))
-    return found
-
-
-def _common_classes(dataset: Dataset) -> dict[str, list[Occurrence]]:
-    skip_preprocessed(dataset)
-    common = {name: found for name, found in _occurrences(dataset).items() if len(found) >= 2 * FEWEST_SCANS}
-    if not common:
-        raise Skip(f"no class occurs in {2 * FEWEST_SCANS} 3D labels")
-    return common
+    return {name: places for name, places in found.items() if len(places) >= 2 * FEWEST_SCANS}
 
 
 @dataset_check("label-gaps", severity=Severity.WARNING, per_scan=True)
@@ -53,7 +47,7 @@ def no_missing_slices(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Look at the label, and fill the missing slices or remove the speck.
     """
-    for name, occurrences in _common_classes(dataset).items():
+    for name, occurrences in or_skip(_common_classes(dataset), _NO_COMMON_CLASS).items():
         broken = [(case, label, entry) for case, label, entry in occurrences if _skipped(label, entry) >= _SMALL_GAP]
         for case, label, entry in broken if len(broken) <= max(1, _RARELY_BROKEN * len(occurrences)) else ():
             skipped = _skipped(label, entry)
@@ -82,7 +76,7 @@ def usual_size(dataset: Dataset, *, factor: float = 5.0) -> Iterator[Finding]:
 
     Fix: Look at the label; it may be unfinished.
     """
-    for case, label, message in _odd_sizes(_common_classes(dataset), factor):
+    for case, label, message in _odd_sizes(or_skip(_common_classes(dataset), _NO_COMMON_CLASS), factor):
         causes = ("label-swapped", "label-inverted", *distorting_faults(case, dataset))
         yield Finding(message, label, case=case, explained_by=causes)
 
@@ -116,9 +110,7 @@ def no_shells(dataset: Dataset) -> Iterator[Finding]:
     Fix: Resample the original label with nearest-neighbour interpolation.
     """
     skip_preprocessed(dataset)
-    scans: dict[str, list[Label]] = {}
-    for label in class_maps(dataset):
-        scans.setdefault(scan_of(label.case), []).append(label)
+    scans = grouped(class_maps(dataset), lambda label: scan_of(label.case))
     shares = {scan: share for scan, labels in scans.items() if (share := _shell_share(labels, dataset)) is not None}
     if len(shares) < FEWEST_SCANS:
         raise Skip(f"{TOO_FEW} with several classes")

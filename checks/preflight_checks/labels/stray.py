@@ -7,7 +7,7 @@ from preflight import Dataset, Finding, Severity, Skip, Volume, dataset_check
 from preflight_checks.analysis.labels import FEW_VALUES, Label, class_maps, distorting_faults, has_structure_masks
 from preflight_checks.analysis.phrases import number, values
 from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW
-from preflight_checks.analysis.roles import scan_of
+from preflight_checks.analysis.roles import or_skip, scan_of
 from preflight_checks.labels.values import describe_values
 
 _RARE, _NEARLY_ALL = 0.1, 0.8
@@ -28,9 +28,7 @@ def stray_values(dataset: Dataset) -> Iterator[Finding]:
     """
     labels = class_maps(dataset)
     if dataset.classes:
-        labels = [label for label in labels if has_structure_masks(label.case)]
-        if not labels:
-            raise Skip("the classes are declared")
+        labels = or_skip([label for label in labels if has_structure_masks(label.case)], "the classes are declared")
     held = [_values(label.volume, dataset) for label in labels]
     scans = _by_scan(labels, held)
     if set().union(*scans) == {255}:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from preflight import Case, Dataset, Finding, Severity, Skip, Stats, Volume, case_check, dataset_check
 from preflight_checks.analysis.labels import faults_of, labels_with, looks_like_mask, undeclared_values, usable_labels
 from preflight_checks.analysis.phrases import called, counted, listed, number, span, values
-from preflight_checks.analysis.roles import library
+from preflight_checks.analysis.roles import library, or_skip
 
 _ROUNDING = 0.02
 """Scaling to 8 bits moves a class number by less than this."""
@@ -20,9 +20,8 @@ def _holding(*faults: str) -> Callable[[Dataset], Iterable[Case]]:
 
 
 def _faulty_labels(case: Case, dataset: Dataset, fault: str) -> list[Volume]:
-    if found := [label for label in case.labels if fault in faults_of(label, dataset)]:
-        return found
-    raise Skip("a label holds intensities or colours, not class numbers")
+    found = [label for label in case.labels if fault in faults_of(label, dataset)]
+    return or_skip(found, "a label holds intensities or colours, not class numbers")
 
 
 @case_check("label-is-image", among=_holding("label-is-image"), per_scan=True)
@@ -98,9 +97,8 @@ def _not_whole(label: Volume) -> tuple[str, str]:
         examples = listed([number(entry.value, 8) for entry in fractions], 3)
         seen = f"{examples} in {counted(sum(entry.count for entry in fractions), 'voxel')}"
     rounding = f"Save np.rint(array).astype(np.{'uint8' if round(stats.maximum) <= 255 else 'int32'})"
-    near = bool(fractions) and all(
-        abs(e.value - round(e.value)) < _ROUNDING * max(1, stats.maximum / 8) for e in fractions
-    )
+    tolerance = _ROUNDING * max(1, stats.maximum / 8)
+    near = fractions and all(abs(entry.value - round(entry.value)) < tolerance for entry in fractions)
     if scaling := _scaling(label):
         if near:
             message = f"the header's {scaling} scale the classes to {seen}; expected whole numbers"
@@ -139,15 +137,14 @@ def probabilities(dataset: Dataset) -> Iterator[Finding]:
     """
     if dataset.label_kind != "soft":
         raise Skip("the labels are not soft masks")
-    if not (labels := usable_labels(dataset)):
-        raise Skip("the labels hold intensities or colours")
+    labels = or_skip(usable_labels(dataset), "the labels hold intensities or colours")
     for case, label in labels:
         low, high = label.stats.minimum, label.stats.maximum
         if low < -_OVERSHOOT or high > 1 + _OVERSHOOT:
             fix = "Clip it to 0..1." if high < 2 else f"Divide it by its full scale ({100 if high <= 100 else 255})."
             message = f"values from {span(low, high)}; expected probabilities from 0 to 1"
             yield Finding(message, label, fix=fix, case=case)
-    highest = max((label.stats.maximum for _, label in labels), default=0)
+    highest = max(label.stats.maximum for _, label in labels)
     if 0 < highest < _FAINT and all(label.stats.classes is not None for _, label in labels):
         yield Finding(
             f"no label exceeds {number(highest, 3)}, and each holds a few fractions; expected whole class numbers, or "
@@ -184,18 +181,18 @@ def declared_values(case: Case, dataset: Dataset) -> Iterator[Finding]:
             fix = "Save the class numbers as integers under a new header, so that the slope is 1 and the intercept 0."
         # Interpolation and scaling leave some whole numbers among many fractions.
         fractions = sum(entry.count for entry in stats.classes or () if entry.value % 1)
-        by_product = not stats.whole and (scaling or stats.classes is None or fractions > _voxels(stats, set(odd)))
+        by_product = not stats.whole and (scaling or stats.classes is None or fractions > _voxels(stats, odd))
         yield Finding(message, label, fix=fix, explained_by="label-not-integer" if by_product else None)
 
 
-def _voxels(stats: Stats, odd: set[float]) -> int:
+def _voxels(stats: Stats, odd: Collection[float]) -> int:
     return sum(entry.count for entry in stats.classes or () if entry.value in odd)
 
 
 def describe_values(stats: Stats, odd: Collection[float]) -> str:
     if stats.classes is None:
         return f"many values from {span(stats.minimum, stats.maximum)}"
-    return f"value{'s' * (len(odd) > 1)} {values(odd)} in {counted(_voxels(stats, set(odd)), 'voxel')}"
+    return f"value{'s' * (len(odd) > 1)} {values(odd)} in {counted(_voxels(stats, odd), 'voxel')}"
 
 
 def _remapping(stats: Stats, odd: list[float], declared: list[int], source: str) -> str:
@@ -203,17 +200,12 @@ def _remapping(stats: Stats, odd: list[float], declared: list[int], source: str)
         return "Make it again from the original, by nearest neighbour and without lossy compression."
     present = [entry.value for entry in stats.classes if entry.value]
     classes = [value for value in declared if value > 0]
-    if present == odd and odd[0] > 0:
-        step = 255 / max(len(classes), 1)
-        if len(odd) == len(classes):
-            targets = classes
-        elif all(abs(value - step * round(value / step)) < len(classes) for value in odd) and odd[0] > step / 2:
-            targets = [round(value / step) for value in odd]
-        else:
-            targets = []
-        if odd == [255] and len(classes) > 1:
-            return f"It was saved as a black and white picture. Export it again with the classes {values(classes)}."
-        if targets:
-            pairs = [f"{number(value)} to {target}" for value, target in zip(odd, targets, strict=True)]
-            return f"Map the values to class numbers: {listed(pairs, 20)}."
+    if present == odd == [255] and len(classes) > 1:
+        return f"It was saved as a black and white picture. Export it again with the classes {values(classes)}."
+    step = 255 / max(len(classes), 1)
+    evenly_spread = odd[0] > step / 2 and all(abs(value - step * round(value / step)) < len(classes) for value in odd)
+    if present == odd and odd[0] > 0 and (len(odd) == len(classes) or evenly_spread):
+        targets = classes if len(odd) == len(classes) else [round(value / step) for value in odd]
+        pairs = [f"{number(value)} to {target}" for value, target in zip(odd, targets, strict=True)]
+        return f"Map the values to class numbers: {listed(pairs, 20)}."
     return f"Map {values(odd)} to a declared class or to 0, or declare {'them' if odd[1:] else 'it'} in {source}."
