@@ -13,6 +13,7 @@ MOST_VALUES = 65_536
 MOST_LOCATED = 256
 
 _FEW_FRACTIONS = 16
+_SMALL_BLOCK, _SHORT_ROW = 16_384, 8
 _SHORTEST_MEAN_RUN = 2.5
 _RUNS_HELD = 50_000
 _COUNT, _RUNS, _BETWEEN, _PLANES, _MOMENTS = range(5)
@@ -47,7 +48,7 @@ class ClassCounter:
         edges = np.empty(flat.size + 1, bool)
         np.not_equal(flat[1:], flat[:-1], out=edges[1:-1])
         edges[:: block.shape[-1]] = True
-        if flat.size > 16_384 and block.shape[-1] > 8 and np.count_nonzero(edges) > flat.size // 2:
+        if flat.size > _SMALL_BLOCK and block.shape[-1] > _SHORT_ROW and np.count_nonzero(edges) > flat.size // 2:
             self._add_noise(corner, block)
         else:
             self._add_runs(flat, edges.nonzero()[0])

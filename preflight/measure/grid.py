@@ -12,7 +12,8 @@ from preflight.formats.raw import Shape
 from preflight.model.stats import PERCENTS, Grid
 
 _SAMPLES_AN_AXIS = {0: 1, 1: 256, 2: 64, 3: 16, 4: 8, 5: 4, 6: 4}
-_LEVELS = 256
+_MOST_AXES_SAMPLED = 12
+_LEVELS, _FEW_LEVELS = 256, 16
 _CODES = np.arange(_LEVELS, dtype=np.uint8)
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -25,7 +26,7 @@ class Sampler:
 
     def __init__(self, shape: Shape, hidden_axis: int | None) -> None:
         rank = sum(length > 1 for axis, length in enumerate(shape) if axis != hidden_axis)
-        count = _SAMPLES_AN_AXIS.get(rank, 2 if rank <= 12 else 1)
+        count = _SAMPLES_AN_AXIS.get(rank, 2 if rank <= _MOST_AXES_SAMPLED else 1)
         self._positions = [_positions(1 if axis == hidden_axis else n, count) for axis, n in enumerate(shape)]
         self._shape = shape
         self.samples = np.zeros([len(positions) for positions, _ in self._positions], np.float32)
@@ -49,7 +50,7 @@ def encode(samples: NDArray[np.float32], small_integers: bool) -> tuple[Grid, tu
     if not flat.size:
         return Grid(samples.shape, b"", b""), (0.0,) * len(PERCENTS)
     levels, codes, percentiles = _by_counting(flat) if small_integers else _by_sorting(flat)
-    few = levels.size <= 16
+    few = levels.size <= _FEW_LEVELS
     stored = isal_zlib.compress(codes, 1) if few else codes
     return Grid(samples.shape, levels.astype("<f4").tobytes(), stored, deflated=few), tuple(percentiles.tolist())
 

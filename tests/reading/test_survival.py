@@ -17,8 +17,8 @@ SCAN = ("--no-env", "--plugin", MOODY, "--format", "json")
 
 
 def test_a_worker_that_dies_or_hangs_costs_one_finding(tmp_path):
-    sound = {f"sound{n}": "fine" for n in range(20)}
-    root = moody_folder(tmp_path, a="segfault", b="killed", c="hang", d="raise", e="eio", **sound)
+    valid = {f"valid{n}": "fine" for n in range(20)}
+    root = moody_folder(tmp_path, a="segfault", b="killed", c="hang", d="raise", e="eio", **valid)
     with started("scan", root, *SCAN, "--timeout", 4) as process:
         report = report_of(process)
     messages = {f["files"][0]: f["message"] for f in report["findings"] if f["severity"] == "error"}
@@ -70,7 +70,7 @@ def test_a_closed_pipe_keeps_the_verdict(tmp_path):
 
 def test_names_that_are_not_utf8(tmp_path):
     root = tmp_path / os.fsdecode(b"caf\xe9")
-    save_nifti(root / os.fsdecode(b"sound\xff.nii.gz"), phantom(0)[0])
+    save_nifti(root / os.fsdecode(b"valid\xff.nii.gz"), phantom(0)[0])
     (root / os.fsdecode(b"empty\xfe.h5")).touch()
     for _ in ("read", "cached"):
         assert errors(json_report("scan", root, "--no-env")) == [("file-empty", "empty\\xfe.h5")]

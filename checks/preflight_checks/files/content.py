@@ -8,6 +8,8 @@ from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.roles import library
 from preflight_checks.files.problems import finding, problems_of, with_problems
 
+_FETCH: dict[str | None, str] = {"git-lfs": "git lfs install && git lfs pull", "git-annex": "git annex get ."}
+
 
 def _with_problems_or_notes(dataset: Dataset) -> list[DataFile]:
     return [*with_problems(dataset), *(file for file in dataset.files.values() if file.notes and not file.problems)]
@@ -27,9 +29,7 @@ def pointer(file: DataFile) -> Iterator[Finding]:
     Fix: Fetch the content with `git lfs pull`, `git annex get` or `datalad get`.
     """
     for problem in problems_of(file, "pointer"):
-        command = {"git-lfs": "git lfs install && git lfs pull", "git-annex": "git annex get ."}.get(
-            problem.variant or ""
-        )
+        command = _FETCH.get(problem.variant)
         yield finding(problem, command and f"Fetch the data: run `{command}` in the repository.")
 
 

@@ -21,6 +21,7 @@ _UNITS = {1: "meter", 2: "mm", 3: "micron"}
 _FINEST_SPACING, _COARSEST_SPACING = 1e-4, 1e4
 _USUAL_OFFSET = 352
 _FLOAT32_ROUNDING = 3.6e-7
+_HALF_TURN, _NO_HALF_TURN = (-2e-7, 9e-8), 4e-7
 
 # Offset and struct code of each field, by the header's size.
 _FIELDS = {
@@ -145,7 +146,7 @@ def _facts(dims: tuple[int, ...], fields: dict[str, tuple[Any, ...]]) -> NiftiHe
 def _is_plain_turn(quaternion: tuple[float, ...]) -> bool:
     """Each library has its own bound for what it rounds to a half turn."""
     rest = 1 - math.hypot(*quaternion[:3]) ** 2
-    return -2e-7 < rest < 9e-8 or rest > 4e-7
+    return _HALF_TURN[0] < rest < _HALF_TURN[1] or rest > _NO_HALF_TURN
 
 
 def _qform(quaternion: tuple[float, ...], pixdim: tuple[float, ...]) -> Geometry:

@@ -32,9 +32,8 @@ def read(path: Path) -> Iterator[Stream | Problem]:
         true_to_name = gzipped == path.name.lower().endswith(".gz")
         volume = located(path, header, named_plainly=true_to_name and path.name.endswith((".nii", ".nii.gz")))
         left_over: list[int] = []
-        yield Stream(
-            volume, _voxels(source, header, max(header.offset - header.size, _EXTENSION_FLAG_BYTES), left_over)
-        )
+        gap = max(header.offset - header.size, _EXTENSION_FLAG_BYTES)
+        yield Stream(volume, _voxels(source, header, gap, left_over))
     if not true_to_name:
         stored = "gzipped, although its name lacks .gz" if gzipped else "not gzipped, although its name ends in .gz"
         yield Problem("wrong-compression", f"it is {stored}")
@@ -107,4 +106,4 @@ def _data_files(header: Path) -> list[Path]:
     at = header.name.lower().rindex(".hdr")
     stem, ending = header.name[:at], header.name[at:]
     endings = (".IMG", ".IMG.GZ") if ending.isupper() else (".img", ".img.gz")
-    return [header.with_name(stem + name) for name in (endings[::-1] if len(ending) > 4 else endings)]
+    return [header.with_name(stem + name) for name in (endings[::-1] if ending.lower().endswith(".gz") else endings)]

@@ -12,6 +12,7 @@ from preflight.model.volume import Volume
 
 _CHANNELS_SHOWN = 8
 _CLASSES_NAMED = 12
+_FOREGROUND = 0.5
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Labels:
         if self.declared and not self.are_masks and (odd := [value for value in counts if value not in self.declared]):
             return self.sources[0].centre_of(lambda slab: np.isin(slab, odd), sum(counts[value] for value in odd))
         expected = stats.voxels if stats.classes is None else sum(counts.values())
-        return self.sources[0].centre_of(lambda slab: slab.real > 0.5, expected) if expected else None
+        return self.sources[0].centre_of(lambda slab: slab.real > _FOREGROUND, expected) if expected else None
 
     def classes_at(self, points: Sequence[Points]) -> NDArray[np.int64]:
         """`points` has an entry for each label, in that label's grid."""

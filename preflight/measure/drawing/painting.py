@@ -12,7 +12,7 @@ from preflight.measure.palette import NOT_FINITE, PALETTE
 _FILL_OPACITY = 44
 _LOSSLESS_PIXELS = 5000
 """A browser enlarges a slice as small as this so much that JPEG's blocks would show."""
-_AIR = -500
+_AIR, _CT_RANGE = -500, 4000
 _SOFT_TISSUE = (-200.0, 350.0)
 
 
@@ -22,7 +22,7 @@ def window(values: NDArray[Any], labelled: NDArray[np.bool_]) -> tuple[float, fl
     if not finite.any():
         return 0.0, 1.0
     low, high = np.percentile(values[finite].astype(np.float64), (0.5, 99.5))
-    if -4000 < low < _AIR and 0 < high < 4000:
+    if -_CT_RANGE < low < _AIR and 0 < high < _CT_RANGE:
         under = values[finite & labelled]
         darkest, brightest = np.percentile(under, (25, 75)) if under.size else (0, 0)
         return min(_SOFT_TISSUE[0], float(darkest) - 100), max(_SOFT_TISSUE[1], float(brightest) + 100)

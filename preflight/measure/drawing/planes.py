@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from preflight.measure.drawing.sampling import Drawable, Points
 from preflight.model.geometry import Geometry
 
+_LARGEST_ENTRY = 1e9
 _OPPOSITE = dict(zip("RLAPSI", "LRPAIS", strict=True))
 # As radiologists look at them: the directions of the right and the bottom edge.
 _ANATOMICAL = {"axial": ("L", "P"), "coronal": ("L", "I"), "sagittal": ("P", "I")}
@@ -61,7 +62,7 @@ def moved(points: Points, origin: Geometry, target: Geometry) -> Points | None:
         matrix = np.linalg.inv(_affine(target)) @ _affine(origin)
     except np.linalg.LinAlgError:
         return None
-    if not (np.abs(matrix) < 1e9).all():
+    if not (np.abs(matrix) < _LARGEST_ENTRY).all():
         return None
     return np.asarray(np.rint(matrix[:3, :3] @ points + matrix[:3, 3:]), np.int64)
 

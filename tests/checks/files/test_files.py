@@ -37,8 +37,8 @@ FAULTS = [
     ("file-corrupt", content(lambda b: bytes(len(b))), "zeros"),
     ("file-empty", content(lambda b: b""), "0 bytes"),
     ("file-trailing-data", decoded(lambda b: b + bytes(2000)), "2.0 kB"),
-    ("file-pointer", content(lambda b: b"version https://git-lfs.github.com/spec/v1\nsize 5\n"), "Git LFS"),
-    ("file-pointer", replace_with(lambda p: p.symlink_to("../.git/annex/objects/x")), "git-annex"),
+    ("file-pointer", content(lambda b: b"version https://git-lfs.github.com/spec/v1\nsize 5\n"), "git lfs pull"),
+    ("file-pointer", replace_with(lambda p: p.symlink_to("../.git/annex/objects/x")), "git annex get ."),
     ("file-wrong-content", content(lambda b: b"<!DOCTYPE html><title>Quota exceeded</title>"), "web page"),
     ("file-wrong-content", content(lambda b: gzip.compress(b)), "gzip archive, gzipped"),
     ("file-wrong-content", content(lambda b: b"\0\5\x16\7" + bytes(80)), "AppleDouble"),
@@ -58,7 +58,7 @@ def test_one_damaged_file_gives_one_finding(tmp_path, check, damage, words):
     outcome = scan_data(root)
     (finding,) = findings(outcome, check)
     assert (finding.files, finding.case) == ((IMAGE,), "case_002")
-    assert words in finding.message
+    assert words in finding.message + finding.fix
     assert alarms(outcome) == {check}
 
 
@@ -72,6 +72,11 @@ def test_valid_files_pass_every_check_on_bytes(tmp_path):
     assert {results[f"file-{name}"] for name in ("missing-data", "unreadable", "changed", "reader-failed")} == {
         "passed"
     }
+
+
+def test_only_a_cut_in_the_voxels_is_said_to_read_as_zeros(tmp_path):
+    content(lambda b: b[:-3])(save_nifti(tmp_path / "a.nii.gz", phantom(0)[0]))
+    assert "zeros" not in findings(scan_data(tmp_path), "file-truncated")[0].message
 
 
 @pytest.mark.parametrize("name", ["it's -a.nii.gz", "plain $x.nii"])

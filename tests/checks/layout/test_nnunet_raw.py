@@ -12,7 +12,7 @@ from tests.support.arranging import FLAT, IDS, NNUNET, SHAPE, Scan, build, folds
 REGIONS = {"background": 0, "whole": [1, 2], "tumour": 2}
 
 
-def test_a_sound_dataset_passes_every_check_on_its_names_and_declaration(tmp_path):
+def test_a_valid_dataset_passes_every_check_on_its_names_and_declaration(tmp_path):
     root = nnunet(tmp_path, labels={**REGIONS, "ignore": 3}, regions_class_order=[1, 2])
     for scan in (Scan(root), Scan(root / "dataset.json")):
         statuses = {c.status for c in scan.report.checks if c.id.startswith(("pair-", "name-", "manifest-", "decl"))}
@@ -32,7 +32,7 @@ def test_a_sound_dataset_passes_every_check_on_its_names_and_declaration(tmp_pat
         {"tensorImageSize": "4D", "modality": {"0": "CT"}, "training": [], "overwrite_image_reader_writer": "None"},
     ],
 )
-def test_unusual_but_sound_declarations(tmp_path, entries):
+def test_unusual_but_valid_declarations(tmp_path, entries):
     assert Scan(nnunet(tmp_path, **entries)).alarms == []
 
 

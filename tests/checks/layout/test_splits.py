@@ -11,7 +11,7 @@ def with_folds(root, content):
     return Scan(write(root / "splits_final.json", content).parent)
 
 
-def test_five_sound_folds(tmp_path):
+def test_five_valid_folds(tmp_path):
     scan = with_folds(nnunet(tmp_path), folds())
     checks = ("split-overlap", "split-unknown-case", "split-stale", "split-folds", "split-class-absent")
     assert (scan.report.findings, {scan.status(check) for check in checks}) == ((), {"passed"})

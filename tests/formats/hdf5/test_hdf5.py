@@ -76,7 +76,7 @@ def test_a_bad_chunk_costs_only_its_key(path):
     assert [volume.key for volume in file.volumes] == ["label"]
 
 
-def test_a_chunk_that_skipped_its_filter_is_sound(path):
+def test_a_chunk_that_skipped_its_filter_is_valid(path):
     voxels = random_array(0, (4, 4), "i2")
     with h5py.File(path, "w") as file:
         dataset = file.create_dataset("image", (4, 4), "i2", chunks=(4, 4), compression="gzip")

@@ -109,12 +109,12 @@ def test_no_truncation_passes(tmp_path, ending):
 
 def test_no_changed_byte_alters_the_voxels_in_silence(tmp_path):
     path = save_nifti(tmp_path / "small.nii.gz", random_array(1, (5, 4, 3), "i2"))
-    whole, sound = path.read_bytes(), read_file(path)
+    whole, valid = path.read_bytes(), read_file(path)
     for position in range(len(whole)):
         path.write_bytes(whole[:position] + bytes([whole[position] ^ 0x10]) + whole[position + 1 :])
         file = read_file(path)
         assert "internal" not in kinds(file)
-        assert not file.readable or file == sound, position
+        assert not file.readable or file == valid, position
 
 
 def test_a_cut_is_placed_by_slice(tmp_path):
@@ -124,11 +124,11 @@ def test_a_cut_is_placed_by_slice(tmp_path):
 
 
 @pytest.mark.parametrize("tail", [b"", bytes(700)])
-def test_several_members_and_zero_padding_are_sound(scan, tail):
-    sound = read_file(scan).volumes
+def test_several_members_and_zero_padding_are_valid(scan, tail):
+    valid = read_file(scan).volumes
     raw = gzip.decompress(scan.read_bytes())
     scan.write_bytes(b"".join(gzip.compress(raw[at : at + 333]) for at in range(0, len(raw), 333)) + tail)
-    assert (read_file(scan).volumes, kinds(read_file(scan))) == (sound, [])
+    assert (read_file(scan).volumes, kinds(read_file(scan))) == (valid, [])
 
 
 def test_an_isal_without_its_private_reader_reads_the_same(scan, monkeypatch):
@@ -139,7 +139,7 @@ def test_an_isal_without_its_private_reader_reads_the_same(scan, monkeypatch):
     assert kinds(read_file(scan)) == ["truncated"]
 
 
-def test_a_long_gzip_header_is_sound(scan):
+def test_a_long_gzip_header_is_valid(scan):
     raw = gzip.decompress(scan.read_bytes())
     with scan.open("wb") as file, gzip.GzipFile("n" * 5000, "wb", fileobj=file) as stream:
         stream.write(raw)
@@ -147,9 +147,9 @@ def test_a_long_gzip_header_is_sound(scan):
 
 
 def test_garbage_after_the_stream_leaves_the_voxels_readable(scan):
-    sound = read_file(scan).volumes
+    valid = read_file(scan).volumes
     scan.write_bytes(scan.read_bytes() + b"appended")
-    assert (read_file(scan).volumes, kinds(read_file(scan))) == (sound, ["trailing-data"])
+    assert (read_file(scan).volumes, kinds(read_file(scan))) == (valid, ["trailing-data"])
 
 
 @pytest.mark.parametrize(

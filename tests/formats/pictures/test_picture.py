@@ -111,7 +111,7 @@ def test_interlaced_and_deep_pngs(tmp_path):
     ],
     ids=range(7),
 )
-def test_pngs_whose_chunks_are_sound(tmp_path, pixels, changes, kind, words):
+def test_pngs_whose_chunks_are_valid(tmp_path, pixels, changes, kind, words):
     found, detail = problem(png(tmp_path / "a.png", pixels, **changes))
     assert found == kind
     assert words in detail
@@ -132,7 +132,7 @@ def test_a_lying_jpeg_or_bmp_is_refused_before_it_is_decoded(tmp_path):
     assert problem(path)[0] == "truncated"
 
 
-def test_sound_pictures_that_pillow_refuses_are_not_damaged(tmp_path):
+def test_valid_pictures_that_pillow_refuses_are_not_damaged(tmp_path):
     picture("L").save(path := tmp_path / "a.jpg")
     path.write_bytes(path.read_bytes().replace(struct.pack(">BHH", 8, 7, 9), struct.pack(">BHH", 12, 7, 9)))
     assert problem(path)[0] == "unsupported"

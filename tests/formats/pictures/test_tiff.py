@@ -89,7 +89,7 @@ def test_no_truncation_passes(tmp_path, writer):
     assert_read_as_by_tifffile(path)
     whole = path.read_bytes()
     # Two writers end with up to 16 bytes that nothing points to. And a stack of ImageJ that is cut at the very end of
-    # its first slice is also a sound copy of that slice.
+    # its first slice is also a valid copy of that slice.
     end = len(whole) - (16 if writer in ("plain", "pillow") else 0)
     lengths = [n for n in range(1, end) if n < 12 or n > end - 40 or n % 3 == 0]
     cuts = (whole[:n] for n in lengths if (writer, n) != ("imagej", len(whole) - STACK[1:].nbytes))
@@ -146,14 +146,14 @@ def test_a_mask_of_single_bits(tmp_path):
 
 
 @pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
-def test_a_page_that_kept_its_stacks_description_is_sound(tmp_path, compression):
+def test_a_page_that_kept_its_stacks_description_is_valid(tmp_path, compression):
     description = "ImageJ=1.53\nimages=40\nslices=40\n"
     Image.fromarray(STACK[0]).save(path := tmp_path / "a.tif", description=description, compression=compression)
     file = read_file(path)
     assert (file.problems, file.volume().shape) == ((), (6, 7))
 
 
-def test_pages_that_were_split_off_an_imagej_stack_are_sound(tmp_path):
+def test_pages_that_were_split_off_an_imagej_stack_are_valid(tmp_path):
     by_pillow(path := tmp_path / "a.tif", description="ImageJ=1.53\nimages=10\nchannels=2\nslices=5\n")
     np.testing.assert_array_equal(streamed(path)[None], STACK)
 
