@@ -1,5 +1,6 @@
 """Find a dataset's splits, and settle which of them must not share a case."""
 
+import functools
 import os
 import re
 from collections import Counter, defaultdict
@@ -91,18 +92,15 @@ def _take(found: FoundSplits, document: Document, index: CaseIndex, folder: Fold
     unknown: dict[str, str | None] = {entry: None for entry, ids in meant.items() if not ids}
     unknown.update((entry, None) for listed in lists for entry in index.lost_volumes(listed))
     unknown.update((entry, path) for entry, path in index.miswritten(meant).items() if entry not in unknown)
+    # Where the file of an entry would be, to tell whether the user excluded it.
     homes = list({(names.parent(path), names.ending(path)) for path in folder.files})[:_MOST_HOMES] if unknown else []
     certain = insisted or (2 * hits >= len(meant) and any(listed.role != "other" for listed in lists))
     found.gaps += [
         Gap(kind="entry", case=entry, expected=entry, beside=document.path, nearest=near, listed=True, certain=certain)
         for entry, near in unknown.items()
-        if not any(folder.excluded(path) for path in _possible_paths(entry, homes))
+        if not folder.excluded(entry)
+        and not any(folder.excluded(names.join(home, names.stem(entry) + ending)) for home, ending in homes)
     ]
-
-
-def _possible_paths(entry: str, homes: Sequence[tuple[str, str]]) -> list[str]:
-    """Where the file of an entry would be, to tell whether the user excluded it."""
-    return [entry, *(names.join(home, names.stem(entry) + ending) for home, ending in homes)]
 
 
 def _split(source: str, listed: Entries, meant: dict[str, Sequence[str]]) -> Split:
@@ -132,8 +130,8 @@ def _in_folds(splits: Sequence[Split]) -> list[Split]:
         number = split.fold if len(roles[names.parent(split.source), split.fold] - {"other"}) > 1 else ""
         folds[place, number].append(split)
     arranged = []
-    for (place, number), members in folds.items():
-        members = list(members)
+    for (place, number), own in folds.items():
+        members = list(own)
         for outer in _outwards(place) if any(split.role == "train" for split in members) else ():
             held = {split.role for split in members} | {"other"}
             members += [split for split in folds.get((outer, ""), ()) if split.role not in held]
@@ -149,12 +147,9 @@ def _outwards(place: str) -> list[str]:
 def _by_folder(cases: Sequence[Case]) -> list[Split]:
     """The splits that folders name. Each fold_N folder keeps its own."""
     members: dict[tuple[str, names.SplitRole, str], list[str]] = defaultdict(list)
-    places: dict[str, tuple[str, names.SplitRole, str] | None] = {}
+    split_of = functools.cache(_split_folder)
     for case in cases:
-        folder = names.parent(case.files[0]) if case.files else ""
-        if folder not in places:
-            places[folder] = _split_folder(folder)
-        if place := places[folder]:
+        if case.files and (place := split_of(names.parent(case.files[0]))):
             members[place].append(case.id)
     if len({role for _, role, _ in members}) < 2:
         return []

@@ -14,7 +14,8 @@ def read_declaration(document: Document) -> Declaration | None:
 def declaration_of(path: str, entries: dict[str, Any]) -> Declaration:
     written = entries.get("labels")
     written = written if isinstance(written, dict) else {}
-    inverted = bool(written) and all(whole_number(key) is not None for key in written) and _names_any(written)
+    has_names = any(isinstance(value, str) and whole_number(value) is None for value in written.values())
+    inverted = has_names and all(whole_number(key) is not None for key in written)
     if inverted:
         labels: dict[str, tuple[int, ...]] = {}
         for value, name in written.items():
@@ -49,10 +50,6 @@ def declared_channels(declaration: Declaration | None) -> tuple[str, ...]:
     if not isinstance(written, dict):
         return ()
     return tuple(str(written[key]) for key in sorted(written, key=lambda key: whole_number(key) or 0))
-
-
-def _names_any(written: dict[Any, Any]) -> bool:
-    return any(isinstance(value, str) and whole_number(value) is None for value in written.values())
 
 
 def _values(value: object) -> tuple[int, ...]:

@@ -31,6 +31,14 @@ def first_bytes(path: Path, count: int) -> bytes:
         return file.read(min(count, os.fstat(file.fileno()).st_size))
 
 
+def file_names(folder: Path) -> list[str]:
+    """Sorted; none where the folder cannot be listed."""
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
 def is_saved_report(path: Path) -> bool:
     """Whether a file is a report or a baseline that preflight saved."""
     try:
@@ -101,11 +109,26 @@ class Document:
         text = self.text()
         if text is None:
             return None
+        repeated: dict[str, None] = {}
+
+        def to_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+            content = dict(pairs)
+            if len(content) < len(pairs):
+                repeated.update((key, None) for key, count in Counter(key for key, _ in pairs).items() if count > 1)
+            return content
+
         try:
-            return self._parse(text)
+            content = loads(text, object_pairs_hook=to_dict)
         except JSONDecodeError as error:
             self._note_syntax(text, error)
-            return None
+        except RecursionError:
+            self._too_deep()
+        except ValueError:
+            self.flaw("syntax", "holds a number with more digits than Python reads", "Correct the number.")
+        else:
+            self._note_repeats(repeated)
+            return self._within_limits(content)
+        return None
 
     def yaml(self) -> Any:
         import yaml
@@ -153,28 +176,6 @@ class Document:
         elif place := _first_invalid_byte(data):
             self.flaw("encoding", f"has {place}; UTF-8 is expected", remedy)
         return text.removeprefix(_BOM)
-
-    def _parse(self, text: str) -> Any:
-        repeated: dict[str, None] = {}
-
-        def to_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-            content = dict(pairs)
-            if len(content) < len(pairs):
-                repeated.update((key, None) for key, count in Counter(key for key, _ in pairs).items() if count > 1)
-            return content
-
-        try:
-            content = loads(text, object_pairs_hook=to_dict)
-        except JSONDecodeError:
-            raise
-        except RecursionError:
-            self._too_deep()
-            return None
-        except ValueError:
-            self.flaw("syntax", "holds a number with more digits than Python reads", "Correct the number.")
-            return None
-        self._note_repeats(repeated)
-        return self._within_limits(content)
 
     def _note_repeats(self, keys: Iterable[str]) -> None:
         for key in keys:

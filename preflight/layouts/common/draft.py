@@ -4,16 +4,18 @@ import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from preflight.layouts.common import names
+from preflight.layouts.common import looks, names
 from preflight.layouts.common.documents import Document, is_plain_json, is_saved_report
 from preflight.model.dataset import Case, Dataset, Reader, Split
-from preflight.model.manifest import Flaw, Gap, Stray
+from preflight.model.manifest import Gap, Stray
 from preflight.model.plugin import Folder
 from preflight.model.volume import Volume
+
+GapKind = Literal["image", "label", "channel", "image-key", "label-key"]
 
 _MANIFESTS = ("dataset.json", "datalist.json")
 _MOST_CANDIDATES = 16
@@ -46,7 +48,7 @@ def data_files(folder: Folder) -> list[str]:
 
 def single_array_files(folder: Folder) -> list[str]:
     """The data files that can stand for one image or one mask."""
-    return [path for path in data_files(folder) if sum(len(v.shape) > 1 for v in folder.files[path].volumes) <= 1]
+    return [path for path in data_files(folder) if len(looks.arrays(folder.files[path])) <= 1]
 
 
 def top_json_files(folder: Folder) -> list[str]:
@@ -74,20 +76,29 @@ class Draft:
         self.splits: list[Split] = []
         self.gaps: list[Gap] = []
         self.strays: list[Stray] = []
-        self.flaws: list[Flaw] = []
         self.documents: list[str] = []
         self.inferred: list[str] = []
         self.foreign: dict[str, list[str]] = defaultdict(list)
+        self._kept: list[Document] = []
 
-    def keep(self, document: Document) -> None:
-        """Record that a document was read, and what was wrong with it."""
+    def keep(self, document: Document) -> Document:
+        """Record a document, with all that is or will be found wrong with it."""
         self.documents.append(document.path)
-        self.flaws += document.flaws
+        self._kept.append(document)
+        return document
 
-    def lack(self, gap: Gap) -> None:
+    def open(self, path: str, *, binding: bool = True) -> Document:
+        return self.keep(Document(self.folder.root, path, binding=binding))
+
+    def lack(self, kind: GapKind, case: str, expected: str, beside: str, **fields: Any) -> None:
         """Record a gap, unless the user excluded the file."""
-        if gap.kind not in ("image", "label", "channel") or not self.folder.excluded(gap.expected):
-            self.gaps.append(gap)
+        if kind.endswith("-key") or not self.folder.excluded(expected):
+            self.gaps.append(Gap(kind=kind, case=case, expected=expected, beside=beside, **fields))
+
+    def fill(self, slots: dict[str, str], slot: str, path: str, *, matters: bool = True) -> None:
+        """Put a file in a slot. Where another is there already, it is a stray."""
+        if slots.setdefault(slot, path) != path:
+            self.strays.append(Stray(path=path, kind="ambiguous", proper=slots[slot], matters=matters))
 
     def volume(self, part: Part) -> Volume | None:
         file = self.folder.files.get(part.path)
@@ -137,7 +148,7 @@ class Draft:
             gaps=tuple(self.gaps),
             strays=(*self.strays, *self._hidden()),
             foreign={name: tuple(paths) for name, paths in self.foreign.items()},
-            flaws=tuple(self.flaws),
+            flaws=tuple(flaw for document in self._kept for flaw in document.flaws),
             documents=tuple(dict.fromkeys(self.documents)),
             inferred=tuple(self.inferred),
             **fields,

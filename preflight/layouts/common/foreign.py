@@ -40,6 +40,10 @@ def format_name(path: Path) -> str:
     return "DICOM" if path.is_dir() else _FORMAT_OF.get(ending, ending or "unknown")
 
 
+def foreign_count(folder: Folder) -> int:
+    return sum(map(len, foreign_files(folder).values()))
+
+
 def foreign_files(folder: Folder) -> dict[str, list[str]]:
     found: dict[str, list[str]] = defaultdict(list)
     nameless: dict[str, list[str]] = defaultdict(list)

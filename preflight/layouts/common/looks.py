@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from preflight.layouts.common.lists import majority
 from preflight.model.dataset import Case, LabelKind
 from preflight.model.file import DataFile
 from preflight.model.volume import Volume
@@ -29,26 +30,26 @@ def looks_like_label(volume: Volume) -> bool:
 
 def mostly_labels(volumes: Iterable[Volume | None]) -> bool:
     """Whether most of those that hold anything look like labels. Blank images are as likely as blank labels."""
-    votes = [looks_like_label(volume) for volume in volumes if volume and not volume.stats.constant]
-    return 2 * sum(votes) > len(votes)
+    return majority([looks_like_label(volume) for volume in volumes if volume and not volume.stats.constant])
 
 
 def mostly_intensities(volumes: Iterable[Volume | None]) -> bool:
-    votes = [not looks_like_label(volume) for volume in volumes if volume]
-    return 2 * sum(votes) > len(votes)
+    return majority([not looks_like_label(volume) for volume in volumes if volume])
+
+
+def arrays(file: DataFile) -> list[Volume]:
+    """Those of two or more axes."""
+    return [volume for volume in file.volumes if len(volume.shape) > 1]
 
 
 def only_volume(file: DataFile) -> Volume | None:
-    """The file's one array of two or more axes."""
-    arrays = [volume for volume in file.volumes if len(volume.shape) > 1]
-    return arrays[0] if len(arrays) == 1 else None
+    return found[0] if len(found := arrays(file)) == 1 else None
 
 
 def label_kind(cases: Sequence[Case]) -> LabelKind:
     """What most label maps are, where nothing declares it. One odd label among many is left to the checks."""
     filled = [label.stats for case in cases for label in case.labels if not label.stats.constant]
-    soft = sum(not stats.whole and stats.minimum >= 0 and stats.maximum <= _HIGHEST_SOFT_VALUE for stats in filled)
-    if 2 * soft > len(filled):
+    if majority([not s.whole and s.minimum >= 0 and s.maximum <= _HIGHEST_SOFT_VALUE for s in filled]):
         return "soft"
     counts = [len(stats.classes) - 1 for stats in filled if stats.whole and stats.classes]
     numbered = [int(s.maximum) for s in filled if s.whole and s.classes and len(s.classes) - 1 == s.maximum]

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from preflight.layouts.common import looks, names
-from preflight.layouts.common.draft import Draft, Part, Roles, data_files
+from preflight.layouts.common.draft import Draft, GapKind, Part, Roles, data_files
+from preflight.layouts.common.lists import majority
 from preflight.layouts.common.names import key_role
 from preflight.model.dataset import Dataset, Reader, Split
 from preflight.model.dataset_settings import several
 from preflight.model.file import EMPTY_GROUP, DataFile
-from preflight.model.manifest import Gap
 from preflight.model.plugin import Folder, layout
 from preflight.model.volume import Volume
 
@@ -35,6 +35,9 @@ class _Unit:
     keys: dict[str, str]
     volumes: dict[str, Volume | None]
 
+    def parts(self, slots: Sequence[str]) -> list[Part]:
+        return [Part(self.path, s if len(slots) > 1 else None, self.keys[s]) for s in slots if s in self.keys]
+
 
 @layout("keys", priority=50)
 def keyed(folder: Folder) -> Dataset | None:
@@ -43,9 +46,7 @@ def keyed(folder: Folder) -> Dataset | None:
     units = _units(folder, containers)
     slots = _choose_slots(folder, units)
     asked = settings.layout == "keys" or settings.image_key or settings.label_key
-    paired = sum(
-        any(s in unit.keys for s in slots.images) and any(s in unit.keys for s in slots.labels) for unit in units
-    )
+    paired = sum(bool(unit.keys.keys() & slots.images and unit.keys.keys() & slots.labels) for unit in units)
     if not containers or not (asked or _OTHER_FILES_PER_CASE * paired > len(paths) - len(containers)):
         return None
     formats = list(dict.fromkeys(folder.files[path].format for path in containers))
@@ -95,7 +96,8 @@ def _choose_slots(folder: Folder, units: Sequence[_Unit]) -> Roles:
     arrays = {slot: [v for unit in spread if (v := unit.volumes.get(slot)) and len(v.shape) > 1] for slot in common}
     nameless = [slot for slot in common if key_role(slot) is None and arrays[slot]]
     masks = [slot for slot in nameless if looks.mostly_labels(arrays[slot])]
-    named = sorted((slot for slot in counts if key_role(slot) == "label"), key=lambda slot: _rank(slot, counts, common))
+    named = [slot for slot in counts if key_role(slot) == "label"]
+    named.sort(key=lambda slot: (slot not in common, names.label_rank(slot), -counts[slot], len(slot)))
     labels = [folder.settings.label_key] if folder.settings.label_key else named[:1] or masks[:1]
     images = list(several(folder.settings.image_key))
     images = images or [slot for slot in common if key_role(slot) == "image" and slot not in labels]
@@ -108,10 +110,6 @@ def _choose_slots(folder: Folder, units: Sequence[_Unit]) -> Roles:
         images = _on_the_grid(images, labels, spread)
     helpers = [slot for slot in (*named, *masks) if arrays.get(slot) and slot not in (*labels, *images)]
     return Roles(images, labels, helpers, certain)
-
-
-def _rank(slot: str, counts: Counter[str], common: Sequence[str]) -> tuple[bool, int, int, int]:
-    return slot not in common, names.label_rank(slot), -counts[slot], len(slot)
 
 
 def _on_the_grid(images: list[str], labels: Sequence[str], units: Sequence[_Unit]) -> list[str]:
@@ -132,7 +130,7 @@ def _is_classification(units: Sequence[_Unit], slots: Roles) -> bool:
         if image and label:
             rows = len(label.shape) == 2 and len(image.shape) > 2 and label.shape[1] < min(image.shape[1:3])
             votes.append(len(label.shape) < 2 or (rows and label.shape != image.spatial_shape))
-    return 2 * sum(votes) > len(votes)
+    return majority(votes)
 
 
 def _add_cases(draft: Draft, units: Sequence[_Unit], slots: Roles, classified: bool) -> None:
@@ -152,15 +150,8 @@ def _add_cases(draft: Draft, units: Sequence[_Unit], slots: Roles, classified: b
             for slot in missing:
                 usual = slot in slots.images or share[part] >= _USUAL_SHARE
                 apart = home in crowded and (home, slot) not in spellings and len(crowded) > 1
-                draft.lack(_gap(unit, slot, slots, usual=usual and not apart))
-        images, labels, helpers = (
-            [
-                Part(unit.path, slot if len(wanted) > 1 else None, unit.keys[slot])
-                for slot in wanted
-                if slot in unit.keys
-            ]
-            for wanted in (slots.images, slots.labels, slots.helpers)
-        )
+                _lack_key(draft, unit, slot, slots, usual=usual and not apart)
+        images, labels, helpers = map(unit.parts, (slots.images, slots.labels, slots.helpers))
         fields: dict[str, Any] = {"class_labels": draft.volume(labels.pop())} if classified and labels else {}
         images = images or [Part(unit.path, key="")]
         draft.add(unit.id, images, labels, helpers, complete=not missing, test=not needs_label, **fields)
@@ -176,7 +167,7 @@ def _note_odd_names(draft: Draft, paths: Sequence[str]) -> None:
     for case in draft.cases:
         home = names.parent(path := case.files[0])
         if home and home not in homes and names.parent(home) in places:
-            draft.lack(Gap(kind="image", case=case.id, expected=names.join(home, name), beside=path, nearest=path))
+            draft.lack("image", case.id, names.join(home, name), path, nearest=path)
 
 
 def _part_of(unit: _Unit) -> str | None:
@@ -187,23 +178,15 @@ def _part_of(unit: _Unit) -> str | None:
     return names.folder_split(folder) or names.split_role(names.words(f"{names.stem(unit.path)} {unit.name}"))
 
 
-def _gap(unit: _Unit, slot: str, slots: Roles, *, usual: bool) -> Gap:
+def _lack_key(draft: Draft, unit: _Unit, slot: str, slots: Roles, *, usual: bool) -> None:
     spare = [other for other in unit.keys if other not in (*slots.images, *slots.labels, *slots.helpers)]
     alike = [other for other in spare if key_role(other) == key_role(slot)] or [s for s in spare if not key_role(s)]
     beside = next((known for known, key in unit.keys.items() if unit.name and known and known in key), None)
-    return Gap(
-        kind="label-key" if slot in slots.labels else "image-key",
-        case=unit.id,
-        expected=slot.join(unit.keys[beside].rsplit(beside, 1)) if beside else _within(unit, slot),
-        beside=unit.path,
-        nearest=unit.keys[alike[0]] if len(alike) == 1 else None,
-        found=tuple(unit.keys.values()),
-        certain=slots.certain and usual,
-    )
-
-
-def _within(unit: _Unit, slot: str) -> str:
-    return slot if unit.keys else names.join(unit.name, slot)
+    plain = slot if unit.keys else names.join(unit.name, slot)
+    key = slot.join(unit.keys[beside].rsplit(beside, 1)) if beside else plain
+    kind: GapKind = "label-key" if slot in slots.labels else "image-key"
+    near, found = unit.keys[alike[0]] if len(alike) == 1 else None, tuple(unit.keys.values())
+    draft.lack(kind, unit.id, key, unit.path, nearest=near, found=found, certain=slots.certain and usual)
 
 
 def _add_splits(draft: Draft, units: Sequence[_Unit]) -> None:

@@ -3,18 +3,19 @@
 import dataclasses
 import os
 from collections import defaultdict
-from typing import Any
 
 from msgspec.structs import replace
 
 from preflight.layouts.common.documents import Document
 from preflight.layouts.common.draft import Draft, normalised
+from preflight.layouts.common.names import SplitRole
 from preflight.layouts.containers.keyed import keyed
 from preflight.model.dataset import Dataset, Split
 from preflight.model.manifest import Gap
 from preflight.model.plugin import Folder, layout
 
 _ENDINGS = (".h5", ".hdf", ".hdf5", ".hd5")
+_PHASES: tuple[SplitRole, ...] = ("train", "val", "test")
 
 
 @layout("pytorch-3dunet", priority=65)
@@ -25,7 +26,7 @@ def unet3d(folder: Folder) -> Dataset | None:
     loaders = (document.mapping() or {}).get("loaders")
     if not isinstance(loaders, dict):
         return None
-    phases = {phase: _files(folder, loaders.get(phase)) for phase in ("train", "val", "test")}
+    phases = {phase: _files(folder, loaders.get(phase)) for phase in _PHASES}
     paths = sorted({path for files in phases.values() for path in files})
     folder.read(paths)
     labelled = phases["train"] or phases["val"]
@@ -39,10 +40,9 @@ def unet3d(folder: Folder) -> Dataset | None:
     cases_in = defaultdict(list)
     for case in dataset.cases:
         cases_in[case.files[0]].append(case.id)
-    roles: Any = phases
     splits = [
         Split(name=phase, source=folder.target, role=phase, cases=tuple(id for path in files for id in cases_in[path]))
-        for phase, files in roles.items()
+        for phase, files in phases.items()
         if files
     ]
     held_out = {id for path in {*phases["test"]} - {*phases["train"], *phases["val"]} for id in cases_in[path]}
@@ -71,9 +71,7 @@ def _files(folder: Folder, phase: object) -> list[str]:
     for entry in written if isinstance(written, list) else ():
         path = normalised(folder, "", str(entry))
         try:
-            inside = sorted(
-                name for name in os.listdir(folder.root / path) if name.endswith(_ENDINGS) and name[0] != "."
-            )
+            inside = sorted(n for n in os.listdir(folder.root / path) if n.endswith(_ENDINGS) and n[0] != ".")
             found += [normalised(folder, path, name) for name in inside or ["*.h5"]]
         except (OSError, ValueError):
             found.append(path)

@@ -1,20 +1,21 @@
 """BIDS, with masks under derivatives/ that pair with their source images by entities."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, single_array_files
+from preflight.layouts.common.lists import grouped
 from preflight.layouts.folders.groups import FileGroup, add_groups
 from preflight.model.dataset import Dataset
-from preflight.model.manifest import Gap
 from preflight.model.plugin import Folder, layout
 
 _MASK_SUFFIXES = frozenset({"dseg", "probseg", "softseg", "roi", "lesion"})
 _ABOUT_THE_MASK = frozenset({"seg", "label", "labels", "desc", "atlas", "lesion", "mask", "rater"})
 _GRID = ("space", "res")
+_OF_A_FAMILY = _ABOUT_THE_MASK.union(_GRID) - {"label"}
 _MOST_SHIFT_VOXELS = 0.5
 
 
@@ -44,9 +45,7 @@ class _File:
     def family(self) -> str:
         """Masks that differ only in their case and their structure."""
         pipeline = re.search(r"derivatives/(?!sub-)([^/]+)/", self.path)
-        about = [
-            f"{key}-{value}" for key, value in self.entities.items() if key in {*_ABOUT_THE_MASK, *_GRID} - {"label"}
-        ]
+        about = [f"{key}-{value}" for key, value in self.entities.items() if key in _OF_A_FAMILY]
         return names.join(pipeline[1] if pipeline else "", "_".join([*about, *self.suffixes[-1:]]))
 
 
@@ -67,16 +66,13 @@ def bids(folder: Folder) -> Dataset | None:
 
 
 def _pair(draft: Draft, images: Sequence[_File], masks: Sequence[_File]) -> list[FileGroup]:
-    sessions: dict[tuple[str, str | None], list[_File]] = defaultdict(list)
-    for image in sorted(images, key=lambda image: "derivatives/" in image.path):
-        sessions[image.session].append(image)
+    sessions = grouped(sorted(images, key=lambda image: "derivatives/" in image.path), lambda image: image.session)
     sources = {mask.path: _sources(draft, mask, sessions.get(mask.session, ())) for mask in masks}
     counts = Counter(mask.family for mask in masks)
     found = {mask.family for mask in masks if sources[mask.path]}
     target = min(counts, key=lambda family: (family not in found, _rank(family), -counts[family], family))
-    draft.inferred.append(
-        f"labels: {target}" + f"; helper masks: {', '.join(sorted({*counts} - {target}))}" * (len(counts) > 1)
-    )
+    helpers = ", ".join(sorted({*counts} - {target}))
+    draft.inferred.append(f"labels: {target}" + f"; helper masks: {helpers}" * (len(counts) > 1))
     groups: dict[str, FileGroup] = {}
     for mask in sorted(masks, key=lambda mask: mask.family != target):
         if own := sources[mask.path]:
@@ -85,7 +81,7 @@ def _pair(draft: Draft, images: Sequence[_File], masks: Sequence[_File]) -> list
             slots.setdefault(mask.entities.get("label", "" if mask.family == target else mask.family), mask.path)
         elif mask.family == target:
             id, on_own_grid = names.stem(mask.path), any(key in mask.entities for key in _GRID)
-            draft.lack(Gap(kind="image", case=id, expected="", beside=mask.path, certain=not on_own_grid))
+            draft.lack("image", id, "", mask.path, certain=not on_own_grid)
             groups[mask.path] = FileGroup(id, labels={"": mask.path}, complete=False, patient=f"sub-{mask.session[0]}")
     return [*groups.values(), *_unlabelled(draft, images, groups)]
 
@@ -136,5 +132,5 @@ def _unlabelled(draft: Draft, images: Sequence[_File], groups: dict[str, FileGro
             group = bare[image.session] = groups.get(image.path) or _group([image])
             group.complete = False
     for group in bare.values() if len(bare) <= len(covered) else ():
-        draft.lack(Gap(kind="label", case=group.id, expected="", beside=group.first, certain=False))
+        draft.lack("label", group.id, "", group.first, certain=False)
     return [group for group in bare.values() if group.first not in groups]

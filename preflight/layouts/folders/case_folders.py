@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, Roles, single_array_files
-from preflight.layouts.common.foreign import foreign_files
-from preflight.layouts.folders.groups import FileGroup, add_groups, drop_other_grids, lack_slots, usual_slots
+from preflight.layouts.common.foreign import foreign_count
+from preflight.layouts.common.lists import grouped, shown
+from preflight.layouts.folders.groups import FileGroup, add_groups, drop_other_grids, lack_slots, path_like, usual_slots
 from preflight.model.dataset import Dataset
-from preflight.model.manifest import Gap
 from preflight.model.plugin import Folder, layout
 
 _MOST_CHANNELS = 12
@@ -46,9 +46,7 @@ def case_folders(folder: Folder) -> Dataset | None:
     channels = usual_slots([group.images for group in groups.values()])
     for what, slots in (("images", channels), ("labels", roles.labels), ("helper masks", roles.helpers)):
         if slots:
-            more = f" and {len(slots) - _MOST_SHOWN:,} more" if len(slots) > _MOST_SHOWN else ""
-            shown = ", ".join(slot or "named as the folder" for slot in slots[:_MOST_SHOWN])
-            draft.inferred.append(f"{what}: {shown}{more}")
+            draft.inferred.append(f"{what}: {shown([slot or 'named as the folder' for slot in slots], _MOST_SHOWN)}")
     kind = looks.label_kind(draft.cases)
     return draft.to_dataset("case-folders", "a folder a case", certain=roles.certain, label_kind=kind)
 
@@ -123,7 +121,7 @@ def _fits(folder: Folder, cases: dict[str, Slots], roles: Roles, file_count: int
     if not roles.images:
         # Labels alone are a download that stopped, unless the images lie in other folders or in another format.
         only_labels = bool(roles.labels) and holds_all and all(map(_is_mask, counts))
-        return only_labels and len(cases) > 1 and not _has_foreign_images(folder)
+        return only_labels and len(cases) > 1 and foreign_count(folder) < len(folder.files)
     if roles.labels and roles.certain:
         labelled = (slots for slots in cases.values() if not slots.keys().isdisjoint(roles.labels))
         return any(not slots.keys().isdisjoint(roles.images) for slots in labelled)
@@ -138,10 +136,6 @@ def _holds_series(counts: Counter[str], roles: Roles) -> bool:
     return pairs > 1 or len(roles.images) > _MOST_CHANNELS or sum(map(str.isdigit, roles.images)) > 1
 
 
-def _has_foreign_images(folder: Folder) -> bool:
-    return sum(map(len, foreign_files(folder).values())) >= len(folder.files)
-
-
 def _group(id: str, slots: Slots, roles: Roles) -> FileGroup:
     images, labels, helpers = (
         {names.base(slot) or slot: slots[slot] for slot in wanted if slot in slots}
@@ -152,12 +146,11 @@ def _group(id: str, slots: Slots, roles: Roles) -> FileGroup:
 
 def _record_gaps(draft: Draft, cases: dict[str, Slots], groups: dict[str, FileGroup], roles: Roles) -> None:
     """Compare each case with the others in the same folder, since a validation set may come without labels."""
-    neighbours: dict[str, list[FileGroup]] = defaultdict(list)
-    for home, group in groups.items():
-        neighbours[names.parent(home)].append(group)
     everyone, first = list(groups.values()), len(draft.gaps)
     expected = usual_slots([group.labels for group in everyone]) or [""] * bool(roles.labels)
-    for place, members in neighbours.items():
+    label_path = path_like(everyone, "label")
+    for place, homes in grouped(groups, names.parent).items():
+        members = [groups[home] for home in homes]
         labelled = [group for group in members if group.labels]
         if not labelled and roles.labels and names.folder_split(place) in ("val", "test"):
             for group in members:
@@ -167,11 +160,11 @@ def _record_gaps(draft: Draft, cases: dict[str, Slots], groups: dict[str, FileGr
             # Challenges number their test cases on from the training cases.
             held_out = len(bare) >= _FEWEST_HELD_OUT and bare == members[len(labelled) :]
             certain = roles.certain and len(bare) <= len(labelled) and not held_out
-            lack_slots(draft, bare, everyone, "label", expected, certain=certain)
+            lack_slots(draft, bare, "label", expected, label_path, certain=certain)
             # A structure that lies outside the scan may have no file.
-            lack_slots(draft, labelled, everyone, "label", [slot for slot in expected if slot], certain=False)
+            lack_slots(draft, labelled, "label", [slot for slot in expected if slot], label_path, certain=False)
     channels = usual_slots([group.images for group in everyone])
-    lack_slots(draft, everyone, everyone, "image", channels or [""], certain=roles.certain)
+    lack_slots(draft, everyone, "image", channels or [""], path_like(everyone, "image"), certain=roles.certain)
     _point_to_odd_files(draft, first, cases, groups)
 
 
@@ -185,8 +178,7 @@ def _record_empty_folders(draft: Draft, groups: dict[str, FileGroup], *, certain
             example = None if home in groups or home in places else alike.get(names.outline(home))
             if example and not draft.folder.excluded(home):
                 file = groups[example].first.removeprefix(example).replace(names.base(example), name)
-                sure = certain and not groups[example].test
-                draft.lack(Gap(kind="image", case=name, expected=home + file, beside=home, certain=sure))
+                draft.lack("image", name, home + file, home, certain=certain and not groups[example].test)
 
 
 def _folders_in(folder: Folder, place: str) -> list[str]:

@@ -1,15 +1,15 @@
 """Turn files that are grouped by case into cases and gaps, by comparing each case with the others."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from preflight.layouts.common import looks, names
-from preflight.layouts.common.draft import Draft, Part
+from preflight.layouts.common.draft import Draft, GapKind, Part
 from preflight.model.dataset_settings import several
-from preflight.model.manifest import Gap
-from preflight.model.volume import Volume
+
+Role = Literal["image", "label"]
 
 _SAMPLE = 32
 
@@ -26,9 +26,16 @@ class FileGroup:
     complete: bool = True
     patient: str | None = None
 
+    def slots(self, role: Role) -> dict[str, str]:
+        return self.images if role == "image" else self.labels
+
     @property
     def first(self) -> str:
         return next(iter((*self.images.values(), *self.labels.values(), *self.helpers.values())))
+
+
+PathOf = Callable[[FileGroup, str], str]
+"""The path that a case's file in a slot should have."""
 
 
 def usual_slots(slotted: Sequence[dict[str, str]]) -> list[str]:
@@ -42,9 +49,9 @@ def drop_other_grids(draft: Draft, groups: Sequence[FileGroup]) -> None:
     """Take out the images that lie on another grid than the label in most cases: they are no channels."""
     votes: dict[str, list[bool]] = defaultdict(list)
     for group in [group for group in groups if group.labels][:_SAMPLE]:
-        label = _volume(draft, next(iter(group.labels.values())))
+        label = looks.only_volume(draft.folder.files[next(iter(group.labels.values()))])
         for slot, path in group.images.items():
-            if label and (image := _volume(draft, path)):
+            if label and (image := looks.only_volume(draft.folder.files[path])):
                 votes[slot].append(image.spatial_shape == label.spatial_shape)
     off = {slot for slot, fits in votes.items() if 2 * sum(fits) < len(fits)}
     if off and len(off) < len(votes):
@@ -54,28 +61,32 @@ def drop_other_grids(draft: Draft, groups: Sequence[FileGroup]) -> None:
 
 
 def lack_slots(
-    draft: Draft,
-    groups: Sequence[FileGroup],
-    examples: Sequence[FileGroup],
-    role: Literal["image", "label"],
-    slots: Sequence[str],
-    *,
-    certain: bool,
+    draft: Draft, groups: Sequence[FileGroup], role: Role, slots: Collection[str], path_of: PathOf, *, certain: bool
 ) -> None:
-    """Record a gap for each slot that a group does not fill, with the name that the file has in the examples."""
-    example_of = {slot: next((group for group in examples if slot in _of(group, role)), None) for slot in slots}
+    """Record a gap for each slot that a group does not fill."""
     for group in groups:
-        held = _of(group, role)
-        kind: Literal["image", "label", "channel"] = "channel" if held and role == "image" else role
+        held = group.slots(role)
+        kind: GapKind = "channel" if held and role == "image" else role
         # One gap says that a case has none at all.
         for slot in [slot for slot in slots if slot not in held][: None if held else 1]:
-            example = example_of[slot]
-            expected = _expected(example, _of(example, role)[slot], group) if example else ""
             sure = certain and not group.test
-            draft.lack(
-                Gap(kind=kind, case=group.id, expected=expected, beside=group.first, found=(*held,), certain=sure)
-            )
+            draft.lack(kind, group.id, path_of(group, slot), group.first, found=(*held,), certain=sure)
             group.complete = False
+
+
+def path_like(examples: Sequence[FileGroup], role: Role) -> PathOf:
+    """Names a missing file after the first example that has it."""
+    example_of = {slot: group for group in reversed(examples) for slot in group.slots(role)}
+
+    def path_of(group: FileGroup, slot: str) -> str:
+        if not (example := example_of.get(slot)):
+            return ""
+        sides = ((example.images, group.images), (example.labels, group.labels))
+        shared = ((theirs[own], ours[own]) for theirs, ours in sides for own in ours if own in theirs)
+        model, path = next(shared, (example.first, group.first))
+        return names.analogous(model, example.slots(role)[slot], path)
+
+    return path_of
 
 
 def add_groups(draft: Draft, groups: Sequence[FileGroup]) -> None:
@@ -95,23 +106,7 @@ def add_groups(draft: Draft, groups: Sequence[FileGroup]) -> None:
         )
 
 
-def _of(group: FileGroup, role: str) -> dict[str, str]:
-    return group.images if role == "image" else group.labels
-
-
-def _expected(example: FileGroup, partner: str, group: FileGroup) -> str:
-    for theirs, ours in ((example.images, group.images), (example.labels, group.labels)):
-        for slot in (slot for slot in ours if slot in theirs):
-            return names.analogous(theirs[slot], partner, ours[slot])
-    return names.analogous(example.first, partner, group.first)
-
-
-def _volume(draft: Draft, path: str) -> Volume | None:
-    file = draft.folder.files.get(path)
-    return looks.only_volume(file) if file else None
-
-
 def _parts(draft: Draft, paths: dict[str, str], named: bool, key: str | None) -> list[Part]:
     """`key` serves where a file holds several arrays."""
-    volumes = {slot: _volume(draft, path) for slot, path in paths.items()}
+    volumes = {slot: looks.only_volume(draft.folder.files[path]) for slot, path in paths.items()}
     return [Part(paths[slot], (named and slot) or None, found.key if found else key) for slot, found in volumes.items()]

@@ -4,10 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from preflight.layouts.common import names
-from preflight.layouts.common.draft import Draft
+from preflight.layouts.common.draft import Draft, GapKind
 from preflight.layouts.folders.groups import FileGroup
 from preflight.layouts.folders.matching import role_folder
-from preflight.model.manifest import Gap
 
 
 def place_of(path: str) -> str:
@@ -89,11 +88,8 @@ class Leftovers:
         """Give an unlabelled image the orphan with the same numbers: one mistake, one finding."""
         orphans = {_numbers_of(group.first): group for group in self._orphans}
         for group in self._unlabelled:
-            if (
-                not group.test
-                and names.numbers(group.first)
-                and (orphan := orphans.pop(_numbers_of(group.first), None))
-            ):
+            numbered = not group.test and names.numbers(group.first)
+            if numbered and (orphan := orphans.pop(_numbers_of(group.first), None)):
                 group.labels, orphan.labels = orphan.labels, {}
         self._orphans = [group for group in self._orphans if group.labels]
 
@@ -104,20 +100,14 @@ class Leftovers:
     def _lack(self, group: FileGroup, *, certain: bool) -> None:
         example = next(iter(self._neighbours.get(place_of(group.first)) or self._paired), None)
         label = next(iter(example.labels.values())) if example else ""
-        if group.images:
-            expected = names.analogous(example.first, label, group.first) if example else ""
-        else:
-            expected = names.analogous(label, example.first, group.first) if example else ""
+        kind: GapKind = "label" if group.images else "image"
+        expected = ""
+        if example:
+            known, wanted = (example.first, label) if group.images else (label, example.first)
+            expected = names.analogous(known, wanted, group.first)
+        near = next(iter(group.labels.values()), None) if group.images else None
+        self._draft.lack(kind, group.id, expected, group.first, nearest=near, certain=self._certain and certain)
         group.complete = False
-        gap = Gap(
-            kind="label" if group.images else "image",
-            case=group.id,
-            expected=expected,
-            beside=group.first,
-            nearest=next(iter(group.labels.values()), None) if group.images else None,
-            certain=self._certain and certain,
-        )
-        self._draft.lack(gap)
 
     def _note_odd_names(self) -> None:
         """A label that is named against the rule of all the others is lost to a loader that relies on the rule."""
@@ -130,10 +120,7 @@ class Leftovers:
             if own != rule:
                 name = rule.replace("/", names.stem(group.first)) + names.ending(label)
                 expected = names.join(names.parent(label), name)
-                gap = Gap(
-                    kind="label", case=group.id, expected=expected, beside=group.first, nearest=label, certain=False
-                )
-                self._draft.lack(gap)
+                self._draft.lack("label", group.id, expected, group.first, nearest=label, certain=False)
 
 
 def _numbers_of(path: str) -> tuple[object, ...]:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, Part, data_files, single_array_files
 from preflight.layouts.common.foreign import foreign_files
+from preflight.layouts.common.lists import shown
 from preflight.layouts.folders.groups import FileGroup, add_groups
 from preflight.model.dataset import Dataset
 from preflight.model.plugin import Folder, layout
@@ -25,8 +26,7 @@ def class_folders(folder: Folder) -> Dataset | None:
         return None
     draft = Draft(folder)
     add_groups(draft, [FileGroup(id, {"": path}) for path, id in names.unique_ids(paths).items()])
-    more = f" and {len(classes) - _MOST_CLASSES_SHOWN:,} more" if len(classes) > _MOST_CLASSES_SHOWN else ""
-    draft.inferred.append(f"classes, from the folders: {', '.join(classes[:_MOST_CLASSES_SHOWN])}{more}")
+    draft.inferred.append(f"classes, from the folders: {shown(classes, _MOST_CLASSES_SHOWN)}")
     return draft.to_dataset("class-folders", "a folder a class", label_kind="classification", unlabelled=True)
 
 
@@ -71,7 +71,7 @@ def _add_arrays(draft: Draft, paths: list[str]) -> bool:
         by_folder[names.parent(path)] += files[path].volumes
     label_folders = {folder for folder, volumes in by_folder.items() if looks.mostly_labels(volumes)}
     for path, id in names.unique_ids(paths).items():
-        arrays = [volume for volume in files[path].volumes if len(volume.shape) > 1]
+        arrays = looks.arrays(files[path])
         for volume in arrays:
             name, part = f"{id}/{volume.key}" if len(arrays) > 1 else id, [Part(path, key=volume.key)]
             is_label = _is_label(volume, names.parent(path) in label_folders)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from preflight.layouts.common import looks, names
+from preflight.layouts.common.lists import grouped
 from preflight.model.file import DataFile
 from preflight.model.volume import Volume
 
@@ -38,9 +39,7 @@ def role_folder(folder: str) -> tuple[str, str | None]:
 
 def labels_among(paths: Sequence[str], files: Mapping[str, DataFile]) -> tuple[list[str], bool]:
     """The label files, and whether names rather than values alone say so."""
-    groups: dict[tuple[str, bool], list[str]] = defaultdict(list)
-    for path in paths:
-        groups[names.parent(path), names.names_label(names.stem(path))].append(path)
+    groups = grouped(paths, lambda path: (names.parent(path), names.names_label(names.stem(path))))
 
     def sample(group: Sequence[str]) -> list[Volume | None]:
         return [looks.only_volume(files[path]) for path in group[:_SAMPLE]]

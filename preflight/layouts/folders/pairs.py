@@ -1,16 +1,16 @@
 """Images and labels that pair by name: in folders such as images/ and labels/, or by an affix such as _mask."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, data_files, single_array_files
-from preflight.layouts.common.foreign import foreign_files
-from preflight.layouts.folders.groups import FileGroup, add_groups, drop_other_grids, lack_slots, usual_slots
+from preflight.layouts.common.foreign import foreign_count
+from preflight.layouts.common.lists import grouped
+from preflight.layouts.folders.groups import FileGroup, add_groups, drop_other_grids, lack_slots, path_like, usual_slots
 from preflight.layouts.folders.leftovers import Leftovers, place_of
 from preflight.layouts.folders.matching import Match, Matcher, family_of, labels_among, role_folder, structure_of
 from preflight.model.dataset import Dataset
-from preflight.model.manifest import Stray
 from preflight.model.plugin import Folder, layout
 
 _RARE_SHARE = 0.25
@@ -21,14 +21,14 @@ def pairs(folder: Folder) -> Dataset | None:
     paths = single_array_files(folder)
     labels, named = labels_among(paths, folder.files)
     images = sorted(set(paths).difference(labels))
-    families: dict[str, list[str]] = defaultdict(list)
     stems = set(map(names.stem, images))
-    for label in labels:
-        families[family_of(label, stems)].append(label)
+    families = grouped(labels, lambda label: family_of(label, stems))
     matcher = Matcher(images)
     matches = {family: matcher.match(members) for family, members in families.items()}
     ranked = sorted(families, key=lambda family: _rank(family, matches))
-    if not ranked or not (matches[ranked[0]].images or _images_never_came(folder, labels, images, named)):
+    # Labels alone are a dataset too, unless their images are there in a format that preflight does not read.
+    only_labels = named and not images and folder.target is None and foreign_count(folder) < len(labels)
+    if not ranked or not (matches[ranked[0]].images or only_labels):
         return None
     draft = Draft(folder)
     groups, targets = _group(draft, [(family, matches[family]) for family in ranked])
@@ -38,7 +38,8 @@ def pairs(folder: Folder) -> Dataset | None:
     leftovers = Leftovers(draft, groups, images, wanted, certain=certain, by_suffix=matches[ranked[0]].by_suffix)
     _name_cases([*groups, *leftovers.groups])
     imaged = [group for group in (*groups, *leftovers.groups) if group.images and "" not in group.images]
-    lack_slots(draft, imaged, groups, "image", usual_slots([group.images for group in imaged]), certain=certain)
+    channels = usual_slots([group.images for group in imaged])
+    lack_slots(draft, imaged, "image", channels, path_like(groups, "image"), certain=certain)
     leftovers.record_gaps()
     add_groups(draft, [*groups, *leftovers.groups])
     draft.leave_out(data_files(folder))
@@ -52,12 +53,6 @@ def _rank(family: str, matches: dict[str, Match]) -> tuple[bool, int, int, str]:
     most = max(len(match.images) for match in matches.values())
     count = len(matches[family].images)
     return 2 * count < most, names.label_rank(family), -count, family
-
-
-def _images_never_came(folder: Folder, labels: Sequence[str], images: Sequence[str], named: bool) -> bool:
-    """Labels alone, unless their images are there in a format that preflight does not read."""
-    unread = sum(map(len, foreign_files(folder).values()))
-    return named and not images and folder.target is None and unread < len(labels)
 
 
 def _group(draft: Draft, matches: Sequence[tuple[str, Match]]) -> tuple[list[FileGroup], list[str]]:
@@ -84,7 +79,7 @@ def _group(draft: Draft, matches: Sequence[tuple[str, Match]]) -> tuple[list[Fil
             is_typo = is_rare and not group.labels and names.parent(label) in label_folders
             if is_target or is_typo:
                 slot = names.stem(label) if match.by_folder else structure_of(label) if structures else ""
-                _fill(draft, group.labels, slot, label)
+                draft.fill(group.labels, slot, label)
             else:
                 group.helpers.setdefault(family, label)
     return list(groups.values()), targets
@@ -94,13 +89,8 @@ def _of_images(draft: Draft, images: Sequence[str], *, by_suffix: bool, by_folde
     group = FileGroup("")
     for image in images:
         slot = names.cut_suffix(names.stem(image))[1].lower() if by_suffix else ""
-        _fill(draft, group.images, slot or (names.base(names.parent(image)) if by_folder else ""), image)
+        draft.fill(group.images, slot or (names.base(names.parent(image)) if by_folder else ""), image)
     return group
-
-
-def _fill(draft: Draft, slots: dict[str, str], slot: str, path: str) -> None:
-    if slots.setdefault(slot, path) != path:
-        draft.strays.append(Stray(path=path, kind="ambiguous", proper=slots[slot]))
 
 
 def _name_cases(groups: Sequence[FileGroup]) -> None:

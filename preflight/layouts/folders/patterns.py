@@ -4,15 +4,13 @@ import dataclasses
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from typing import Literal
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, data_files
 from preflight.layouts.containers.keyed import keyed
-from preflight.layouts.folders.groups import FileGroup, add_groups, lack_slots, usual_slots
+from preflight.layouts.folders.groups import FileGroup, Role, add_groups, lack_slots, path_like, usual_slots
 from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import several
-from preflight.model.manifest import Gap, Stray
 from preflight.model.plugin import Folder, layout
 
 _WILDCARDS = {"**/": "((?:[^/]+/)*)", "**": "(.*)", "*": "([^/]*)", "?": "([^/])"}
@@ -84,30 +82,21 @@ def _group(draft: Draft, images: Found, labels: Found) -> list[FileGroup]:
     exact = not {id for id, _, _ in images}.isdisjoint(id for id, _, _ in labels) or not labels
     key: Callable[[str], Hashable] = str if exact else names.identity
     groups: dict[Hashable, FileGroup] = {}
-    for found, is_image in ((images, True), (labels, False)):
-        for id, slot, path in found:
-            group = groups.setdefault(key(id), FileGroup(id))
-            kept = (group.images if is_image else group.labels).setdefault(slot, path)
-            if kept != path:
-                draft.strays.append(Stray(path=path, kind="ambiguous", proper=kept))
+    for id, slot, path in images:
+        draft.fill(groups.setdefault(key(id), FileGroup(id)).images, slot, path)
+    for id, slot, path in labels:
+        draft.fill(groups.setdefault(key(id), FileGroup(id)).labels, slot, path)
     return list(groups.values())
 
 
-def _record_gaps(
-    draft: Draft, groups: Sequence[FileGroup], role: Literal["image", "label"], wanted: Sequence[str]
-) -> None:
-    if not wanted:
-        return
-    slots = usual_slots([group.images if role == "image" else group.labels for group in groups])
+def _record_gaps(draft: Draft, groups: Sequence[FileGroup], role: Role, wanted: Sequence[str]) -> None:
+    slots = usual_slots([group.slots(role) for group in groups])
     stated = {_slot_of(pattern, wanted): pattern for pattern in wanted}
-    if not all(slot in stated for slot in slots):
-        lack_slots(draft, groups, groups, role, slots, certain=role == "image")
-        return
-    for group in groups:
-        held = group.images if role == "image" else group.labels
-        for slot in [slot for slot in stated if slot not in held][: None if held else 1]:
-            kind: Literal["image", "label", "channel"] = "channel" if held and role == "image" else role
-            place = "{case}" if "{case}" in stated[slot] else "*"
-            expected = group.id.join(stated[slot].rsplit(place, -1 if place != "*" else 1))
-            draft.lack(Gap(kind=kind, case=group.id, expected=expected, beside=group.first, found=tuple(held)))
-            group.complete = False
+    if all(slot in stated for slot in slots):
+        lack_slots(draft, groups, role, stated, lambda group, slot: _filled_in(stated[slot], group.id), certain=True)
+    else:
+        lack_slots(draft, groups, role, slots, path_like(groups, role), certain=role == "image")
+
+
+def _filled_in(pattern: str, id: str) -> str:
+    return pattern.replace("{case}", id) if "{case}" in pattern else id.join(pattern.rsplit("*", 1))

@@ -1,7 +1,7 @@
 """Manifests that list every file: MONAI datalists, the Decathlon, nnU-Net v1, and tables of paths."""
 
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -11,9 +11,10 @@ from preflight.layouts.common.declaration import declaration_of, declared_channe
 from preflight.layouts.common.documents import Document
 from preflight.layouts.common.draft import Draft, Part, data_files, normalised, top_json_files
 from preflight.layouts.common.foreign import format_name
+from preflight.layouts.common.lists import grouped
 from preflight.layouts.manifests.items import Item, json_items, table_items
 from preflight.model.dataset import Dataset, Reader, Split
-from preflight.model.manifest import Declaration, Gap, Stray
+from preflight.model.manifest import Declaration, Stray
 from preflight.model.plugin import Folder, layout
 from preflight.model.text import composed
 
@@ -147,7 +148,7 @@ class _Cases:
             lacks_label = wanted and not (item.labels or item.classified or item.role == "test")
             if lacks_label:
                 usual = labelled[item.section, True] >= labelled[item.section, False]
-                self._draft.lack(Gap(kind="label", case=ids[path], expected="", beside=path, certain=usual))
+                self._draft.lack("label", ids[path], "", path, certain=usual)
             self._add(ids[path], item, complete=not lacks_label)
         return ids
 
@@ -177,9 +178,7 @@ class _Cases:
             self._draft.strays.append(Stray(path=bare, kind="channel-suffix", proper=path, matters=certain))
             return bare
         near = self._on_disk.get(_loosely(path))
-        self._draft.lack(
-            Gap(kind=kind, case=id, expected=path, beside=self._source, nearest=near, listed=True, certain=certain)
-        )
+        self._draft.lack(kind, id, path, self._source, nearest=near, listed=True, certain=certain)
         return near or path
 
 
@@ -190,9 +189,7 @@ def _loosely(path: str) -> str:
 
 
 def _add_splits(draft: Draft, source: str, items: Sequence[Item], ids: dict[str, str]) -> None:
-    sections: dict[str, list[Item]] = defaultdict(list)
-    for item in items:
-        sections[item.section].append(item)
+    sections = grouped(items, lambda item: item.section)
 
     def add(name: str, role: names.SplitRole, members: Sequence[Item], fold: str = "") -> None:
         counts = Counter(ids[item.images[0]] for item in members)

@@ -45,9 +45,8 @@ def json_items(document: Document, content: object) -> list[Item]:
             else:
                 malformed.append(f'item {number} of "{section}"')
     if items and malformed:
-        detail = f'{malformed[0]} has no path under "image"' + f", nor have {len(malformed) - 1:,} more" * (
-            len(malformed) > 1
-        )
+        more = f", nor have {len(malformed) - 1:,} more" if len(malformed) > 1 else ""
+        detail = f'{malformed[0]} has no path under "image"{more}'
         document.flaw("structure", detail, 'Write each item as {"image": "a.nii.gz", "label": "b.nii.gz"}.')
     supervised = [item for item in items if item.role in ("train", "val") and item.labels]
     _note_odd_keys(document, supervised)

@@ -18,11 +18,9 @@ def nndetection(folder: Folder) -> Dataset | None:
     if not any(path.startswith("raw_splitted/") for path in folder.names):
         return None
     path = next((name for name in ("dataset.yaml", "dataset.yml") if name in folder.names), "dataset.json")
-    document = Document(folder.root, path)
-    declaration = read_declaration(document)
-    channels = declared_channels(declaration)
     draft = Draft(folder, Reader("SimpleITK", "SimpleITK"))
-    draft.keep(document)
+    declaration = read_declaration(draft.open(path))
+    channels = declared_channels(declaration)
     for part, test in (("Tr", False), ("Ts", True)):
         folders = NumberedFolders(
             draft, f"raw_splitted/images{part}", f"raw_splitted/labels{part}", _ENDING, channels, test
@@ -40,10 +38,7 @@ def _with_instances(draft: Draft, case: Case) -> Case:
     path = names.join(names.parent(label), f"{names.base(case.id)}.json")
     if draft.folder.excluded(path):
         return case
-    document = Document(draft.folder.root, path, binding=not case.test)
-    instances = _instances(document)
-    draft.keep(document)
-    return replace(case, instances=instances)
+    return replace(case, instances=_instances(draft.open(path, binding=not case.test)))
 
 
 def _instances(document: Document) -> dict[int, int] | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from preflight.layouts.common import names
 from preflight.layouts.common.draft import Draft, Part
-from preflight.model.manifest import Gap, Stray
+from preflight.model.manifest import Stray, StrayKind
 
 _CHANNEL = re.compile(r"(.+)_([0-9]{4})")
 _MISWRITTEN_CHANNEL = re.compile(r"(.+)[-_.]([0-9]{1,5})")
@@ -59,13 +59,11 @@ class NumberedFolders:
         for id, files in cases.items():
             if files.label in claimed or (self.test and not files.images):
                 continue
-            gaps = self._gaps(id, files, expected, renamed.get(id))
-            for gap in gaps:
-                self.draft.lack(gap)
+            complete = self._record_gaps(id, files, expected, renamed.get(id))
             label = files.label or renamed.get(id)
             parts = [Part(path, self._channel_name(number)) for number, path in sorted(files.images.items())]
             name = f"{names.base(self.images)}/{id}" if id in taken else id
-            self.draft.add(name, parts, [Part(label)] if label else [], complete=not gaps, test=self.test)
+            self.draft.add(name, parts, [Part(label)] if label else [], complete=complete, test=self.test)
 
     def _by_stem(self, folder: str) -> dict[str, str]:
         found: dict[str, str] = {}
@@ -76,8 +74,8 @@ class NumberedFolders:
             if names.is_hidden(path):
                 if fits and folder == self.images and not self.test:
                     self.draft.strays.append(Stray(path=path, kind="hidden"))
-            elif path in self.draft.folder.files and found.setdefault(stem, path) != path:
-                self.draft.strays.append(Stray(path=path, kind="ambiguous", proper=found[stem], matters=False))
+            elif path in self.draft.folder.files:
+                self.draft.fill(found, stem, path, matters=False)
         return found
 
     def _whole_ids(self, images: Collection[str], labels: Collection[str]) -> set[str]:
@@ -106,10 +104,9 @@ class NumberedFolders:
 
     def _note_name(self, path: str, proper_stem: str) -> None:
         proper = proper_stem + self.ending
-        if not path.endswith(self.ending):
-            self.draft.strays.append(Stray(path=path, kind="ending", proper=proper, matters=not self.test))
-        elif path != proper:
-            self.draft.strays.append(Stray(path=path, kind="channel-suffix", proper=proper, matters=not self.test))
+        if path != proper:
+            kind: StrayKind = "channel-suffix" if path.endswith(self.ending) else "ending"
+            self.draft.strays.append(Stray(path=path, kind=kind, proper=proper, matters=not self.test))
 
     def _expected_channels(self, cases: dict[str, Numbered]) -> tuple[int, ...]:
         usual = Counter(tuple(sorted(files.images)) for files in cases.values() if files.images).most_common(1)
@@ -126,32 +123,21 @@ class NumberedFolders:
     def _channel_name(self, number: int) -> str | None:
         return self.channels[number] if number < len(self.channels) else None
 
-    def _gaps(self, id: str, files: Numbered, expected: Sequence[int], near: str | None) -> list[Gap]:
-        def image(number: int) -> str:
-            return f"{self.images}/{id}_{number:04d}{self.ending}"
-
+    def _record_gaps(self, id: str, files: Numbered, expected: Sequence[int], near: str | None) -> bool:
+        """Says whether the case has all its files."""
         if not files.images:
-            return [Gap(kind="image", case=id, expected=image(0), beside=files.label or "")]
+            self.draft.lack("image", id, f"{self.images}/{id}_0000{self.ending}", files.label or "")
+            return False
         first = files.images[min(files.images)]
-        extra = [path for number, path in sorted(files.images.items()) if number not in expected]
+        extra = (path for number, path in sorted(files.images.items()) if number not in expected)
         found = tuple(f"{number:04d}" for number in sorted(files.images))
-        gaps = [
-            Gap(
-                kind="channel",
-                case=id,
-                expected=image(number),
-                beside=first,
-                nearest=extra.pop(0) if extra else None,
-                found=found,
-                certain=not self.test,
-            )
-            for number in expected
-            if number not in files.images
-        ]
+        missing = [f"{self.images}/{id}_{number:04d}{self.ending}" for number in expected if number not in files.images]
+        for path in missing:
+            self.draft.lack("channel", id, path, first, nearest=next(extra, None), found=found, certain=not self.test)
         if not files.label and not self.test:
-            label = f"{self.labels}/{id}{self.ending}"
-            gaps.append(Gap(kind="label", case=id, expected=label, beside=first, nearest=near))
-        return gaps
+            self.draft.lack("label", id, f"{self.labels}/{id}{self.ending}", first, nearest=near)
+            return False
+        return not missing
 
 
 def _case_and_channel(stem: str, images: Collection[str], labels: Collection[str]) -> tuple[str, int]:

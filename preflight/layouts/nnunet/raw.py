@@ -9,13 +9,12 @@ from msgspec.structs import replace
 
 from preflight.layouts.common import names
 from preflight.layouts.common.declaration import declared_channels, declared_classes, read_declaration
-from preflight.layouts.common.documents import Document
+from preflight.layouts.common.documents import Document, file_names
 from preflight.layouts.common.draft import Draft, Part, data_files, normalised
 from preflight.layouts.nnunet.folds import read_folds
 from preflight.layouts.nnunet.numbered import NumberedFolders, usual_ending
 from preflight.model.dataset import Case, Dataset, Reader
 from preflight.model.file import DataFile
-from preflight.model.manifest import Gap
 from preflight.model.plugin import Folder, layout
 
 _MOST_CHANNELS = 8
@@ -42,6 +41,7 @@ def nnunet(folder: Folder) -> Dataset | None:
     if "dataset.json" not in folder.names:
         declaration = read_declaration(document)
     draft = Draft(folder)
+    draft.keep(document)
     channels = declared_channels(declaration)
     images = [path for path in data_files(folder) if names.parent(path) == "imagesTr"]
     ending = usual_ending(images, entries.get("file_ending"))
@@ -53,13 +53,13 @@ def nnunet(folder: Folder) -> Dataset | None:
         first = next((files.images[min(files.images)] for files in cases.values() if files.images), "")
         draft.reader = choose_reader(entries, ending, folder.files.get(first))
         training.add(cases)
-    draft.keep(document)
     _add_folds(draft, ending)
     held_out = NumberedFolders(draft, "imagesTs", "labelsTs", ending, channels, test=True)
     held_out.add(held_out.gather())
     if draft.reader and draft.reader.library == "tifffile":
         draft.cases = [_with_spacings(draft, case) for case in draft.cases]
-    fields = {**declared_classes(declaration), "excludes_files": _excludes_images(folder)}
+    excludes = any(folder.excluded(f"imagesTr/{name}") for name in file_names(folder.root / "imagesTr"))
+    fields = {**declared_classes(declaration), "excludes_files": excludes}
     return draft.to_dataset(
         "nnunet", "nnU-Net v2", trainer="nnunet", declaration=declaration, channels=channels, **fields
     )
@@ -119,15 +119,7 @@ def _add_listed(draft: Draft, document: Document, entries: dict[str, Any], chann
     for id, (*images, label) in cases.items():
         for path in (*images, label):
             if path not in folder.files:
-                draft.lack(
-                    Gap(
-                        kind="label" if path == label else "image",
-                        case=id,
-                        expected=path,
-                        beside=document.path,
-                        listed=True,
-                    )
-                )
+                draft.lack("label" if path == label else "image", id, path, document.path, listed=True)
         parts = [Part(path, channels[n] if n < len(channels) else None) for n, path in enumerate(images)]
         draft.add(id, parts, [Part(label)])
         case = draft.cases[-1]
@@ -141,17 +133,8 @@ def _add_listed(draft: Draft, document: Document, entries: dict[str, Any], chann
 
 def _add_folds(draft: Draft, ending: str) -> None:
     if "splits_final.json" in draft.folder.names:
-        document = Document(draft.folder.root, "splits_final.json")
-        draft.splits, gaps = read_folds(document, [case.id for case in draft.cases])
+        draft.splits, gaps = read_folds(draft.open("splits_final.json"), [case.id for case in draft.cases])
         draft.gaps += [gap for gap in gaps if not draft.folder.excluded(f"imagesTr/{gap.case}_0000{ending}")]
-        draft.keep(document)
-
-
-def _excludes_images(folder: Folder) -> bool:
-    try:
-        return any(folder.excluded(f"imagesTr/{name}") for name in os.listdir(folder.root / "imagesTr"))
-    except OSError:
-        return False
 
 
 def _with_spacings(draft: Draft, case: Case) -> Case:
@@ -161,9 +144,7 @@ def _with_spacings(draft: Draft, case: Case) -> Case:
         path = names.join(names.parent(volume.path), re.sub(suffix, "", names.stem(volume.path)) + ".json")
         spacings[volume.path] = None
         if os.path.lexists(draft.folder.root / path):
-            document = Document(draft.folder.root, path)
-            spacings[volume.path] = _spacing(document)
-            draft.keep(document)
+            spacings[volume.path] = _spacing(draft.open(path))
             if spacings[volume.path] is None:
                 return case
     return replace(case, sidecar_spacings=spacings)

@@ -1,9 +1,7 @@
 """A folder that nnU-Net v2 has preprocessed: a dataset's, or that of one configuration inside it."""
 
 import os
-from collections import defaultdict
 
-from preflight.layouts.common import names
 from preflight.model.dataset import Dataset
 from preflight.model.plugin import Folder, layout
 from preflight.nnunet.preprocessed.stores import holds_cases
@@ -18,10 +16,7 @@ def nnunet_preprocessed(folder: Folder) -> Dataset | None:
     # Every scan asks this layout, and few get this far.
     from preflight.nnunet.preprocessed.arrange import Arrangement
 
-    paths: dict[str, list[str]] = defaultdict(list)
-    for path in folder.names:
-        paths[names.parent(path)].append(path)
-    return Arrangement(folder, paths).dataset(ID)
+    return Arrangement(folder).dataset(ID)
 
 
 def _fits(folder: Folder) -> bool:

@@ -7,8 +7,9 @@ from typing import Any
 
 from preflight.layouts.common import names
 from preflight.layouts.common.declaration import declared_channels, declared_classes, read_declaration
-from preflight.layouts.common.documents import Document, is_saved_report
+from preflight.layouts.common.documents import file_names, is_saved_report
 from preflight.layouts.common.draft import Draft
+from preflight.layouts.common.lists import grouped
 from preflight.layouts.nnunet.folds import read_folds
 from preflight.layouts.nnunet.raw import choose_reader
 from preflight.model.dataset import Dataset
@@ -18,7 +19,7 @@ from preflight.model.plugin import Folder
 from preflight.nnunet.preprocessed import roots
 from preflight.nnunet.preprocessed.fingerprint import FINGERPRINT, Fingerprint, planned_shapes, read_fingerprint
 from preflight.nnunet.preprocessed.plans import Plans, configuration, read_plans
-from preflight.nnunet.preprocessed.raw import Raw, file_names, find_raw
+from preflight.nnunet.preprocessed.raw import Raw, find_raw
 from preflight.nnunet.preprocessed.raw_digest import modified
 from preflight.nnunet.preprocessed.staleness import GROUND_TRUTH, SPLITS, Comparison
 from preflight.nnunet.preprocessed.stores import StoreFiles, holds_cases
@@ -27,11 +28,10 @@ _OUTSIDE = {-1: "outside the non-zero mask"}
 
 
 class Arrangement:
-    def __init__(self, folder: Folder, paths: Mapping[str, Sequence[str]]) -> None:
-        """`paths` are the scan's files, by the folder that they lie in."""
-        self._folder, self._paths = folder, paths
+    def __init__(self, folder: Folder) -> None:
+        self._folder, self._paths = folder, grouped(folder.names, names.parent)
         self._draft = Draft(folder)
-        self._alone = "dataset.json" not in folder.names and holds_cases(folder, paths.get("", ()))
+        self._alone = "dataset.json" not in folder.names and holds_cases(folder, self._paths.get("", ()))
         self._base = folder.root.parent if self._alone else folder.root
         self._prefix = "../" if self._alone else ""
         self._documented = not self._alone or any(os.path.isfile(self._base / n) for n in ("dataset.json", FINGERPRINT))
@@ -82,9 +82,7 @@ class Arrangement:
         )
 
     def _read_documents(self) -> None:
-        document = Document(self._folder.root, f"{self._prefix}dataset.json")
-        self._declaration = read_declaration(document)
-        self._draft.keep(document)
+        self._declaration = read_declaration(self._draft.open(f"{self._prefix}dataset.json"))
         try:
             self._fingerprint = read_fingerprint(self._base)
         except ValueError as error:
@@ -154,10 +152,8 @@ class Arrangement:
     def _read_splits(self, ids: set[str]) -> int | None:
         if not self._documented or not os.path.lexists(self._base / SPLITS):
             return None
-        document = Document(self._folder.root, self._prefix + SPLITS)
-        self._draft.splits, gaps = read_folds(document, ids)
+        self._draft.splits, gaps = read_folds(self._draft.open(self._prefix + SPLITS), ids)
         self._draft.gaps += gaps
-        self._draft.keep(document)
         return len({split.fold for split in self._draft.splits})
 
     def _namesakes(self) -> tuple[str, ...]:

@@ -1,12 +1,12 @@
 """nnU-Net's dataset_fingerprint.json: the spacing and the cropped shape of every case, without their ids."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 
+from preflight.layouts.common.lists import grouped
 from preflight.model.dataset import Case, Reader
 from preflight.model.nnunet.preprocessed import Change, Configuration
 from preflight.nnunet.preprocessed.plans import convert, load_json
@@ -57,9 +57,7 @@ def unexplained(
                 del entries[position]
             else:
                 moved.append((case, extent))
-    spare: dict[Shape, list[_Axes]] = defaultdict(list)
-    for axes in entries.values():
-        spare[_lengths(axes)].append(axes)
+    spare = grouped(entries.values(), _lengths)
     for case, extent in moved:
         alike = spare[_lengths(_axes(extent.cropped, extent.spacing))]
         match = next((index for index, axes in enumerate(alike) if _agree(axes, extent, case)), None)

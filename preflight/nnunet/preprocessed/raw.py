@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from preflight.layouts.common.documents import Document
+from preflight.layouts.common.documents import Document, file_names
 from preflight.nnunet.preprocessed import roots
 
 _CHANNEL_SUFFIX = len("_0000")
@@ -31,13 +31,6 @@ def find_raw(preprocessed: Path) -> Raw | None:
         if entries and (cases := _listed(entries) if "dataset" in entries else _named(folder, entries)):
             return Raw(folder, entries, cases)
     return None
-
-
-def file_names(folder: Path) -> list[str]:
-    try:
-        return sorted(os.listdir(folder))
-    except OSError:
-        return []
 
 
 def _listed(entries: dict[str, Any]) -> dict[str, list[str]]:

@@ -59,12 +59,16 @@ def difference(before: Entry, now: Entry) -> str | None:
     return "its voxel values have changed" if before.values != now.values else None
 
 
+def status_of(path: Path) -> os.stat_result | None:
+    try:
+        return path.stat()
+    except OSError:
+        return None
+
+
 def modified(path: Path) -> int:
     """In nanoseconds; 0 for what is not there."""
-    try:
-        return path.stat().st_mtime_ns
-    except OSError:
-        return 0
+    return status.st_mtime_ns if (status := status_of(path)) else 0
 
 
 def load_digest(folder: Path) -> RawDigest | None:

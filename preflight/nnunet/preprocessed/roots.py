@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from preflight.layouts.common.documents import file_names
+
 RAW, PREPROCESSED, RESULTS = VARIABLES = ("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results")
 
 
@@ -14,11 +16,6 @@ def root(variable: str) -> Path | None:
 def folders_with_id(number: int, variables: tuple[str, ...] = VARIABLES) -> list[Path]:
     """As nnU-Net looks an id up: by prefix, so that 100 also finds Dataset1000_Name."""
     prefix = f"Dataset{number:03d}"
-    return [folder for variable in variables for folder in _folders(root(variable)) if folder.name.startswith(prefix)]
-
-
-def _folders(parent: Path | None) -> list[Path]:
-    try:
-        return sorted(filter(os.path.isdir, parent.iterdir())) if parent else []
-    except OSError:
-        return []
+    parents = filter(None, map(root, variables))
+    found = (parent / name for parent in parents for name in file_names(parent) if name.startswith(prefix))
+    return list(filter(os.path.isdir, found))

@@ -20,7 +20,7 @@ from preflight.model.nnunet.preprocessed import Change
 from preflight.model.plugin import Folder
 from preflight.nnunet.preprocessed.fingerprint import Fingerprint, unexplained
 from preflight.nnunet.preprocessed.raw import Raw
-from preflight.nnunet.preprocessed.raw_digest import RawDigest, difference, entry_of, load_digest, modified
+from preflight.nnunet.preprocessed.raw_digest import RawDigest, difference, entry_of, load_digest, modified, status_of
 
 GROUND_TRUTH, SPLITS = "gt_segmentations", "splits_final.json"
 
@@ -84,7 +84,7 @@ class Comparison:
     def _against_digest(self, digest: RawDigest) -> Iterator[Change]:
         touched = []
         for id, path in self._raw_files():
-            entry, status = digest.files.get(path), _status(self.raw.folder / path)
+            entry, status = digest.files.get(path), status_of(self.raw.folder / path)
             if entry and status and (status.st_size, status.st_mtime_ns) != (entry.size, entry.modified):
                 touched.append((id, self._shown(path), entry, max(status.st_mtime_ns, status.st_ctime_ns)))
             elif (entry.modified if entry else status.st_mtime_ns if status else 0) > self.written[id]:
@@ -133,19 +133,10 @@ class Comparison:
                 yield change
 
     def _splits(self) -> Iterator[Change]:
-        if not (os.path.isfile(self.raw.folder / SPLITS) and os.path.isfile(self.base / SPLITS)):
-            return
         theirs, ours = (_folds(folder) for folder in (self.raw.folder, self.base))
         if theirs and ours and theirs != ours[: len(theirs)]:
             detail = f"differs from the {SPLITS} of the raw dataset, which training does not read"
             yield Change("splits", self._relative(self.base / SPLITS), detail)
-
-
-def _status(path: Path) -> os.stat_result | None:
-    try:
-        return path.stat()
-    except OSError:
-        return None
 
 
 def _bytes_differ(first: Path, second: Path) -> bool:
