@@ -1,14 +1,14 @@
 """Match paths of a dataset against the patterns of `exclude` and of waivers."""
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import product
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from preflight.model.errors import UsageError
 from preflight.model.text import composed
 
-_WILDCARD = re.compile(r"(\*\*+/|\*\*+|\*|\?|\[!?[^\]/!][^\]/]*\])")
-_MOST_DOUBLE_STARS = 8  # each doubles the patterns that stand for one
+_STARS_IN_A_NAME = re.compile(r"(?<=[^/*])\*{2,}|\*{2,}(?=[^/*])")
+_MOST_DOUBLE_STARS = 8  # each doubles the lines that stand for a pattern
 
 
 class PathPatterns:
@@ -18,7 +18,7 @@ class PathPatterns:
         # Each pattern is also taken literally, which serves names with brackets and keeps long lists of files quick.
         self._paths: set[str] = set()
         self._names: set[str] = set()
-        wild: list[str] = []
+        self._wild: list[Callable[[str], bool]] = []
         for pattern in map(composed, patterns):
             pattern = pattern.replace("\\", "/").rstrip("/")
             anchored = "/" in pattern
@@ -26,15 +26,19 @@ class PathPatterns:
             pattern = pattern.removeprefix("./").lstrip("/")
             if anchored:
                 self._paths.add(pattern)
-            if _WILDCARD.search(pattern):
-                wild += (("/" if anchored else "**/") + line for line in _in_git_syntax(pattern))
-        self._wild = _compile(wild) if wild else None
+            if re.search(r"[*?[]", pattern):
+                from pathspec import GitIgnoreSpec
+
+                lines = _git_lines(pattern, anchored)
+                with suppress(re.error, ValueError):  # "scan [2021-01].nii" holds no valid range, so it is only a name
+                    self._wild.append(GitIgnoreSpec.from_lines(lines).match_file)
 
     def match(self, path: str) -> bool:
         path = composed(path)
         if self._names and not self._names.isdisjoint(path.split("/")):
             return True
-        if self._wild and self._wild.match(f"{path}/"):
+        # For pathspec, `**` would stop at a line break in a folder's name.
+        if self._wild and any(matches(path.replace("\n", "\0") + "/") for matches in self._wild):
             return True
         while self._paths and path:
             if path in self._paths:
@@ -43,32 +47,12 @@ class PathPatterns:
         return False
 
 
-def _compile(lines: list[str]) -> re.Pattern[str]:
-    """One expression for all, which is much quicker than trying each."""
-    from pathspec import GitIgnoreSpec
-
-    joined = "|".join(line.regex.pattern for line in GitIgnoreSpec.from_lines(lines).patterns if line.regex)
-    # Group names would repeat, and pathspec lets a set such as [!0-9] match a slash.
-    return re.compile(re.sub(r"(?<!\\)\(\?P<\w+>", "(?:", joined).replace("[^\0", "[^/"), re.DOTALL)
-
-
-def _in_git_syntax(pattern: str) -> Iterator[str]:
-    """Lines that together mean the same. Here `**` crosses folders wherever it stands, and nothing is an escape."""
-    if len(re.findall(r"\*\*+", pattern)) > _MOST_DOUBLE_STARS:
+def _git_lines(pattern: str, anchored: bool) -> list[str]:
+    """Git takes `**` inside a name, as in `a/**.nii`, for `*`. Here it crosses folders wherever it stands."""
+    if pattern.count("**") > _MOST_DOUBLE_STARS:
         raise UsageError(f"the pattern {pattern!r} has more than the limit of {_MOST_DOUBLE_STARS} times **")
-    pieces = enumerate(_WILDCARD.split(pattern))
-    spellings = (_wildcard(piece) if n % 2 else [re.sub(r"[\[\s]", "[\0\\g<0>]", piece)] for n, piece in pieces)
-    return map("".join, product(*spellings))
-
-
-def _wildcard(piece: str) -> list[str]:
-    if piece.startswith("**"):
-        return ["", "*/**/"] if piece.endswith("/") else ["*", "*/**/*"]
-    if not piece.startswith("["):
-        return [piece]
-    negation = "!" if piece[1] == "!" else ""
-    members = piece[1 + len(negation) : -1]
-    ranges = [ends for ends in re.findall(r"\w-\w", members) if ends[0] <= ends[2]]
-    singles = re.sub(r"\w-\w", lambda ends: "" if ends[0] in ranges else ends[0], members)
-    # No name holds a NUL. In front, it keeps a ^ from meaning "not". A hyphen is itself only at the end.
-    return [f"[{negation}\0{''.join(ranges)}{''.join(sorted(set(singles) - {'-'}))}{'-' * ('-' in singles)}]"]
+    first, *rest = _STARS_IN_A_NAME.split(re.sub(r"\*+$", "*", pattern))  # a folder covers all that it holds anyway
+    lines = [("/" if anchored else "**/") + first]
+    for piece in rest:
+        lines = [line + stars + piece for line in lines for stars in ("*", "*/**/*")]
+    return [f"{line}/" for line in lines]  # every path is matched as a folder, which keeps a space at the end
