@@ -5,7 +5,8 @@ import math
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, get_type_hints
 
 import msgspec
 
@@ -36,7 +37,7 @@ def options_for(check: Check, table: Mapping[str, Any]) -> dict[str, Any]:
         try:
             arguments[name] = _convert(value, _type_of(check, name))
         except msgspec.ValidationError as error:
-            raise UsageError(f"options.{check.id}.{key}: {value!r} will not do. {error}.") from None
+            raise UsageError(f"options.{check.id}.{key}: {value!r} is not valid. {error}.") from None
     return arguments
 
 
@@ -70,9 +71,6 @@ def _type_of(check: Check, name: str) -> Any:
 
 def _resolved(annotation: str, check: Check) -> Any:
     """One annotation at a time, since the others may name what is imported only for a type checker."""
-    from types import SimpleNamespace
-    from typing import get_type_hints
-
     try:
         holder = SimpleNamespace(__annotations__={"option": annotation})
         return get_type_hints(holder, vars(sys.modules[check.function.__module__]), include_extras=True)["option"]

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -48,7 +48,7 @@ class Acceptance:
         return msgspec.structs.replace(finding, severity=severity) if severity else finding
 
     def sort(
-        self, findings: Sequence[ReportedFinding], membership: Membership, ran: Collection[str], absent: Collection[str]
+        self, findings: Sequence[ReportedFinding], membership: Membership, ran: Set[str], absent: Set[str]
     ) -> SortedFindings:
         """`ran` are the checks that judged to the end; `absent` those of which this run says nothing."""
         result = SortedFindings()
@@ -73,7 +73,7 @@ class Acceptance:
                 result.standing.append(finding)
         return result
 
-    def _is_settled(self, key: Key, ran: Collection[str], membership: Membership) -> bool:
+    def _is_settled(self, key: Key, ran: Set[str], membership: Membership) -> bool:
         """Whether this run shows if an entry is still needed: its check ran, or exists no more.
 
         A run without a dataset is not given the plugins for one, so it cannot tell the second.
@@ -113,7 +113,7 @@ class _Waivers:
                 self._by_check.setdefault(id, []).append(rule)
 
     def apply(
-        self, findings: Sequence[ReportedFinding], membership: Membership, ran: Collection[str], absent: Collection[str]
+        self, findings: Sequence[ReportedFinding], membership: Membership, ran: Set[str], absent: Set[str]
     ) -> tuple[dict[int, str], list[Waiver]]:
         """The reason for each accepted finding, by its position; and the waivers that nothing needed.
 
@@ -128,12 +128,8 @@ class _Waivers:
                 used.update(touching)
                 if covered:
                     reasons[position] = "; ".join(dict.fromkeys(rule.waiver.reason for rule in touching))
-        idle = (rule for rule in self._rules if rule not in used)
-        return reasons, [
-            rule.waiver
-            for rule in idle
-            if any(id in ran for id in rule.ids) and not any(id in absent for id in rule.ids)
-        ]
+        judged = (rule for rule in self._rules if not ran.isdisjoint(rule.ids) and absent.isdisjoint(rule.ids))
+        return reasons, [rule.waiver for rule in judged if rule not in used]
 
 
 def _covering(

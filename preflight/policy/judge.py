@@ -59,8 +59,7 @@ class Membership:
             self.helper_files.update(case.helper_files)
             for path in case.files:
                 self.case_of[path] = case.id if self.case_of.get(path, case.id) == case.id else None
-            for helper in case.helpers:
-                self.helpers.add((helper.path, helper.key))
+            self.helpers.update((helper.path, helper.key) for helper in case.helpers)
 
     @cached_property
     def case_of_array(self) -> dict[tuple[str, str | None], str | None]:

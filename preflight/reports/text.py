@@ -24,7 +24,7 @@ def render(outcome: Outcome, style: Style) -> str:
         *([_notes(groups, style)] if brief else []),
         _waived(report, style),
         _skipped(report, style),
-        _crashed(report, style),
+        [_columns(style.paint("crashed", "incomplete"), plain(wording.breakage(r))) for r in wording.crashed(report)],
         [style.paint(report.verdict.upper(), report.verdict) + plain(wording.after_verdict(report))],
     ]
     return "\n\n".join(text for block in blocks if (text := "\n".join(block))) + "\n"
@@ -35,7 +35,8 @@ def group_lines(group: FindingGroup, style: Style, limit: int | None = None) -> 
     yield _columns(_title(group, style), group.extent)
     shown = group.worst(limit or (None if style.verbose else _FINDINGS_SHOWN[group.severity]))
     hidden = len(group.findings) - len(shown)
-    more = [style.paint(f"  ... {hidden:,} more{_where_all(limit)}", "faint")] if hidden else []
+    where = "the JSON report" if limit else "--verbose"
+    more = [style.paint(f"  ... {hidden:,} more ({where} lists them)", "faint")] if hidden else []
     fixes = by_fix(shown)
     for fix, findings in fixes.items():
         for finding in findings:
@@ -46,10 +47,6 @@ def group_lines(group: FindingGroup, style: Style, limit: int | None = None) -> 
             yield from _hanging(f"  {style.paint('fix:', 'fix')} ", plain_lines(fix, findings[0].files), 7)
     if len(fixes) > 1:
         yield from more
-
-
-def _where_all(limit: int | None) -> str:
-    return " (the JSON report lists them)" if limit else " (--verbose lists them)"
 
 
 def _heading(summary: Summary, style: Style) -> Iterator[str]:
@@ -102,11 +99,6 @@ def _skipped(report: Report, style: Style) -> Iterator[str]:
         for result in report.checks:
             if result.status == "skipped":
                 yield _columns(style.paint("skipped", "faint"), result.id, plain(result.reason or ""))
-
-
-def _crashed(report: Report, style: Style) -> Iterator[str]:
-    for result in wording.crashed(report):
-        yield _columns(style.paint("crashed", "incomplete"), plain(wording.breakage(result)))
 
 
 def _hanging(lead: str, lines: Sequence[str], indent: int) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from preflight.measure.palette import class_colour
@@ -68,7 +68,7 @@ def _by_axis(volumes: Sequence[tuple[Volume, str]], sizes: Callable[[Volume], Se
         fastest_first = sizes(volume) if volume.first_axis_fastest else sizes(volume)[::-1]
         for samples, size in zip(axes.values(), fastest_first, strict=False):
             samples.append((size, id))
-    return _present(histogram(name, samples) for name, samples in axes.items())
+    return [found for name, samples in axes.items() if (found := histogram(name, samples))]
 
 
 def _intensities(dataset: Dataset) -> Iterator[Plot]:
@@ -84,11 +84,7 @@ def _intensities(dataset: Dataset) -> Iterator[Plot]:
                 histogram(label, [(s.percentile(percent), id) for s, id in stats], tolerance=spread / 10)
                 for label, percent in _PERCENTILES.items()
             )
-            yield Plot("Intensity", name or (f"channel {channel}" if count > 1 else ""), _present(histograms))
-
-
-def _present(histograms: Iterable[Histogram | None]) -> list[Histogram]:
-    return [found for found in histograms if found]
+            yield Plot("Intensity", name or (f"channel {channel}" if count > 1 else ""), [h for h in histograms if h])
 
 
 def _class_frequencies(dataset: Dataset, labelled: Sequence[Case]) -> list[ClassFrequency]:
