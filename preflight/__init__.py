@@ -3,12 +3,34 @@
 The names that this module exports are the public API. Every submodule is private.
 """
 
-import ast as _ast
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-# The one list of public names. Type checkers follow it as it stands. At run time each name is imported on first use,
-# so that `--help`, workers and `import preflight` load only what they need.
+# Each name is imported on first use, so that `--help`, workers and `import preflight` load only what they need.
+_HOMES = {
+    "api": "ScanFailed ScanResult scan",
+    "nnunet.forecast": "forecast_preprocessing",
+    "scanning.run_check": "run_check",
+    "model.check": "case_check dataset_check environment_check file_check",
+    "model.dataset": "Case Dataset Reader Split",
+    "model.environment": "Cluster Environment Mount",
+    "model.errors": "UsageError",
+    "model.file": "DataFile Problem",
+    "model.finding": "Finding Location Severity Skip",
+    "model.geometry": "Geometry",
+    "model.gpu": "Convolution Device Gpu",
+    "model.loader": "LoaderFault LoaderRun",
+    "model.log": "LogEvent TrainingLog",
+    "model.manifest": "Declaration Flaw Gap Stray",
+    "model.nnunet.commands": "Forecast NnunetPlanning NnunetSetup NnunetTraining",
+    "model.nnunet.preprocessed": "Preprocessed",
+    "model.plugin": "Companion Folder Stream Unreadable file_format layout",
+    "model.stats": "ClassStats Stats",
+    "model.trial": "Trial",
+    "model.units": "size_text",
+    "model.volume": "Volume",
+}
+
 if TYPE_CHECKING:
     from preflight.api import ScanFailed as ScanFailed, ScanResult as ScanResult, scan as scan
     from preflight.model.check import (
@@ -49,8 +71,7 @@ if TYPE_CHECKING:
     from preflight.nnunet.forecast import forecast_preprocessing as forecast_preprocessing
     from preflight.scanning.run_check import run_check as run_check
 else:
-    _LIST = next(node for node in _ast.parse(__spec__.loader.get_source(__name__)).body if isinstance(node, _ast.If))
-    _HOME_OF = {alias.name: line.module for line in _LIST.body for alias in line.names}
+    _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
     __all__ = sorted(_HOME_OF)
 
     def __getattr__(name: str) -> object:
@@ -58,7 +79,7 @@ else:
             return _import_module("preflight.model.version").__version__
         if name not in _HOME_OF:
             raise AttributeError(f"module 'preflight' has no attribute {name!r}")
-        globals()[name] = getattr(_import_module(_HOME_OF[name]), name)
+        globals()[name] = getattr(_import_module(f"preflight.{_HOME_OF[name]}"), name)
         return globals()[name]
 
     def __dir__() -> list[str]:
