@@ -73,9 +73,8 @@ class CaseIndex:
         """Where most entries are the paths of files, those with a wrong folder or ending, with the file meant."""
         paths = {entry: ids[0] for entry, ids in meant.items() if len(ids) == 1 and entry not in self._ids}
         files = {entry: self._cases[id].files for entry, id in paths.items() if names.ending(entry)}
-        wrong = {
-            e: own[-1 if names.names_label(e) else 0] for e, own in files.items() if own and not _is_path_of(e, own)
-        }
+        odd = {entry: own for entry, own in files.items() if own and not _is_path_of(entry, own)}
+        wrong = {entry: own[-1 if names.names_label(entry) else 0] for entry, own in odd.items()}
         return wrong if 2 * len(wrong) <= len(files) else {}
 
 

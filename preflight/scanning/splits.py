@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -19,33 +20,51 @@ from preflight.model.plugin import Folder
 from preflight.scanning.split_lists import CaseIndex, Entries, is_list_name, read_lists
 
 _MOST_HOMES = 8
+_MOST_CHARACTERS_SHOWN = 200
 _PLAIN = frozenset({"train", "val", "test"})
 
 
 @dataclass
-class FoundSplits:
+class _Found:
     splits: list[Split] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     documents: list[Document] = field(default_factory=list)
-    unlabelled: set[str] = field(default_factory=set)
-    """The cases that a list declares to have no label, and none to have one."""
-    labelled: set[str] = field(default_factory=set)
+    labelled: dict[bool | None, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """The cases, by whether the name of their list says that they have labels."""
 
 
-def find_splits(folder: Folder, dataset: Dataset) -> FoundSplits:
+def with_splits(dataset: Dataset, folder: Folder) -> Dataset:
     """From the files that the user names, else from list files in the dataset, else from folders such as train/."""
+    found = _read(dataset, folder)
+    in_use = _only_lists(found.splits)
+    unknown = [replace(gap, certain=True) if gap.beside in in_use else gap for gap in found.gaps]
+    splits = _in_folds(found.splits) or _by_folder(dataset.cases)
+    lacking = {gap.case for gap in dataset.gaps if gap.is_label and not gap.nearest}
+    # A test set may have no labels, but one that has some is meant to have all.
+    excused = {id for split in splits if split.role == "test" and lacking.issuperset(split.cases) for id in split.cases}
+    excused |= found.labelled[False] - found.labelled[True]
+    paths = dict.fromkeys(document.path for document in found.documents)
+    sources = ", ".join(dict.fromkeys(split.source for split in splits))
+    inferred = [f"splits: {textwrap.shorten(sources, _MOST_CHARACTERS_SHOWN, placeholder=' ...')}"] if sources else []
+    return replace(
+        dataset,
+        splits=tuple(splits),
+        gaps=(*(gap for gap in dataset.gaps if not (gap.is_label and gap.case in excused)), *unknown),
+        strays=tuple(stray for stray in dataset.strays if stray.path not in paths),
+        flaws=(*dataset.flaws, *(flaw for document in found.documents for flaw in document.flaws)),
+        documents=tuple(dict.fromkeys((*dataset.documents, *paths))),
+        inferred=(*dataset.inferred, *inferred),
+    )
+
+
+def _read(dataset: Dataset, folder: Folder) -> _Found:
     cases, read = dataset.cases, set(dataset.documents)
     given = [_located(folder, path) for path in several(folder.settings.splits)]
     likely = (path for path in folder.names if is_list_name(path) and path not in read)
     paths = given or [path for path in likely if not is_saved_report(folder.root / path)]
-    found, index = FoundSplits(), CaseIndex(cases if paths else ())
+    found, index = _Found(), CaseIndex(cases if paths else ())
     for path in paths if cases else ():
-        document = Document(folder.root, path, binding=False)
-        _take(found, document, index, folder, insisted=bool(given))
-    found.unlabelled -= found.labelled
-    if in_use := _only_lists(found.splits) if found.gaps else None:
-        found.gaps = [replace(gap, certain=True) if gap.beside in in_use else gap for gap in found.gaps]
-    found.splits = _in_folds(found.splits) or _by_folder(cases)
+        _take(found, Document(folder.root, path, binding=False), index, folder, insisted=bool(given))
     return found
 
 
@@ -72,7 +91,7 @@ def _located(folder: Folder, path: str) -> str:
     raise UsageError(f"the split file {path} exists neither in the dataset nor in the working folder")
 
 
-def _take(found: FoundSplits, document: Document, index: CaseIndex, folder: Folder, *, insisted: bool) -> None:
+def _take(found: _Found, document: Document, index: CaseIndex, folder: Folder, *, insisted: bool) -> None:
     lists = read_lists(document, index)
     meant = {entry: index.find(entry) for listed in lists for entry in listed.entries}
     hits = sum(map(bool, meant.values()))
@@ -87,8 +106,7 @@ def _take(found: FoundSplits, document: Document, index: CaseIndex, folder: Fold
     for listed in lists:
         split = _split(document.path, listed, meant)
         found.splits.append(split)
-        if listed.labelled is not None:
-            (found.labelled if listed.labelled else found.unlabelled).update(split.cases)
+        found.labelled[listed.labelled].update(split.cases)
     unknown: dict[str, str | None] = {entry: None for entry, ids in meant.items() if not ids}
     unknown.update((entry, None) for listed in lists for entry in index.lost_volumes(listed))
     unknown.update((entry, path) for entry, path in index.miswritten(meant).items() if entry not in unknown)

@@ -110,7 +110,7 @@ class Matcher:
 
     def __init__(self, images: Sequence[str]) -> None:
         self._images = [path for path in images if names.OUTPUT_WORDS.isdisjoint(names.words(names.parent(path)))]
-        self._indexes: dict[tuple[Reduce, Reduce], dict[Hashable, list[str]]] = {}
+        self._image_index = functools.cache(functools.partial(_index, self._images))
 
     def match(self, labels: Sequence[str]) -> Match:
         best = Match({})
@@ -129,14 +129,12 @@ class Matcher:
         return Match(single, guessed=True) if 2 * len(single) >= len(labels) else best
 
     def _pair_folders(self, labels: Sequence[str]) -> dict[str, list[str]]:
-        index = _index(self._images, _PLACES[-1], _WHOLE)
+        index = self._image_index(_PLACES[-1], _WHOLE)
         found = {label: index.get((None, _WHOLE(names.base(names.parent(label)))), []) for label in labels}
         return {label: images for label, images in found.items() if len(images) == 1}
 
     def _pair(self, labels: Sequence[str], place: Reduce, form: Reduce, image_form: Reduce) -> dict[str, list[str]]:
-        if (place, image_form) not in self._indexes:
-            self._indexes[place, image_form] = _index(self._images, place, image_form)
-        index = self._indexes[place, image_form]
+        index = self._image_index(place, image_form)
         return {
             label: _likeliest(index[key], label)
             for key, group in _index(labels, place, form).items()

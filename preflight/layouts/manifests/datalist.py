@@ -194,9 +194,8 @@ def _add_splits(draft: Draft, source: str, items: Sequence[Item], ids: dict[str,
     def add(name: str, role: names.SplitRole, members: Sequence[Item], fold: str = "") -> None:
         counts = Counter(ids[item.images[0]] for item in members)
         repeated = tuple(id for id, count in counts.items() if count > 1)
-        draft.splits.append(
-            Split(name=name, source=source, role=role, fold=fold, cases=tuple(counts), repeated=repeated)
-        )
+        split = Split(name=name, source=source, role=role, fold=fold, cases=tuple(counts), repeated=repeated)
+        draft.splits.append(split)
 
     folds = sorted({item.fold for item in items if item.role == "train" and item.fold is not None and item.fold >= 0})
     for fold in folds if 1 < len(folds) <= _MOST_FOLDS else [None]:

@@ -10,8 +10,6 @@ from preflight.layouts.nnunet.numbered import NumberedFolders
 from preflight.model.dataset import Case, Dataset, Reader
 from preflight.model.plugin import Folder, layout
 
-_ENDING = ".nii.gz"
-
 
 @layout("nndetection", priority=85)
 def nndetection(folder: Folder) -> Dataset | None:
@@ -22,9 +20,8 @@ def nndetection(folder: Folder) -> Dataset | None:
     declaration = read_declaration(draft.open(path))
     channels = declared_channels(declaration)
     for part, test in (("Tr", False), ("Ts", True)):
-        folders = NumberedFolders(
-            draft, f"raw_splitted/images{part}", f"raw_splitted/labels{part}", _ENDING, channels, test
-        )
+        images, labels = f"raw_splitted/images{part}", f"raw_splitted/labels{part}"
+        folders = NumberedFolders(draft, images, labels, ".nii.gz", channels, test)
         folders.add(folders.gather())
     draft.cases = [_with_instances(draft, case) for case in draft.cases]
     fields = {"trainer": "nndetection", "declaration": declaration, "channels": channels, "label_kind": "instances"}

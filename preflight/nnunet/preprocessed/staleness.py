@@ -11,8 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
 from preflight.layouts.common.documents import Document
 from preflight.layouts.common.draft import Draft, Part
 from preflight.model.dataset import Reader
@@ -45,9 +43,7 @@ class Comparison:
         digest = load_digest(self.base)
         files = [*(self._against_digest(digest) if digest else self._against_fingerprint())]
         blamed = {change.path for change in files if change.kind == "certain"}
-        labels = [
-            change for change in self._labels() if self._shown(self.raw.cases[change.case or ""][-1]) not in blamed
-        ]
+        labels = [c for c in self._labels() if self._shown(self.raw.cases[c.case or ""][-1]) not in blamed]
         blamed.update(change.path for change in (*files, *labels) if change.kind != "newer")
         files = [change for change in files if change.kind != "newer" or change.path not in blamed]
         return [*self._settings(), *self._case_sets(ids), *files, *labels, *self._splits()]
@@ -127,10 +123,10 @@ class Comparison:
             if not (then and now and then.volumes and now.volumes):
                 continue
             if detail := difference(entry_of(id, then, self.folder.root), entry_of(id, now, self.folder.root)):
-                change = Change("certain", label, detail, id)
-                if modified(pairs[id][1]) <= self.written[id]:
-                    change = replace(change, kind="ground-truth", path=copy, detail="differs from the raw label")
-                yield change
+                if modified(pairs[id][1]) > self.written[id]:
+                    yield Change("certain", label, detail, id)
+                else:
+                    yield Change("ground-truth", copy, "differs from the raw label", id)
 
     def _splits(self) -> Iterator[Change]:
         theirs, ours = (_folds(folder) for folder in (self.raw.folder, self.base))
