@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from preflight.model.check import REQUIRED, Check
+from preflight.model.check import FIX_MARK, REQUIRED, Check
 from preflight.plugins.options import config_key
 
 WIDTH = 100
@@ -47,7 +47,7 @@ class CheckEntry(msgspec.Struct, frozen=True):
 def entry_for(check: Check, plugin: str | None = None) -> CheckEntry:
     first, *others = re.split(r"\n\s*\n", check.doc)
     rest = "\n\n".join([" ".join(first.split()).removeprefix(check.summary), *map(_unwrapped, others)])
-    why, *fix = re.split(r"(?:^|(?<=\s))Fix: ?", rest, maxsplit=1)
+    why, *fix = FIX_MARK.split(rest, maxsplit=1)
     options = {config_key(name): _plain(default) for name, default in check.options.items()}
     return CheckEntry(
         check.id, check.scope, str(check.severity), check.summary, why.strip(), "".join(fix).strip(), options, plugin
@@ -79,9 +79,9 @@ def reference_page(entries: Sequence[CheckEntry]) -> str:
         blocks.append(f"## {topic}")
         for entry in group:
             blocks.append(f"### {entry.id}")
-            blocks.append(_markdown(f"**{entry.severity.capitalize()}.** ", f"{entry.summary} {entry.why}"))
+            blocks.append(f"**{entry.severity.capitalize()}.** " + _markdown(f"{entry.summary} {entry.why}"))
             if entry.fix:
-                blocks.append(_markdown("Fix: ", entry.fix))
+                blocks.append(f"Fix: {_markdown(entry.fix)}")
             if entry.options:
                 blocks.append("\n".join(["```toml", *_option_lines(entry), "```"]))
     return "\n\n".join(blocks) + "\n"
@@ -128,7 +128,6 @@ def _wrapped(text: str, width: int = WIDTH) -> str:
     return "\n\n".join(part if _is_laid_out(part) else wrapper.fill(part.strip()) for part in text.split("\n\n"))
 
 
-def _markdown(lead: str, text: str) -> str:
+def _markdown(text: str) -> str:
     """One line a paragraph. Outside code spans, what Markdown would take for a tag or for emphasis is escaped."""
-    escaped = re.sub(r"(`[^`]*`)|([<*]|\b_)", lambda found: found[1] or f"\\{found[2]}", text.strip())
-    return lead + escaped
+    return re.sub(r"(`[^`]*`)|([<*]|\b_)", lambda found: found[1] or f"\\{found[2]}", text.strip())

@@ -22,6 +22,7 @@ Decorator = Callable[[CheckFunction], "Check"]
 Among = Callable[[Dataset], Iterable[Case | DataFile]]
 
 REQUIRED = inspect.Parameter.empty
+FIX_MARK = re.compile(r"(?<!\S)Fix:")
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,8 @@ class Check:
     @cached_property
     def fix(self) -> str:
         """The docstring's "Fix:" paragraph, for findings that bring no fix of their own."""
-        found = re.search(r"^Fix:(.*?)(?:\n\n|\Z)", self.doc, re.MULTILINE | re.DOTALL)
-        return " ".join(found[1].split()) if found else ""
+        _, *fix = FIX_MARK.split(self.doc, maxsplit=1)
+        return " ".join("".join(fix).partition("\n\n")[0].split())
 
     @cached_property
     def options(self) -> dict[str, Any]:

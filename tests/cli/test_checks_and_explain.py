@@ -59,6 +59,14 @@ def test_explain_has_fixed_sections_even_without_a_docstring():
         assert re.findall(r"\n\n(\S.*)\n  \S", text) == SECTIONS
 
 
+def test_explain_and_findings_take_the_same_fix_from_a_docstring():
+    @case_check("x-thin")
+    def thin(case):
+        """Slices are thin. Thick ones blur lesions. Fix: Export the thin series."""
+
+    assert catalogue.entry_for(thin).fix == thin.fix == "Export the thin series."
+
+
 def test_explain_suggests_the_nearest_id():
     run = run_cli("explain", "file-truncatd")
     assert (run.returncode, run.stdout) == (2, "")
