@@ -40,8 +40,7 @@ class _PassingThrough(TyperCommand):
 
 def nnunet_group() -> typer.Typer:
     group = typer.Typer(help="Check before nnU-Net plans, and before it trains.", no_args_is_help=True)
-    wrappers = (plan, "-d ID [ID ...]"), (train, "DATASET CONFIGURATION FOLD")
-    for command, usage in wrappers:
+    for command, usage in (plan, "-d ID [ID ...]"), (train, "DATASET CONFIGURATION FOLD"):
         group.command(cls=_PassingThrough, options_metavar=f"{usage} [nnU-Net's flags] [OPTIONS]")(with_groups(command))
     group.command("install-hook")(install_hook)
     group.command("uninstall-hook")(uninstall_hook)
@@ -65,13 +64,12 @@ def plan(
     from preflight.nnunet.arguments import plan_call
     from preflight.nnunet.checker import Checker
     from preflight.nnunet.installation import PLAN, find_nnunet, run_command
-    from preflight.scanning.options import training_python
 
     arguments = context.meta[_THEIRS]
     call = plan_call(arguments)
     if policy.write_baseline and len(call.datasets) > 1:
         raise UsageError("a baseline holds the findings of one dataset; give -d one id with --write-baseline")
-    nnunet = find_nnunet(training_python(python))
+    nnunet = find_nnunet(python)
     nnunet.refuse_unknown(PLAN, call.unknown)
     checker = Checker(policy.gate, reading.options(), nnunet.python, machine=not no_env)
     results, statuses = [], []
@@ -120,7 +118,7 @@ def train(
     arguments = context.meta[_THEIRS]
     call = train_call(arguments)
     checker = Checker(policy.gate, reading.options(), training_python(python), machine=not no_env)
-    nnunet = None if check_only and no_env and not call.unknown else find_nnunet(checker.python)
+    nnunet = None if check_only and no_env and not call.unknown else find_nnunet(python)
     if nnunet:
         nnunet.refuse_unknown(TRAIN, call.unknown)
     status = reporting.publish(check_training(call, checker, nnunet, None if no_rehearsal else rehearsal_timeout))
@@ -135,16 +133,14 @@ def install_hook(python: PythonFlag = None) -> None:
     Afterwards, add -fpe PreflightFingerprintExtractor to nnUNetv2_plan_and_preprocess.
     """
     from preflight.nnunet import installation
-    from preflight.scanning.options import training_python
 
-    print(f"Installed {installation.install_hook(installation.find_nnunet(training_python(python)))}")
+    print(f"Installed {installation.install_hook(installation.find_nnunet(python))}")
     print("Use it with: nnUNetv2_plan_and_preprocess -d ID -fpe PreflightFingerprintExtractor")
 
 
 def uninstall_hook(python: PythonFlag = None) -> None:
     """Take the hook out of nnU-Net."""
     from preflight.nnunet import installation
-    from preflight.scanning.options import training_python
 
-    removed = installation.uninstall_hook(installation.find_nnunet(training_python(python)))
+    removed = installation.uninstall_hook(installation.find_nnunet(python))
     print(f"Removed {removed}" if removed else "The hook is not installed.")

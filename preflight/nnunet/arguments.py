@@ -8,8 +8,7 @@ from typing import NoReturn
 
 from preflight.model.errors import UsageError
 
-_CONFIGURATIONS = ("2d", "3d_fullres", "3d_lowres")
-_PROCESSES = {"2d": 8, "3d_lowres": 8}
+_PROCESSES = {"2d": 8, "3d_fullres": 4, "3d_lowres": 8}
 _OTHER_PROCESSES = 4
 _STOCK_PLANNER = re.compile("ExperimentPlanner|ResEncUNetPlanner|nnUNetPlannerResEnc(M|L|XL)")
 
@@ -53,7 +52,7 @@ class _Parser(argparse.ArgumentParser):
 def plan_call(arguments: Sequence[str]) -> PlanCall:
     parser = _Parser(prog="nnUNetv2_plan_and_preprocess", add_help=False)
     parser.add_argument("-d", nargs="+", type=int, required=True)
-    parser.add_argument("-c", nargs="+", default=_CONFIGURATIONS)
+    parser.add_argument("-c", nargs="+", default=list(_PROCESSES))
     parser.add_argument("-np", nargs="+", type=int)
     parser.add_argument("-npfp", type=int)
     parser.add_argument("-pl", default="ExperimentPlanner")
@@ -95,27 +94,23 @@ def train_call(arguments: Sequence[str]) -> TrainCall:
     parser.add_argument("-pretrained_weights", dest="pretrained")
     parser.add_argument("-num_gpus", dest="gpus", type=int, default=1)
     parser.add_argument("-device", choices=("cuda", "cpu", "mps"), default="cuda")
-    parser.add_argument("--npz", action="store_true", default=argparse.SUPPRESS)
+    parser.add_argument("--npz", action="store_true")
     parser.add_argument("--c", dest="resume", action="store_true")
     parser.add_argument("--val", dest="validate", action="store_true")
     parser.add_argument("--val_best", dest="with_best", action="store_true")
     parser.add_argument("--disable_checkpointing", dest="unsaved", action="store_true")
     given, unknown = parser.parse_known_args(arguments)
-    vars(given).pop("npz", None)
+    del given.npz
     call = TrainCall(**vars(given), unknown=tuple(unknown))
-    for wrong, why in _contradictions(call):
-        if wrong:
-            raise UsageError(why)
-    return call
-
-
-def _contradictions(call: TrainCall) -> list[tuple[bool, str]]:
     named = call.dataset.isdecimal() or call.dataset.startswith("Dataset")
-    return [
+    for wrong, why in (
         (not named, f"the dataset must be an id or a name such as Dataset001_Name, not {call.dataset!r}"),
         (call.fold != "all" and not call.fold.isdecimal(), f"the fold must be a number or 'all', not {call.fold!r}"),
         (call.resume and call.validate, "nnU-Net refuses --c together with --val"),
         (call.resume and bool(call.pretrained), "nnU-Net refuses --c together with -pretrained_weights"),
         (call.with_best and call.unsaved, "nnU-Net refuses --val_best together with --disable_checkpointing"),
         (call.gpus > 1 and call.device != "cuda", "nnU-Net refuses -num_gpus above 1 without -device cuda"),
-    ]
+    ):
+        if wrong:
+            raise UsageError(why)
+    return call

@@ -3,10 +3,9 @@
 import os
 import zipfile
 import zlib
+from functools import partial
 from pathlib import Path
 from typing import Literal
-
-import msgspec
 
 from preflight.formats.pkl import outline
 from preflight.model.nnunet.commands import Checkpoint, Run
@@ -50,14 +49,14 @@ def inspect_run(call: TrainCall, folder: Path, plans: Path) -> Run:
 def verify(path: Path) -> Checkpoint:
     if not os.path.isfile(path):
         return Checkpoint(path=str(path))
-    found = Checkpoint(path=str(path), size=path.stat().st_size)
+    found = partial(Checkpoint, path=str(path), size=path.stat().st_size)
     try:
         verified, keys = _read(path)
     except Unreadable as fault:
-        return msgspec.structs.replace(found, damage=fault.detail)
+        return found(damage=fault.detail)
     except OSError as error:
-        return msgspec.structs.replace(found, damage=f"cannot be read: {error.strerror or error}")
-    return msgspec.structs.replace(found, verified=verified, keys=keys)
+        return found(damage=f"cannot be read: {error.strerror or error}")
+    return found(verified=verified, keys=keys)
 
 
 def _mode(call: TrainCall) -> Literal["fresh", "continue", "validate", "pretrained"]:

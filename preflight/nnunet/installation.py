@@ -12,10 +12,13 @@ from typing import NamedTuple
 from preflight.model.errors import UsageError
 from preflight.processes import children
 from preflight.processes.supervisor import Supervisor
+from preflight.scanning.options import training_python
 
 _DEADLINE = 120
 _STDOUT, _STDERR = 1, 2
 _SHIM = Path(__file__).with_name("shim.py")
+_HOOK = "experiment_planning/dataset_fingerprint/preflight_hook.py"
+"""nnU-Net looks for a fingerprint extractor only inside its own package."""
 
 
 class EntryPoint(NamedTuple):
@@ -58,10 +61,10 @@ class Installation:
             raise UsageError(f"neither preflight nor {command.script} takes {' '.join(strange or unknown)}")
 
 
-def find_nnunet(python: str) -> Installation:
+def find_nnunet(named: str | None) -> Installation:
+    python = training_python(named)
     with Supervisor() as supervisor:
-        run = supervisor.run("nnunet_install", {}, python=python, deadline=_DEADLINE)
-    facts = run.facts
+        facts = supervisor.run("nnunet_install", {}, python=python, deadline=_DEADLINE).facts
     if not facts.get("package"):
         raise UsageError(f"{python} has no nnunetv2: install it there, or name its interpreter with --python")
     return Installation(python, Path(facts["package"]), facts["scripts"], facts["has_preflight"], facts.get("workers"))
@@ -96,7 +99,7 @@ def install_hook(nnunet: Installation) -> Path:
             f"the hook runs inside nnU-Net, and {nnunet.python} has no preflight: install medpreflight there, "
             "or use `preflight nnunet plan`, which needs no hook"
         )
-    target = _hook_file(nnunet)
+    target = nnunet.package / _HOOK
     # nnU-Net imports every module that it meets, so half a file would break all planning.
     draft = target.with_suffix(f".{os.getpid()}.part")
     try:
@@ -111,7 +114,7 @@ def install_hook(nnunet: Installation) -> Path:
 
 def uninstall_hook(nnunet: Installation) -> Path | None:
     """None where it was not installed."""
-    target = _hook_file(nnunet)
+    target = nnunet.package / _HOOK
     if not target.exists():
         return None
     try:
@@ -120,8 +123,3 @@ def uninstall_hook(nnunet: Installation) -> Path | None:
     except OSError as error:
         raise UsageError(f"cannot remove {error.filename}: {error.strerror}") from None
     return target
-
-
-def _hook_file(nnunet: Installation) -> Path:
-    """nnU-Net looks for a fingerprint extractor only inside its own package."""
-    return nnunet.package / "experiment_planning" / "dataset_fingerprint" / "preflight_hook.py"

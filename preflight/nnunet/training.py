@@ -27,7 +27,7 @@ from preflight.nnunet.preprocessed.staleness import GROUND_TRUTH, SPLITS
 from preflight.nnunet.rehearsal import rehearse
 from preflight.policy.gate import Gate
 from preflight.reading.reader import ReadOptions
-from preflight.scanning.pipeline import measure, read_dataset
+from preflight.scanning.pipeline import measure
 
 _COMMAND = "nnunet train"
 _CUDA_CHECKS = ("cuda-", "cudnn-", "gpu-", "torch-build", "torch-compile")
@@ -112,7 +112,7 @@ def _training(
         predictions = output_of(chosen.previous_stage) / "predicted_next_stage" / chosen.name
         previous = _previous_stage(predictions, facts.stores[0], gate, checker.reading)
     unprepared = (
-        name for name in chosen.next_stages if name not in known or not _has_files(folder / known[name].folder)
+        name for name in chosen.next_stages if name not in known or not folders.space_taken(folder / known[name].folder)
     )
     return replace(
         training,
@@ -124,7 +124,7 @@ def _training(
 
 def _previous_stage(folder: Path, store: Store, gate: Gate, reading: ReadOptions) -> PreviousStage:
     """The predictions that the next stage of a cascade takes as further channels."""
-    files = read_dataset(folder, Gate(gate.registry), reading).files if os.path.isdir(folder) else {}
+    files = measure(folder, Gate(gate.registry), reading).dataset.files if os.path.isdir(folder) else {}
     missing, faulty = [], {}
     for case in store.cases:
         file = next((files[name] for end in ("b2nd", "npy", "npz") if (name := f"{case.id}.{end}") in files), None)
@@ -144,10 +144,6 @@ def _prediction_fault(file: DataFile, shape: tuple[int, ...] | None) -> str | No
     if shape and volume.shape != shape:
         return f"its shape is {'x'.join(map(str, volume.shape))}, and the case's is {'x'.join(map(str, shape))}"
     return None
-
-
-def _has_files(folder: Path) -> bool:
-    return os.path.isdir(folder) and folders.space_taken(folder) > 0
 
 
 def _why_no_rehearsal(call: TrainCall, checker: Checker, gate: Gate, deadline: float | None) -> str | None:

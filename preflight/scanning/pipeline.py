@@ -75,10 +75,6 @@ def measure(
     return Measured(gate, dataset, machine, reader.voxel_judgements(dataset), reading.workers)
 
 
-def read_dataset(target: Path, gate: Gate, reading: ReadOptions) -> Dataset:
-    return measure(target, gate, reading).dataset
-
-
 def _summarise(dataset: Dataset) -> Summary:
     return Summary(
         name=encodable(dataset.name),

@@ -26,7 +26,7 @@ from preflight import forecast_preprocessing
 from preflight.plugins.registry import discover
 from preflight.policy.gate import Gate
 from preflight.reading.reader import ReadOptions
-from preflight.scanning.pipeline import read_dataset
+from preflight.scanning import pipeline
 from tests.support.phantoms import LABELS, affine, phantom, save_nifti
 
 
@@ -101,12 +101,12 @@ def measure(fill, configuration):
         os.environ.update(nnUNet_raw=f"{scratch}/raw", nnUNet_preprocessed=f"{scratch}/done")
         raw, done = (Path(scratch, name, "Dataset001_Measured") for name in ("raw", "done"))
         fill(raw)
-        dataset = read_dataset(raw, Gate(discover()), ReadOptions(workers=0, cache=False))
+        dataset = pipeline.measure(raw, Gate(discover()), ReadOptions(workers=0, cache=False)).dataset
         forecast = forecast_preprocessing(dataset, configuration, disk=True)
         with redirect_stdout(io.StringIO()):
             peak = preprocess(configuration)
         store = done / f"nnUNetPlans_{configuration}"
-        stored = read_dataset(store, Gate(discover()), ReadOptions(workers=0, cache=False))
+        stored = pipeline.measure(store, Gate(discover()), ReadOptions(workers=0, cache=False)).dataset
         shapes = {case.id: sorted(case.images[0].spatial_shape) for case in stored.cases}
         exact = all(sorted(case.shape) == shapes[case.case] for case in forecast.cases)
         return forecast, peak, sum(path.stat().st_size for path in store.iterdir()), exact

@@ -37,7 +37,7 @@ SMALL_SETS = 200
 
 
 def read(path):
-    return pipeline.read_dataset(Path(path), Gate(REGISTRY), ReadOptions(workers=0, cache=False))
+    return pipeline.measure(Path(path), Gate(REGISTRY), ReadOptions(workers=0, cache=False)).dataset
 
 
 def shown(check_ids, dataset):
