@@ -54,6 +54,8 @@ def test_an_import_that_crashes_gets_the_variable_that_causes_it(tmp_path):
     assert alarming(report) == {"torch-import", "hdf5-import"}
     assert "crashed: SIGABRT" in said(report, "torch-import")[1]
     assert "still failed with LD_LIBRARY_PATH unset" in said(report, "hdf5-import")[1]
+    trial = report["facts"]["environment"]["trials"]["torch"]
+    assert (trial["signal"], trial["attempts"][-1]["variables"]) == ("SIGABRT", {"LD_LIBRARY_PATH": None})
 
 
 @pytest.mark.parametrize(
