@@ -61,10 +61,10 @@ def driver(env: Environment) -> Iterator[Finding]:
 def visible_devices(env: Environment) -> Iterator[Finding]:
     """CUDA_VISIBLE_DEVICES names GPUs that exist.
 
-    CUDA drops the first entry that it does not know and all that follow, without a message. Inside a Slurm job or a
-    container, the GPUs are numbered from 0 whatever their numbers on the host.
+    CUDA drops the first entry that it does not know and all that follow, without a message. A Slurm job or a
+    container does not keep the numbers that the GPUs have on the host.
 
-    Fix: Correct or unset the variable, or ask the scheduler for GPUs.
+    Fix: Correct or unset it. Inside a job or a container, the GPUs are numbered from 0.
     """
     if "CUDA_VISIBLE_DEVICES" not in env.variables:
         raise Skip("CUDA_VISIBLE_DEVICES is not set")
@@ -216,10 +216,9 @@ def _may_hide_gpus(env: Environment) -> bool:
 def _build_fault(env: Environment) -> Finding | None:
     if env.torch is None or env.torch.cuda or state.uses_other_gpus(env) or not _has_gpu(env):
         return None
-    level = f" for CUDA {env.driver.cuda[0]}" if env.driver.cuda else ""
     return Finding(
         f"torch {env.torch.version} is a CPU-only build, on a machine with an NVIDIA GPU",
-        fix=f"Reinstall torch from PyTorch's build{level or ' for CUDA'}.",
+        fix=f"Reinstall torch from PyTorch's build for CUDA {env.driver.cuda[0]}." if env.driver.cuda else None,
         severity=Severity.WARNING if state.hides_gpus(env) else None,
     )
 
@@ -232,11 +231,10 @@ def _visibility_fault(env: Environment) -> Finding | None:
     if state.hides_gpus(env):
         return Finding(f"{setting} hides every GPU", fix="Unset it to train on a GPU.", severity=Severity.WARNING)
     there = f"the GPUs here are {', '.join(str(gpu.index) for gpu in gpus)}" if gpus else "the driver finds none by it"
-    fix = "Correct or unset it. Inside a job or a container, the GPUs are numbered from 0."
     if env.driver.status == _NO_DEVICE:
-        return Finding(f"{setting} leaves no GPU visible; {there}", fix=fix)
+        return Finding(f"{setting} leaves no GPU visible; {there}")
     named = sum(bool(entry.strip()) and not entry.strip().startswith("MIG-") for entry in value.split(","))
     if 0 < len(env.devices) < named:
         message = f"{setting} names {named} GPUs, but torch sees {len(env.devices)}; {there}"
-        return Finding(message, fix=fix, severity=Severity.WARNING)
+        return Finding(message, severity=Severity.WARNING)
     return None

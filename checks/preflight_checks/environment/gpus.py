@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from preflight import Environment, Finding, Gpu, Severity, Skip, environment_check
 from preflight_checks.analysis.phrases import counted, listed
+from preflight_checks.analysis.roles import or_skip
 from preflight_checks.environment import state
 from preflight_checks.environment.wording import GIB, advice, ending, named, size
 
@@ -75,7 +76,8 @@ def gpu_memory(env: Environment, *, min_free_share: float = 0.5) -> Iterator[Fin
     Running out of memory is no fault of the GPU or of cuDNN, so it is reported here and not as a failed convolution.
     It is an error where not even a small convolution fits, or one given with --conv-shape.
 
-    Fix: End what holds the memory, choose another GPU, or lower the batch or patch size.
+    Fix: End what holds the memory (see nvidia-smi), or choose another GPU with CUDA_VISIBLE_DEVICES. Else lower the
+    batch size.
     """
     if not env.devices:
         raise Skip("torch sees no GPU")
@@ -85,17 +87,16 @@ def gpu_memory(env: Environment, *, min_free_share: float = 0.5) -> Iterator[Fin
         unfit = [result for result in runs.get(device.id, ()) if result.outcome == "out-of-memory"]
         free, total = device.memory_free, device.memory
         room = f"{size(free)} of {size(total)} free" if free is not None and total else "too little memory"
-        fix = f"End what holds its memory (see nvidia-smi), or {_OTHER_GPU}."
         if unfit and not state.kernel_ran(env, device.id):
             severity = Severity.WARNING if state.kernel_ran(env) else Severity.ERROR
-            yield Finding(f"{named(device)} has {room}: no convolution fits", fix=fix, severity=severity)
+            yield Finding(f"{named(device)} has {room}: no convolution fits", severity=severity)
         elif unfit:
             asked = next((result for result in unfit if result.source == "user"), None)
             message = f"the convolution {(asked or unfit[0]).shape} runs out of memory on {named(device)}, with {room}"
-            yield Finding(message, fix=f"{fix} Else lower the batch size.", severity=Severity.ERROR if asked else None)
+            yield Finding(message, severity=Severity.ERROR if asked else None)
         elif free is not None and total and free < min_free_share * total:
             cause = "gpu-shared" if any(device.uuid in (gpu.uuid, None) for gpu in shared) else None
-            yield Finding(f"{named(device)} has only {room}", fix=fix, explained_by=cause)
+            yield Finding(f"{named(device)} has only {room}", explained_by=cause)
 
 
 @environment_check("gpu-all-reduce", severity=Severity.WARNING)
@@ -125,10 +126,7 @@ def some_gpu_is_open(env: Environment) -> bool:
 
 
 def _visible(env: Environment) -> list[Gpu]:
-    gpus = [] if state.uses_other_gpus(env) else state.visible_gpus(env)
-    if not gpus:
-        raise Skip("NVML lists no visible GPU")
-    return gpus
+    return or_skip([] if state.uses_other_gpus(env) else state.visible_gpus(env), "NVML lists no visible GPU")
 
 
 def _is_shared(gpu: Gpu) -> bool:

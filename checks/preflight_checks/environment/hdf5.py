@@ -45,7 +45,7 @@ def filters(env: Environment, dataset: Dataset | None) -> Iterator[Finding]:
 
     Blosc, Zstandard, LZ4 and others are plugins. preflight brings its own, so it reads files that training cannot.
 
-    Fix: Install hdf5plugin in the training environment, and import it before the first file is read.
+    Fix: Run `pip install --upgrade hdf5plugin` in the training environment, and `import hdf5plugin` in the code.
     """
     if dataset is None or env.hdf5 is None or not env.mounts:
         raise Skip("no HDF5 file to test, or no h5py to test it with")
@@ -57,8 +57,7 @@ def filters(env: Environment, dataset: Dataset | None) -> Iterator[Finding]:
     for id, paths in users.items():
         name = f"the filter {id} ({_FILTER_NAMES[id]})" if id in _FILTER_NAMES else f"the filter {id}"
         if id not in env.hdf5.filters:
-            fix = "Run `pip install --upgrade hdf5plugin` there, and `import hdf5plugin` in the training code."
-            yield Finding(f"compressed with {name}, which {env.python} cannot decode", *paths, fix=fix)
+            yield Finding(f"compressed with {name}, which {env.python} cannot decode", *paths)
         elif env.hdf5.filters[id]:
             message = f"compressed with {name}, which h5py decodes only after `import hdf5plugin`"
             yield Finding(message, *paths, fix="Make sure that the training code imports it.", severity=Severity.INFO)
@@ -94,7 +93,8 @@ def remote_mount(env: Environment) -> Iterator[Finding]:
 
     Such a mount can pass every test today and fail one lock next week, under another load. Readers need no lock.
 
-    Fix: Export HDF5_USE_FILE_LOCKING=FALSE before Python starts, as long as nothing writes to the files.
+    Fix: For data that is only read, export HDF5_USE_FILE_LOCKING=FALSE. Set it before Python starts, and only while
+    nothing writes to these files.
     """
     if not env.mounts:
         raise Skip("no HDF5 file to test")
@@ -103,7 +103,6 @@ def remote_mount(env: Environment) -> Iterator[Finding]:
             just_now = "" if _fails(mount) else "; none did just now"
             yield Finding(
                 f"{mount.path} is a {mount.type} mount, where HDF5's locks can fail at any time{just_now}",
-                fix=f"For data that is only read, export {_TURN_OFF}. {_CONDITION}",
                 severity=None if mount.holds_hdf5 else Severity.INFO,
                 explained_by=_lock_faults(env, mount),
             )
@@ -116,14 +115,13 @@ def variable(env: Environment) -> Iterator[Finding]:
     HDF5 knows FALSE, TRUE, 0, 1 and BEST_EFFORT, in capitals, and silently ignores all else: with `false`, locks
     stay on. Before 1.10.7, and in 1.12.0, it knows FALSE alone.
 
-    Fix: Spell the value exactly.
+    Fix: Write HDF5_USE_FILE_LOCKING=FALSE exactly to turn locks off, or else unset it.
     """
     if VARIABLE not in env.variables:
         raise Skip(f"{VARIABLE} is not set")
     if ignored := _ignored_value(env):
-        fix = f"Write {_TURN_OFF} exactly to turn locks off, or else unset it."
         severity = None if env.mounts else Severity.INFO
-        yield Finding(ignored, fix=fix, severity=severity, explained_by=_lock_faults(env, *env.mounts))
+        yield Finding(ignored, severity=severity, explained_by=_lock_faults(env, *env.mounts))
 
 
 @environment_check("hdf5-writer")
@@ -133,7 +131,7 @@ def writer(env: Environment, dataset: Dataset | None) -> Iterator[Finding]:
     A writer's lock makes every reader fail with errno 11. It is often a notebook that opened a file with "r+" or "a".
     Turning locks off would only let training read a file that is changing. A writer that holds no lock is a warning.
 
-    Fix: Let the process finish, or close the file in it.
+    Fix: Let that process finish, or close the file in it. Leave HDF5's locks on: they guard the data.
     """
     if "writers" not in env.trials:
         raise Skip("no HDF5 file to test")
@@ -153,7 +151,6 @@ def writer(env: Environment, dataset: Dataset | None) -> Iterator[Finding]:
         yield Finding(
             f"{who} has {what} open for writing, {effect}",
             *(_relative(path, dataset) for path in found.files),
-            fix="Let that process finish, or close the file in it. Leave HDF5's locks on: they guard the data.",
             severity=None if found.locks else Severity.WARNING,
         )
     if not env.trials["writers"].passed:
@@ -210,9 +207,8 @@ def _understood(env: Environment) -> tuple[str, ...]:
 
 def _locks_are_off(env: Environment) -> bool:
     value = env.variables.get(VARIABLE)
-    return (value in ("FALSE", "0") and value in _understood(env)) or bool(
-        env.hdf5 and env.hdf5.version < _FIRST_TO_LOCK
-    )
+    never_locks = env.hdf5 is not None and env.hdf5.version < _FIRST_TO_LOCK
+    return never_locks or (value in ("FALSE", "0") and value in _understood(env))
 
 
 def _ignored_value(env: Environment) -> str | None:

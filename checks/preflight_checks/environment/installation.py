@@ -48,14 +48,12 @@ def torch_numpy(env: Environment) -> Iterator[Finding]:
 
     A torch before 2.3 imports beside NumPy 2 with only a warning, and then fails at the first array.
 
-    Fix: Install "numpy<2", or update torch.
+    Fix: Run `pip install "numpy<2"`, or update torch to 2.3 or later.
     """
     trial = state.trial_of(env, "numpy", "NumPy is not installed")
     if env.torch and not trial.passed:
         versions = f"torch {env.torch.version} and NumPy {env.packages.get('numpy', '')}".rstrip()
-        fix = 'Run `pip install "numpy<2"`, or update torch to 2.3 or later.'
-        if release(env.torch.version) >= _TORCH_FOR_NUMPY_2:
-            fix = "Reinstall NumPy."
+        fix = "Reinstall NumPy." if release(env.torch.version) >= _TORCH_FOR_NUMPY_2 else None
         yield Finding(f"passing an array between {versions} {ending(trial)}", fix=fix)
 
 
@@ -66,14 +64,13 @@ def torch_torchvision(env: Environment) -> Iterator[Finding]:
     One that was built for another torch fails with "operator torchvision::nms does not exist", also in programs that
     import it only through another package.
 
-    Fix: Install torch and torchvision together, from the same build.
+    Fix: Reinstall torch and torchvision in one command, from the same build, or uninstall torchvision.
     """
     trial = state.trial_of(env, "torchvision", "torchvision is not installed")
     if env.torch and not trial.passed:
         version = f"torchvision {env.packages.get('torchvision', '')}".rstrip()
-        fix = "Reinstall torch and torchvision in one command, from the same build, or uninstall torchvision."
         cause = "torch-numpy" if "numpy" in env.trials and not env.trials["numpy"].passed else None
-        yield Finding(f"{version} beside torch {env.torch.version} {ending(trial)}", fix=fix, explained_by=cause)
+        yield Finding(f"{version} beside torch {env.torch.version} {ending(trial)}", explained_by=cause)
 
 
 @environment_check("torch-release", severity=Severity.WARNING)
@@ -86,12 +83,6 @@ def torch_release(env: Environment) -> Iterator[Finding]:
     Fix: Install another release of torch; test your own largest layer with --conv-shape.
     """
     state.require_cuda_build(env)
-    if fault := _known_fault(env):
-        message, fix, serious = fault
-        yield Finding(message, fix=fix, severity=None if serious and env.devices else Severity.INFO)
-
-
-def _known_fault(env: Environment) -> tuple[str, str, bool] | None:
     version = env.torch.version if env.torch else ""
     torch, cudnn = release(version)[:3], env.cudnn.loaded if env.cudnn else ()
     backends = {
@@ -103,13 +94,14 @@ def _known_fault(env: Environment) -> tuple[str, str, bool] | None:
     by_version = torch == (2, 9, 0) or (torch == (2, 9, 1) and _CUDNN_AVOIDED <= cudnn < _CUDNN_FIXED)
     if cudnn and (backends - {"Cudnn"} or (by_version and not backends)):
         message = f"torch {version} runs half-precision 3D convolutions without cuDNN"
-        return f"{message}, about four times as slowly and in far more memory", "Install torch 2.10 or later.", True
-    if _CUDNN_MISCOMPUTES <= cudnn < _CUDNN_FIXED:
+        message += ", about four times as slowly and in far more memory"
+        yield Finding(message, fix="Install torch 2.10 or later.", severity=None if env.devices else Severity.INFO)
+    elif _CUDNN_MISCOMPUTES <= cudnn < _CUDNN_FIXED:
         message = f"cuDNN {dotted(cudnn)} is known to give wrong 3D convolutions in bf16 on very large inputs"
         fix = "Test your largest layer with --conv-shape, or install a torch with cuDNN 9.15 or later."
-        return message, fix, False
-    if cudnn == (7, 6, 5) and any(device.capability == _V100 for device in env.devices):
-        return "cuDNN 7.6.5 gives wrong fp16 3D convolutions for some kernels on a V100", "Update torch.", True
-    if cudnn == (8, 0, 5):
-        return "with cuDNN 8.0.5, mixed precision does not speed up 3D convolutions", "Update torch.", False
-    return None
+        yield Finding(message, fix=fix, severity=Severity.INFO)
+    elif cudnn == (7, 6, 5) and any(device.capability == _V100 for device in env.devices):
+        yield Finding("cuDNN 7.6.5 gives wrong fp16 3D convolutions for some kernels on a V100", fix="Update torch.")
+    elif cudnn == (8, 0, 5):
+        message = "with cuDNN 8.0.5, mixed precision does not speed up 3D convolutions"
+        yield Finding(message, fix="Update torch.", severity=Severity.INFO)

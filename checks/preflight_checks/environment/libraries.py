@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterator
 
 from preflight import Device, Environment, Finding, Severity, Skip, environment_check
+from preflight_checks.analysis.robust import grouped
 from preflight_checks.environment import state
 from preflight_checks.environment.wording import advice, dotted, ending, named, release
 
 _VARIABLES = ("LD_PRELOAD", "LD_LIBRARY_PATH", "PYTHONPATH")
+_SHARES_A_FOLDER = re.compile(r"nvidia-(cudnn|nccl|cusparselt|nvshmem)-cu\d+")
 _TURING, _BLACKWELL = 75, 100
 _CUDNN_NEEDS_TURING = (9, 11)
 _THOR = {101, 110}
@@ -128,9 +130,8 @@ def cuda_wheels(env: Environment) -> Iterator[Finding]:
         raise Skip("no NVIDIA wheel is installed")
     for library, wheels in _clashing_wheels(env).items():
         cause = "torch-import" if _import_fails_in(env, library) else None
-        yield Finding(
-            f"{' and '.join(wheels)} overwrite each other's files", fix=_wheel_fix(wheels), explained_by=cause
-        )
+        message = f"{' and '.join(wheels)} overwrite each other's files"
+        yield Finding(message, fix=_wheel_fix(wheels), explained_by=cause)
 
 
 def wheel_fix_for_import(env: Environment) -> str | None:
@@ -144,10 +145,7 @@ def _import_fails_in(env: Environment, library: str) -> bool:
 
 
 def _clashing_wheels(env: Environment) -> dict[str, list[str]]:
-    families: dict[str, list[str]] = {}
-    for name in sorted(env.packages):
-        if match := re.fullmatch(r"nvidia-(cudnn|nccl|cusparselt|nvshmem)-cu\d+", name):
-            families.setdefault(match[1], []).append(name)
+    families = grouped(filter(_SHARES_A_FOLDER.fullmatch, sorted(env.packages)), lambda name: name.split("-")[1])
     return {library: wheels for library, wheels in families.items() if len(wheels) > 1}
 
 

@@ -88,9 +88,7 @@ def tmpdir(env: Environment, *, min_mib: int = 100) -> Iterator[Finding]:
     if _failed_on(env, _SOCKET) or (limits.socket_error and not (trial and trial.passed)):
         why = limits.socket_error or (trial and trial.detail)
         message = f"workers cannot open a socket in TMPDIR ({limits.tmpdir}, {len(limits.tmpdir)} characters): {why}"
-        yield Finding(
-            f"{message}; a DataLoader would hang", fix=advice(trial, _SHORT_TMPDIR) if trial else _SHORT_TMPDIR
-        )
+        yield Finding(f"{message}; a DataLoader would hang", fix=advice(trial, _SHORT_TMPDIR) if trial else None)
     elif limits.tmpdir_free is not None and limits.tmpdir_free < min_mib * MIB:
         message = f"the temporary folder {limits.tmpdir} has only {size(limits.tmpdir_free)} free"
         yield Finding(message, fix="Clear it, or set TMPDIR to a folder with room.", severity=Severity.WARNING)

@@ -14,8 +14,8 @@ _USUAL_SHARE = 0.25
 """A value in fewer of the masks may be a stray, and not a class."""
 
 
-def _with_labels(dataset: Dataset, applies: bool) -> Declaration:
-    declaration = declaration_of(dataset, applies)
+def _with_labels(dataset: Dataset, any_form: bool = False) -> Declaration:
+    declaration = declaration_of(dataset, any_form or trainer_of(dataset).named_labels)
     if not isinstance(declaration.entries.get("labels"), dict) or not declaration.entries["labels"]:
         raise Skip("no labels are declared")
     return declaration
@@ -33,7 +33,7 @@ def background(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Write "background": 0, and give it that value in the masks.
     """
-    declaration = _with_labels(dataset, trainer_of(dataset).named_labels)
+    declaration = _with_labels(dataset)
     written = declaration.labels if declaration.inverted else declaration.entries["labels"]
     explained_by = "declaration-keys" if declaration.inverted else None  # its fix writes the labels anew
     if "background" not in written:
@@ -59,7 +59,7 @@ def consecutive(dataset: Dataset) -> Iterator[Finding]:
     if not trainer.self_configuring:
         yield from _gap_in_masks(dataset)
         return
-    declaration = _with_labels(dataset, trainer.self_configuring)
+    declaration = _with_labels(dataset, any_form=True)
     written = declaration.entries["labels"]
     if len(declaration.labels) < len(written):
         odd = {name: value for name, value in written.items() if name not in declaration.labels}
@@ -108,7 +108,7 @@ def ignore_label(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Give it the value that the finding names, in dataset.json and in the masks.
     """
-    declaration = _with_labels(dataset, trainer_of(dataset).named_labels)
+    declaration = _with_labels(dataset)
     written, expected = declaration.entries["labels"], max(_class_values(declaration), default=0) + 1
     near = [name for name in declaration.labels if name != "ignore" and name.strip().lower() in ("ignore", "ignored")]
     if "ignore" not in written and not near:
@@ -140,7 +140,7 @@ def regions(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Write the widest region first, and give each the value that it alone adds.
     """
-    declaration = _with_labels(dataset, trainer_of(dataset).named_labels)
+    declaration = _with_labels(dataset)
     if all(len(held) == 1 for held in declaration.labels.values()):
         raise Skip("no regions are declared")
     named = {name: set(held) for name, held in declaration.labels.items() if name != "ignore" and set(held) != {0}}

@@ -29,7 +29,7 @@ def something_to_scan(dataset: Dataset) -> Iterator[Finding]:
 
     An empty folder is what a mount that did not come up, a wrong path or a download that never ran looks like.
 
-    Fix: Check the path, the mount and the exclude patterns.
+    Fix: Check that the path is right, that the data is mounted there, and that no exclude pattern hides it.
     """
     if dataset.preprocessed and dataset.preprocessed.configurations:
         raise Skip("the checks on nnU-Net's preprocessed folder judge what it holds")
@@ -37,7 +37,7 @@ def something_to_scan(dataset: Dataset) -> Iterator[Finding]:
         return
     others = len(dataset.unread) + len(dataset.files) + len(dataset.documents)
     found = f"no cases and no image data among {counted(others, 'file')}" if others else "the folder is empty"
-    fix = "Check that the path is right and that the data is mounted there."
+    fix = None
     if dataset.layout == "file":
         found = "the file holds no image data, and is no manifest that lists images"
         fix = "Scan the dataset's folder. A list of cases goes to --splits."
@@ -51,13 +51,13 @@ def supported_formats(dataset: Dataset) -> Iterator[Finding]:
     DICOM, MINC, MATLAB files, whole-slide images, archives and the like are not opened, so a pass would say nothing
     about them. Beside a dataset with pairs they count as its sources, and are only counted.
 
-    Fix: Convert them to NIfTI, NRRD, HDF5 or another supported format, or exclude them.
+    Fix: Convert them to NIfTI, NRRD, HDF5, .npz, PNG or TIFF, or exclude them.
     """
     for name, paths in dataset.foreign.items():
         yield Finding(
             f"{counted(len(paths), f'{name} file')} not checked: the format is unsupported",
             *paths,
-            fix=_CONVERSIONS.get(name, "Convert them to NIfTI, NRRD, HDF5, .npz, PNG or TIFF, or exclude them."),
+            fix=_CONVERSIONS.get(name),
             severity=None if len(paths) >= len(dataset.cases) or dataset.declaration else Severity.WARNING,
         )
 
@@ -69,7 +69,7 @@ def files_are_used(dataset: Dataset) -> Iterator[Finding]:
     A file that a manifest leaves out is never trained on, which is a warning where it lies in a Decathlon's training
     folder. A dataset in a subfolder is only checked against its own manifest when that folder is scanned.
 
-    Fix: Add the files to the manifest, describe them with --images and --labels, or exclude them.
+    Fix: If training uses the files, describe them with --images and --labels, or add them to the manifest.
     """
     if unlisted := strays_of(dataset, "unlisted"):
         yield Finding(
@@ -79,11 +79,8 @@ def files_are_used(dataset: Dataset) -> Iterator[Finding]:
             severity=Severity.WARNING if any(stray.matters for stray in unlisted) else None,
         )
     if unplaced := strays_of(dataset, "unplaced"):
-        yield Finding(
-            f"{counted(len(unplaced), 'file')} in no case: read, but compared with nothing",
-            *(stray.path for stray in unplaced),
-            fix="If training uses them, describe them with --images and --labels.",
-        )
+        message = f"{counted(len(unplaced), 'file')} in no case: read, but compared with nothing"
+        yield Finding(message, *(stray.path for stray in unplaced))
     for stray in strays_of(dataset, "nested"):
         folder = shlex.quote(str(PurePath(dataset.root, stray.path).parent))
         message = "belongs to a dataset further down, and was not compared with its files"

@@ -100,20 +100,17 @@ def case_count(dataset: Dataset) -> Iterator[Finding]:
     declared, ids = declaration.entries["numTraining"], _training_ids(dataset)
     is_verified = trainer_of(dataset).named_labels
     if isinstance(listing := declaration.entries.get("training"), list) and not is_verified:
-        counts = {len(listing), len(ids)}
+        counts = [len(listing), len(ids)]
     else:
-        counts = {len(ids), len(ids) - len({gap.case for gap in dataset.gaps if gap.kind == "image"})}
-    if not any(declared == count for count in counts) and not (dataset.excludes_files and _is_over(declared, counts)):
+        counts = [len(ids), len(ids) - len({gap.case for gap in dataset.gaps if gap.kind == "image"})]
+    some_excluded = dataset.excludes_files and isinstance(declared, int) and declared > max(counts)
+    if declared not in counts and not some_excluded:
         yield Finding(
             f"numTraining is {as_json(declared, 40)}; found {counted(min(counts), 'training case')}",
             declaration.path,
             fix=f'If no case was lost, write "numTraining": {min(counts)}.',
             severity=None if is_verified else Severity.WARNING,
         )
-
-
-def _is_over(declared: object, counts: set[int]) -> bool:
-    return isinstance(declared, int) and declared > max(counts)
 
 
 @dataset_check("declaration-ending")
@@ -136,9 +133,8 @@ def declared_ending(dataset: Dataset) -> Iterator[Finding]:
             f"the files end in {found}, and nnU-Net has no reader for that file_ending; it reads {listed(_ENDINGS, 9)}"
         )
         target = ".png" if found.lower() in (".jpg", ".jpeg") else ".nii.gz"
-        yield Finding(
-            message, declaration.path, fix=f'Convert the files to {target}, and write "file_ending": "{target}".'
-        )
+        fix = f'Convert the files to {target}, and write "file_ending": "{target}".'
+        yield Finding(message, declaration.path, fix=fix)
     elif declared != found and ("dataset" not in declaration.entries or str(declared).lower() not in _ENDINGS):
         message = f"file_ending is {as_json(declared, 40)}, but the files end in {found}"
         yield Finding(message, declaration.path, fix=f'Write "file_ending": "{found}".')

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator
 
-from preflight import Dataset, Finding, Flaw, Severity, Skip, dataset_check
+from preflight import Dataset, Finding, Severity, Skip, dataset_check
 
 
-def _flaws(dataset: Dataset, *kinds: str) -> list[Flaw]:
+def _report(dataset: Dataset, *kinds: str, unless_binding: Severity = Severity.WARNING) -> Iterator[Finding]:
     if not dataset.documents:
         raise Skip("there is no manifest or list")
-    return [flaw for flaw in dataset.flaws if flaw.kind in kinds]
-
-
-def _finding(flaw: Flaw, otherwise: Severity) -> Finding:
-    return Finding(flaw.detail, flaw.path, fix=flaw.remedy, severity=None if flaw.binding else otherwise)
+    for flaw in dataset.flaws:
+        if flaw.kind in kinds:
+            yield Finding(flaw.detail, flaw.path, fix=flaw.remedy, severity=None if flaw.binding else unless_binding)
 
 
 @dataset_check("manifest-unreadable")
@@ -24,8 +22,7 @@ def readable(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Correct the document at the line and column that the finding gives.
     """
-    for flaw in _flaws(dataset, "absent", "unreadable", "syntax", "structure"):
-        yield _finding(flaw, Severity.WARNING)
+    return _report(dataset, "absent", "unreadable", "syntax", "structure")
 
 
 @dataset_check("manifest-encoding")
@@ -37,8 +34,7 @@ def plain_text(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Save the file as UTF-8 without a BOM, with one name a line.
     """
-    for flaw in _flaws(dataset, "encoding", "untidy"):
-        yield _finding(flaw, Severity.INFO)
+    return _report(dataset, "encoding", "untidy", unless_binding=Severity.INFO)
 
 
 @dataset_check("manifest-repeated-key")
@@ -49,5 +45,4 @@ def no_repeated_keys(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Rename or remove one of the two.
     """
-    for flaw in _flaws(dataset, "repeated-key"):
-        yield _finding(flaw, Severity.WARNING)
+    return _report(dataset, "repeated-key")

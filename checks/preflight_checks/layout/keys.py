@@ -1,11 +1,10 @@
 """The keys of HDF5 and .npz files."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Skip, case_check, dataset_check
 from preflight_checks.analysis.phrases import by, counted, listed
-from preflight_checks.analysis.robust import commonest
+from preflight_checks.analysis.robust import commonest, grouped
 from preflight_checks.layout.wording import severity_of
 
 _CLEAR_MAJORITY = 3
@@ -27,9 +26,8 @@ def key_missing(dataset: Dataset) -> Iterator[Finding]:
     Fix: Rename or write the key. If preflight took the wrong ones, name them with --image-key and --label-key.
     """
     _require_keys(dataset)
-    gaps = [gap for gap in dataset.gaps if gap.kind in ("image-key", "label-key")]
     for kind in ("image-key", "label-key"):
-        own = [gap for gap in gaps if gap.kind == kind]
+        own = [gap for gap in dataset.gaps if gap.kind == kind]
         everywhere = len({gap.case for gap in own}) == len(dataset.cases) > 1
         for gap in own[:1] if everywhere else own:
             found = listed([f"'{key}'" for key in gap.found]) or "no array"
@@ -58,14 +56,9 @@ def same_rank(dataset: Dataset) -> Iterator[Finding]:
     Fix: Save one case a file, with the axes in the order of the other files.
     """
     _require_keys(dataset)
-    lists = defaultdict(list)
-    for split in dataset.splits:
-        for id in split.cases if split.role != "other" else ():
-            lists[id].append(split.source)
-    neighbours: dict[tuple[object, ...], list[Case]] = defaultdict(list)
-    for case in dataset.cases:
-        if case.images:
-            neighbours[case.images[0].path.rpartition("/")[0], tuple(lists[case.id][:1])].append(case)
+    first_list = {id: split.source for split in reversed(dataset.splits) if split.role != "other" for id in split.cases}
+    imaged = (case for case in dataset.cases if case.images)
+    neighbours = grouped(imaged, lambda case: (case.images[0].path.rpartition("/")[0], first_list.get(case.id)))
     for cases in neighbours.values():
         usual, count = commonest(map(_rank, cases))
         sure = count >= _CLEAR_MAJORITY * (len(cases) - count)
@@ -105,12 +98,9 @@ def same_number_of_samples(case: Case) -> Iterator[Finding]:
 
     With fewer labels the loader runs past their end; with more, it is unlikely that they are still in step.
 
-    Fix: Write the images and the labels from one list of samples.
+    Fix: Write the labels again with one row for each sample, from the same list as the images.
     """
     image, labels = case.images[0], case.class_labels
     if labels and image.shape[0] != labels.shape[0]:
-        yield Finding(
-            f"'{labels.key}' has {labels.shape[0]:,} rows, but '{image.key}' has {image.shape[0]:,} samples",
-            labels,
-            fix=f"Write '{labels.key}' again with one row for each sample.",
-        )
+        message = f"'{labels.key}' has {labels.shape[0]:,} rows, but '{image.key}' has {image.shape[0]:,} samples"
+        yield Finding(message, labels)

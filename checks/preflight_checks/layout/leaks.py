@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from preflight import Case, Dataset, Finding, Severity, Skip, Split, dataset_check
+from preflight import Dataset, Finding, Severity, Skip, Split, dataset_check
 from preflight_checks.analysis.phrases import counted, listed
-from preflight_checks.analysis.roles import has_numbered_files
+from preflight_checks.analysis.robust import grouped
+from preflight_checks.analysis.roles import has_numbered_files, or_skip
 
 
 @dataclass
@@ -33,11 +34,7 @@ class _Leak:
 
 def folds_of(dataset: Dataset) -> dict[str, list[Split]]:
     """The splits that must be disjoint, by fold."""
-    folds = defaultdict(list)
-    for split in dataset.splits:
-        if split.role != "other":
-            folds[split.fold].append(split)
-    return folds
+    return grouped((split for split in dataset.splits if split.role != "other"), lambda split: split.fold)
 
 
 def _leaks(
@@ -68,9 +65,7 @@ def _overlaps(dataset: Dataset, folds: list[list[Split]]) -> list[tuple[str | No
     """The cases on two sides, by their scan. Those that training does not see make one group."""
     leaks = _leaks(folds, lambda id: id)
     scans = {case.id: case.scan for case in dataset.cases}
-    by_scan: dict[str | None, list[str]] = defaultdict(list)
-    for id, leak in leaks.items():
-        by_scan[(scans.get(id) or id) if leak.touches_training else None].append(id)
+    by_scan = grouped(leaks, lambda id: (scans.get(id) or id) if leaks[id].touches_training else None)
     return [(ids[0] if len(ids) == 1 else scan, ids, leaks[ids[0]]) for scan, ids in by_scan.items()]
 
 
@@ -83,9 +78,7 @@ def no_overlap(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Remove the case from one side.
     """
-    folds = _two_sided(dataset)
-    if not folds:
-        raise Skip("no two splits to compare")
+    folds = or_skip(_two_sided(dataset), "no two splits to compare")
     for subject, ids, leak in _overlaps(dataset, folds):
         yield Finding(
             f"{listed(ids, 3)} {'is' if len(ids) == 1 else 'are'} in both {leak.where()}; one side is expected",
@@ -132,10 +125,7 @@ def patients_stay_together(dataset: Dataset) -> Iterator[Finding]:
 def _left_to_chance(dataset: Dataset) -> Iterator[Finding]:
     if not has_numbered_files(dataset):
         raise Skip("no two splits to compare")
-    by_patient: dict[str, list[Case]] = defaultdict(list)
-    for case in dataset.cases:
-        if case.patient and not case.test:
-            by_patient[case.patient].append(case)
+    by_patient = grouped((case for case in dataset.cases if case.patient and not case.test), lambda case: case.patient)
     if several := [cases for cases in by_patient.values() if len(cases) > 1]:
         yield Finding(
             f"{counted(len(several), 'patient')} with several cases, such as {listed([c.id for c in several[0]], 2)}, "

@@ -62,14 +62,11 @@ def channel_suffixes(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Name images <case>_0000, <case>_0001 and so on, and the label <case>.
     """
-    _require_numbered(dataset)
-    for stray in strays_of(dataset, "channel-suffix"):
+    for stray in _numbered_strays(dataset, "channel-suffix"):
         proper = stray.proper or ""
         is_label = proper.rpartition("/")[0].rpartition("/")[2].startswith("labels")
         fault = "a label carries a channel number such as _0000" if is_label else "lacks a channel suffix such as _0000"
-        yield _misnamed(
-            stray, f"{fault}; expected {proper.rpartition('/')[2]}", f"Rename it: {rename(stray.path, proper)}"
-        )
+        yield _misnamed(stray, fault, f"Rename it: {rename(stray.path, proper)}")
 
 
 @dataset_check("name-ending")
@@ -80,22 +77,22 @@ def file_endings(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Convert the file to the dataset's format. Renaming is enough only where just the letter case differs.
     """
-    _require_numbered(dataset)
-    for stray in strays_of(dataset, "ending"):
+    for stray in _numbered_strays(dataset, "ending"):
         proper = stray.proper or ""
         fix = f"Convert it to {proper}; renaming alone does not change the format."
         if stray.path.lower() == proper.lower():
             fix = f"Rename it: {rename(stray.path, proper)}"
-        name = proper.rpartition("/")[2]
-        yield _misnamed(stray, f"has another file_ending than the dataset, and is passed over; expected {name}", fix)
+        yield _misnamed(stray, "has another file_ending than the dataset, and is passed over", fix)
 
 
-def _require_numbered(dataset: Dataset) -> None:
+def _numbered_strays(dataset: Dataset, kind: str) -> list[Stray]:
     if not has_numbered_files(dataset):
         raise Skip("not a raw folder of nnU-Net or nnDetection")
+    return strays_of(dataset, kind)
 
 
-def _misnamed(stray: Stray, message: str, fix: str) -> Finding:
+def _misnamed(stray: Stray, fault: str, fix: str) -> Finding:
+    message = f"{fault}; expected {(stray.proper or '').rpartition('/')[2]}"
     return Finding(message, stray.path, fix=fix, severity=None if stray.matters else Severity.WARNING)
 
 

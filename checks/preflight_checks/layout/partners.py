@@ -63,11 +63,8 @@ def image_missing(dataset: Dataset) -> Iterator[Finding]:
     Fix: Download or copy the image, or remove its label and its entry.
     """
     gaps = _gaps(dataset, "image")
-    if (
-        len(gaps) > 1
-        and len({gap.case for gap in gaps}) == len(dataset.cases)
-        and not any(c.images for c in dataset.cases)
-    ):
+    in_every_case = len({gap.case for gap in gaps}) == len(dataset.cases)
+    if len(gaps) > 1 and in_every_case and not any(case.images for case in dataset.cases):
         yield _all_missing(dataset, gaps, "image")
         return
     for gap in gaps:
@@ -171,7 +168,7 @@ def names_agree(dataset: Dataset) -> Iterator[Finding]:
     have one shape nothing else notices. For folders that preflight paired itself, a note says if sorting the two
     listings would pair them otherwise.
 
-    Fix: Build the pairs from the case's id, never from the order of two lists.
+    Fix: Pair each image with the label of the same id, never by the order of two lists.
     """
     pairs = [(case.id, case.images[0].path, case.label.path) for case in dataset.cases if case.images and case.label]
     pairs = [(id, image, label) for id, image, label in pairs if image != label]
@@ -206,7 +203,7 @@ def _crossed(pairs: Sequence[tuple[str, str, str]]) -> Iterator[Finding]:
     for (id, image, label), own, mark in zip(pairs, images, labels, strict=True):
         if mark != own and mark in image_of:
             message = f"is listed with the label {label}, which is named after {image_of[mark]}"
-            yield Finding(message, image, label, fix="Pair each image with the label of the same id.", case=id)
+            yield Finding(message, image, label, case=id)
 
 
 def _varying(paths: Sequence[str]) -> list[tuple[str, ...]]:

@@ -4,15 +4,14 @@ from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Skip, case_check
 from preflight_checks.analysis.phrases import by
+from preflight_checks.analysis.roles import or_skip
 
 
 def _cropped(dataset: Dataset) -> list[Case]:
     if not (patch := dataset.patch_size):
         raise Skip("no patch size is stated")
     cases = [c for c in dataset.cases if c.images and not c.test and len(c.images[0].spatial_shape) == len(patch)]
-    if not cases:
-        raise Skip("no image has as many axes as the patch")
-    return cases
+    return or_skip(cases, "no image has as many axes as the patch")
 
 
 @case_check("shape-below-patch", severity=Severity.WARNING, among=_cropped)
@@ -22,9 +21,8 @@ def patch_fits(case: Case, dataset: Dataset) -> Iterator[Finding]:
     A random crop that is larger than the image, as in MONAI's RandCropByPosNegLabel, raises an error when that case is
     drawn. The sizes are compared with the stored voxels, so this does not apply if the loader resamples or pads first.
 
-    Fix: Pad in the loader, for instance with MONAI's SpatialPad, or take a smaller patch.
+    Fix: Pad to the patch's size in the loader, for instance with MONAI's SpatialPad, or take a smaller patch.
     """
     image, patch = case.images[0], dataset.patch_size or ()
     if any(length < size for length, size in zip(image.spatial_shape, patch, strict=True)):
-        message = f"shape {by(image.spatial_shape)} is smaller than the patch of {by(patch)}"
-        yield Finding(message, image, fix=f"Pad to {by(patch)} in the loader, or take a smaller patch.")
+        yield Finding(f"shape {by(image.spatial_shape)} is smaller than the patch of {by(patch)}", image)

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Volume, case_check
 from preflight_checks.analysis.phrases import by, values
+from preflight_checks.analysis.roles import or_skip
 
 
 def _with_instances(dataset: Dataset) -> list[Case]:
-    if not (cases := [case for case in dataset.cases if case.instances is not None and case.label]):
-        raise Skip("no instances are declared")
-    return cases
+    cases = [case for case in dataset.cases if case.instances is not None and case.label]
+    return or_skip(cases, "no instances are declared")
 
 
 @case_check("sidecar-instances", among=_with_instances)
@@ -42,9 +42,7 @@ def instances_agree(case: Case, dataset: Dataset) -> Iterator[Finding]:
 
 
 def _with_spacings(dataset: Dataset) -> list[Case]:
-    if not (cases := [case for case in dataset.cases if case.sidecar_spacings]):
-        raise Skip("no 3D TIFF is read by nnU-Net")
-    return cases
+    return or_skip([case for case in dataset.cases if case.sidecar_spacings], "no 3D TIFF is read by nnU-Net")
 
 
 @case_check("sidecar-spacing", severity=Severity.WARNING, among=_with_spacings, per_scan=True)
@@ -64,9 +62,8 @@ def tiff_spacing(case: Case) -> Iterator[Finding]:
         fix = f'Write {case.id}.json beside it, with {{"spacing": {like}}}.'
         yield Finding("its spacing sidecar is missing, so nnU-Net takes 1x1x1", *lacking, fix=fix, severity=severity)
     elif differ:
-        message = (
-            f"the sidecars give the spacings {' and '.join(map(by, dict.fromkeys(spacings.values())))}; one is expected"
-        )
+        given = " and ".join(map(by, dict.fromkeys(spacings.values())))
+        message = f"the sidecars give the spacings {given}; one is expected"
         yield Finding(message, *spacings, fix="Write the same spacing into both sidecars.", severity=severity)
     elif case.images and _is_reversed(case.images[0], spacing := next(iter(spacings.values()))):
         yield Finding(

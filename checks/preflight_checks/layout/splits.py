@@ -3,18 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from preflight import Case, Dataset, Finding, Gap, Severity, Skip, Split, dataset_check
+from preflight import Case, Dataset, Finding, Severity, Skip, Split, dataset_check
 from preflight_checks.analysis.phrases import counted, listed
+from preflight_checks.analysis.robust import grouped
+from preflight_checks.analysis.roles import or_skip
 from preflight_checks.analysis.trainers import trainer_of
 from preflight_checks.layout.leaks import folds_of
 
 _NNUNET_FOLDS = 5
+_NO_SPLITS = "no splits are declared"
 _FOR_A_WHOLE_LIST = "Restore the missing files, or check that the list is for this dataset."
-
-
-def _require_splits(dataset: Dataset) -> None:
-    if not dataset.splits:
-        raise Skip("no splits are declared")
 
 
 @dataset_check("split-unknown-case")
@@ -27,24 +25,18 @@ def entries_exist(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Restore the case, or correct or remove the entry.
     """
-    _require_splits(dataset)
-    by_entry: dict[str, list[Gap]] = defaultdict(list)
-    for gap in sorted((gap for gap in dataset.gaps if gap.kind == "entry"), key=lambda gap: not gap.certain):
-        by_entry[gap.expected].append(gap)
-    by_list: dict[str, list[list[Gap]]] = defaultdict(list)
-    for gaps in by_entry.values():
-        by_list[gaps[0].beside].append(gaps)
-    known = {split.source for split in dataset.splits if split.cases}
+    known = {split.source for split in or_skip(dataset.splits, _NO_SPLITS) if split.cases}
+    unknown = sorted((gap for gap in dataset.gaps if gap.kind == "entry"), key=lambda gap: not gap.certain)
+    by_list = grouped(grouped(unknown, lambda gap: gap.expected).values(), lambda gaps: gaps[0].beside)
     for source, entries in by_list.items():
         wholly = source not in known or (len(entries) > 1 and all(gaps[0].nearest for gaps in entries))
         for gaps in entries[:1] if wholly else entries:
             gap, more = gaps[0], f", nor do {len(entries) - 1:,} more entries" if wholly and len(entries) > 1 else ""
-            fix = "Restore the case, or remove its entry." if not more else _FOR_A_WHOLE_LIST
-            if gap.nearest:
-                is_file = gap.nearest in dataset.files
-                fix = (
-                    f"Correct its path; the file is {gap.nearest}." if is_file else f"Write the bare id, {gap.nearest}."
-                )
+            fix = _FOR_A_WHOLE_LIST if more else None
+            if gap.nearest in dataset.files:
+                fix = f"Correct its path; the file is {gap.nearest}."
+            elif gap.nearest:
+                fix = f"Write the bare id, {gap.nearest}."
             yield Finding(
                 f"the entry {gap.expected} is unknown: it names no case that exists{more}",
                 *(gap.beside for gap in gaps),
@@ -63,8 +55,7 @@ def every_case_is_used(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Write the splits again with the new cases. For nnU-Net, deleting splits_final.json makes it do so.
     """
-    _require_splits(dataset)
-    for split in dataset.splits:
+    for split in or_skip(dataset.splits, _NO_SPLITS):
         if split.repeated and split.role != "other":
             message = f"{split.name} lists {listed(split.repeated, 3)} more than once"
             yield Finding(message, split.source, fix="Remove the repeats, unless they are meant to weight the cases.")
@@ -98,7 +89,7 @@ def usable_folds(dataset: Dataset) -> Iterator[Finding]:
     is_nnunet = trainer_of(dataset).makes_folds
     ids = {case.scan if dataset.preprocessed else case.id for case in dataset.cases if not case.test}
     if not dataset.splits and not (is_nnunet and ids):
-        raise Skip("no splits are declared")
+        raise Skip(_NO_SPLITS)
     if not dataset.splits and len(ids) < _NNUNET_FOLDS:
         message = f"{counted(len(ids), 'training case')}; nnU-Net's own split needs at least {_NNUNET_FOLDS}"
         yield Finding(message, fix='Write a splits_final.json, or train the fold "all".', severity=Severity.WARNING)
@@ -127,9 +118,7 @@ def usable_folds(dataset: Dataset) -> Iterator[Finding]:
 
 
 def _repeated_folds(folds: dict[str, list[Split]]) -> Iterator[Finding]:
-    alike = defaultdict(list)
-    for name, splits in folds.items():
-        alike[frozenset((split.role, frozenset(split.cases)) for split in splits)].append(name)
+    alike = grouped(folds, lambda name: frozenset((split.role, frozenset(split.cases)) for split in folds[name]))
     for names in alike.values():
         if len(names) > 1:
             yield Finding(
@@ -146,7 +135,7 @@ def classes_on_both_sides(dataset: Dataset) -> Iterator[Finding]:
 
     A class that training lacks is never learnt. One that validation lacks has a Dice of NaN in every epoch.
 
-    Fix: Stratify the split by the rare classes.
+    Fix: Stratify the split, so that each side has cases with the rare classes.
     """
     held = {case.id: _classes_in(case) for case in dataset.cases if case.labels and not case.test}
     if dataset.label_kind != "classes" or not held or not folds_of(dataset):
@@ -154,9 +143,7 @@ def classes_on_both_sides(dataset: Dataset) -> Iterator[Finding]:
     counts = Counter(value for found in held.values() for value in found)
     declared = dataset.classes or {}
     # An undeclared value in a single case is likelier a stray than a class.
-    classes = {
-        v for v, count in counts.items() if (v in declared if declared else count > 1) and v != dataset.ignore_label
-    }
+    classes = {v for v, count in counts.items() if (v in declared if declared else count > 1)} - {dataset.ignore_label}
     absences: dict[tuple[int | str, ...], list[tuple[str, str]]] = defaultdict(list)
     judged = False
     for splits in folds_of(dataset).values():
@@ -175,7 +162,6 @@ def classes_on_both_sides(dataset: Dataset) -> Iterator[Finding]:
             f"the class {listed(names)} is absent from {listed([name for name, _ in places])}, "
             f"though it occurs in {counted(counts[lacking[0]], 'case')}",
             *(source for _, source in places),
-            fix="Stratify the split, so that each side has cases with this class.",
         )
 
 

@@ -20,13 +20,10 @@ def exception(run: LoaderRun) -> Iterator[Finding]:
     Shuffling may draw the bad sample hours into training, and the error that comes back from a worker does not say
     which one it was.
 
-    Fix: Repair or leave out the sample, or fix the line that the stack names.
+    Fix: Repair or leave out the sample, or make the line that raised handle it.
     """
     for fault in _own_faults(run, "exception"):
-        if fault.stage == "load" and run.loaded:
-            fix = "Repair or leave out the sample, or make the line that raised handle it."
-        else:
-            fix = "Fix the line that raised: no sample gets past it."
+        fix = None if fault.stage == "load" and run.loaded else "Fix the line that raised: no sample gets past it."
         yield from report_fault(fault, fault.known_fix or fix)
 
 
@@ -55,12 +52,10 @@ def hang(run: LoaderRun) -> Iterator[Finding]:
 
     A loader waits for ever for a stuck worker, so the job keeps its GPU and prints nothing.
 
-    Fix: Look at the line where the stack stands. If the sample is merely slow, raise --timeout.
+    Fix: Look for an endless loop, a lock or a stalled mount where the stack stands; if it is slow, raise --timeout.
     """
     for fault in _own_faults(run, "hang"):
-        yield from report_fault(
-            fault, "Look for an endless loop, a lock or a stalled mount at that line; if it is slow, raise --timeout."
-        )
+        yield from report_fault(fault)
 
 
 @environment_check("loader-setup", subject=LoaderRun)
@@ -72,8 +67,7 @@ def setup(run: LoaderRun) -> Iterator[Finding]:
 
     Fix: Apply the remedy that the finding names.
     """
-    faults = faults_about(run, "setup")
-    if not faults and not run.workers:
+    if not faults_about(run, "setup") and not run.workers:
         raise Skip("the loader has no workers")
     for fault in _own_faults(run, "setup"):
         sample = fault.samples[0]
@@ -115,8 +109,7 @@ def cuda(run: LoaderRun) -> Iterator[Finding]:
     """
     for fault in _own_faults(run, "cuda"):
         tried = f"\ntried, and it works: {fault.cure.remedy}" if fault.cure else ""
-        message = f"the dataset touches CUDA: {what_happened(fault, fault.samples[0])}{stack_lines(fault)}{tried}"
-        yield Finding(message)
+        yield Finding(f"the dataset touches CUDA: {what_happened(fault, fault.samples[0])}{stack_lines(fault)}{tried}")
     for flaw in run.flaws:
         if flaw.kind == "cuda" and run.workers:
             forks = run.is_loader and run.start_method == "fork"

@@ -45,14 +45,11 @@ def descriptor_growth(run: LoaderRun, *, min_count: int = 10) -> Iterator[Findin
 
     At the limit, often 1,024, training stops with "Too many open files". A kept h5py Dataset keeps its file open.
 
-    Fix: Open files in a `with` block, and copy arrays out of them with `[()]`.
+    Fix: Close each file after reading it, in a `with` block. Keep no h5py Dataset or memory map: copy the array out.
     """
     growth, samples = _steady_growth(run, [point.descriptors for point in run.usage], "descriptors")
     if growth >= min_count:
-        yield Finding(
-            f"open file descriptors keep growing: {growth:,} more over {samples:,} samples in one process",
-            fix="Close each file after reading it, in a `with` block, and keep no h5py Dataset or memory map.",
-        )
+        yield Finding(f"open file descriptors keep growing: {growth:,} more over {samples:,} samples in one process")
 
 
 @environment_check("loader-tune", subject=LoaderRun, severity=Severity.INFO)

@@ -17,9 +17,8 @@ def _failures(log: TrainingLog) -> list[LogEvent]:
     first = next(iter(causes or failures), None)
     if first and first.symptom is None and _follows_a_kill(first, failures):
         first = next((event for event in causes if event.symptom), failures[0])
-    if (
-        first and first.symptom in _AFTER_FAILED_KERNEL
-    ):  # a kernel's assertion is buffered, and may show after what it caused
+    # A kernel's assertion is buffered, and may show after what it caused.
+    if first and first.symptom in _AFTER_FAILED_KERNEL:
         first = next((event for event in causes if event.symptom == "label-out-of-range"), first)
     return [first, *(event for event in failures if event is not first)] if first else []
 

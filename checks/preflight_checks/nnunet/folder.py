@@ -61,11 +61,8 @@ def name(dataset: Dataset) -> Iterator[Finding]:
                 severity=None if proper else Severity.WARNING,
             )
     if facts.namesakes:
-        yield Finding(
-            f"{facts.name} shares its id with {listed(facts.namesakes)}, so nnU-Net refuses the id",
-            fix="Give one of them another id, or remove it.",
-            severity=Severity.WARNING,
-        )
+        message = f"{facts.name} shares its id with {listed(facts.namesakes)}, so nnU-Net refuses the id"
+        yield Finding(message, fix="Give one of them another id, or remove it.", severity=Severity.WARNING)
     elif not facts.planned_names:
         raise Skip("no plans could be read")
 

@@ -16,6 +16,7 @@ from preflight import (
     size_text,
 )
 from preflight_checks.analysis.phrases import by
+from preflight_checks.analysis.roles import or_skip
 from preflight_checks.analysis.trainers import trainer_of
 
 # Beyond the measured error of each forecast, so that an error is no guess.
@@ -126,9 +127,7 @@ def forecast_note(planning: NnunetPlanning) -> Iterator[Finding]:
 
 
 def _forecasts(planning: NnunetPlanning) -> Sequence[Forecast]:
-    if not planning.forecasts:
-        raise Skip("no configuration of the default planner will be preprocessed")
-    return planning.forecasts
+    return or_skip(planning.forecasts, "no configuration of the default planner will be preprocessed")
 
 
 def _most_processes(forecast: Forecast, wanted: int, limit: int) -> int:

@@ -4,8 +4,9 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from preflight import DataFile, Dataset, Finding, Severity, Skip, dataset_check, file_check
+from preflight import DataFile, Dataset, Finding, Severity, dataset_check, file_check
 from preflight_checks.analysis.phrases import counted, listed
+from preflight_checks.analysis.roles import or_skip
 from preflight_checks.nnunet.shared import dataset_id, one_or_each, preprocess_again, preprocessed
 
 _PROPERTIES = (
@@ -95,9 +96,7 @@ def case_id(dataset: Dataset) -> Iterator[Finding]:
 
 def _properties_files(dataset: Dataset) -> list[DataFile]:
     files = (dataset.files.get(case.properties) for store in preprocessed(dataset).stores for case in store.cases)
-    if readable := [file for file in files if file and file.readable]:
-        return readable
-    raise Skip("no .pkl file could be read")
+    return or_skip([file for file in files if file and file.readable], "no .pkl file could be read")
 
 
 @file_check("preprocessed-properties", among=_properties_files)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from preflight import Dataset, Finding, NnunetTraining, Severity, Skip, environment_check
 from preflight_checks.analysis.phrases import counted, listed
-from preflight_checks.nnunet.shared import dataset_id, plan_again
+from preflight_checks.nnunet.shared import dataset_id, plan_again, preprocessed
 
 _DEFAULT_FOLDS = 5
 
@@ -17,9 +17,7 @@ def configuration(training: NnunetTraining, dataset: Dataset) -> Iterator[Findin
 
     Fix: Name a configuration that the plans have, or other plans with -p.
     """
-    facts, name, chosen = dataset.preprocessed, training.configuration_name, training.configuration
-    if facts is None:
-        raise Skip("not a folder that nnU-Net has preprocessed")
+    facts, name, chosen = preprocessed(dataset), training.configuration_name, training.configuration
     others = [path.removesuffix(".json") for path in facts.planned_names]
     fault = facts.faulty_documents.get(training.plans) or facts.faulty_configurations.get(f"{training.plans}:{name}")
     if fault or not others:

@@ -55,7 +55,5 @@ def write_access(setup: NnunetSetup) -> Iterator[Finding]:
     if setup.output is None:
         raise Skip("the folder is not known")
     if setup.write_error:
-        yield Finding(
-            f"cannot write in {setup.output}: {setup.write_error}",
-            fix=f"Get write access to it, or point {setup.destination} at another folder.",
-        )
+        fix = f"Get write access to it, or point {setup.destination} at another folder."
+        yield Finding(f"cannot write in {setup.output}: {setup.write_error}", fix=fix)
