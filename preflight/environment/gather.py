@@ -40,8 +40,11 @@ def probe_environment(
     prober = Prober(supervisor, options.python)
     files = [str(path) for path in hdf5_files or ([stand_in] if stand_in else [])]
     locking = in_background(lambda: prober.run("locks", files=files, hdf5=bool(hdf5_files)))
-    steps = _probe_machine(prober)
+    steps = prober.run("machine")
     machine = facts_of(steps)
+    if "packages" not in machine:
+        why = "".join(f": {step.trial.detail}" for step in list(steps.values())[:1])
+        raise UsageError(f"{options.python} does not run as Python 3.8 or later{why}")
     if machine.get("has_nvml"):  # before torch, whose own memory and process it would count
         steps |= Prober(supervisor, sys.executable).run("nvml")
     compiles = "nnunetv2" in machine["packages"] and nnunet_compiles(machine["variables"], machine["platform"])
@@ -56,14 +59,6 @@ def probe_limits(supervisor: Supervisor, python: str) -> Limits:
     return msgspec.convert(facts_of(Prober(supervisor, python).run("machine", only="limits")).get("limits", {}), Limits)
 
 
-def _probe_machine(prober: Prober) -> Steps:
-    steps = prober.run("machine")
-    if "packages" not in facts_of(steps):
-        why = "".join(f": {step.trial.detail}" for step in list(steps.values())[:1])
-        raise UsageError(f"{prober.python} does not run as Python 3.8 or later{why}")
-    return steps
-
-
 def _probe_under_load(prober: Prober, options: ProbeOptions, shapes: list[Record], steps: Steps) -> Steps:
     """On the devices whose convolution passed, and in fresh processes, since a GPU may admit only one at a time."""
     facts = facts_of(steps)
@@ -73,7 +68,8 @@ def _probe_under_load(prober: Prober, options: ProbeOptions, shapes: list[Record
     more: Steps = {}
     if options.soak and working:
         more |= prober.run("soak", devices=working, jobs=options.gpu_jobs, seconds=options.soak, shapes=shapes)
-    whole = [device["id"] for device in facts.get("devices", ()) if device["id"] in working and not _is_slice(device)]
+    # NCCL does not join MIG slices.
+    whole = [gpu["id"] for gpu in facts.get("devices", ()) if gpu["id"] in working and " MIG " not in gpu["name"]]
     if len(whole) > 1 and facts["platform"] == "linux":  # there is no NCCL elsewhere
         more |= prober.run("all_reduce", devices=whole)
     return more
@@ -82,11 +78,6 @@ def _probe_under_load(prober: Prober, options: ProbeOptions, shapes: list[Record
 def _computed(step: StepRun) -> bool:
     """A GPU that is full passes its step too, with nothing but results that ran out of memory."""
     return step.trial.passed and any(result["outcome"] == "right" for result in step.every("result"))
-
-
-def _is_slice(device: Record) -> bool:
-    """NCCL does not join MIG slices."""
-    return " MIG " in device["name"]
 
 
 def _assemble(steps: Steps, options: ProbeOptions, holds_hdf5: bool) -> Environment:
@@ -108,14 +99,11 @@ def _assemble(steps: Steps, options: ProbeOptions, holds_hdf5: bool) -> Environm
         trial = msgspec.to_builtins(step.trial)
         if kind == "convolution":
             failed = None if step.trial.passed else step.facts.get("shape")
-            results = step.every("result")
-            facts["convolutions"].append(
-                {"device": subject, "trial": trial, "results": results, "failed_shape": failed}
-            )
+            found = {"device": subject, "results": step.every("result"), "failed_shape": failed}
+            facts["convolutions"].append({**found, "trial": trial})
         elif kind == "locks" and subject:
-            facts["mounts"].append(
-                {"path": subject, **step.facts.get("mount", {}), "holds_hdf5": holds_hdf5, "trial": trial}
-            )
+            found = {"path": subject, **step.facts.get("mount", {}), "holds_hdf5": holds_hdf5}
+            facts["mounts"].append({**found, "trial": trial})
         elif kind == "soak":
             facts["soak"] = {**step.facts, "trial": trial}
         else:

@@ -1,23 +1,25 @@
 """Find the samples whose shapes or types keep them from being batched with the others."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from preflight.loader.evidence import Evidence, LoadFailure, Part
+from preflight.loader.evidence import Evidence, LoadedSample, Part
+from preflight.loader.facts import Flawed
 from preflight.loader.runner import LoaderRunner
+from preflight.model.loader import LoaderSample
 from preflight.processes.supervisor import Record
 
 _MOST_TRIED = 24
 
 
-def odd_samples(runner: LoaderRunner, evidence: Evidence, loader: Record) -> Iterator[tuple[int, str, str, bool]]:
-    """Each odd sample's step, its odd part, how that differs, and whether collating then fails."""
+def odd_samples(runner: LoaderRunner, evidence: Evidence, loader: Record) -> Iterator[Flawed]:
+    """A flaw is of the kind "layout" where collating fails, and "dtype" where it does not."""
     drawn = {step: sample for step, sample in sorted(evidence.loaded.items()) if sample.drawn}
     common = Counter(sample.layout for sample in drawn.values())
     if len(common) < 2 or not loader["batched"]:
         return
     usual = common.most_common(1)[0][0]
-    blamed = dict(_odd_in_batches(evidence, evidence.failures, common))
+    blamed = dict(_odd_in_batches(evidence, common))
     if loader["mixes"] and loader["batch_size"] > 1 and not loader["streams"]:
         examples = {sample.layout: step for step, sample in drawn.items()}
         failing = {drawn[step].layout: other for step, other in blamed.items()}
@@ -30,20 +32,22 @@ def odd_samples(runner: LoaderRunner, evidence: Evidence, loader: Record) -> Ite
         own, other = evidence.layouts[sample.layout], evidence.layouts[blamed.get(step, usual)]
         mismatch = _other_parts(own, other) or _other_shape(own, other) if step in blamed else None
         if step in blamed:
-            yield step, *(mismatch or _other_type(own, other)), True
+            yield _flawed("layout", sample, *(mismatch or _other_type(own, other)))
         dtype_is_named = step in blamed and not mismatch
         if loader["stock_collate"] and not dtype_is_named and (dtype := _other_type(own, other, arrays_only=True))[1]:
-            yield step, *dtype, False
+            yield _flawed("dtype", sample, *dtype)
 
 
-def _odd_in_batches(
-    evidence: Evidence, failures: Sequence[LoadFailure], common: Counter[int]
-) -> Iterator[tuple[int, int]]:
+def _flawed(kind: str, sample: LoadedSample, part: str, detail: str) -> Flawed:
+    return kind, part, LoaderSample(sample.name, sample.files, detail=detail)
+
+
+def _odd_in_batches(evidence: Evidence, common: Counter[int]) -> Iterator[tuple[int, int]]:
     """In each batch that failed, the samples unlike its most usual one, with that one's layout."""
-    for failure in failures:
+    ranking = [layout for layout, _ in common.most_common()]
+    for failure in evidence.failures:
         layouts = {step: evidence.loaded[step].layout for step in failure.place.steps if step in evidence.loaded}
         if failure.ending == "mismatch" and layouts:
-            ranking = [layout for layout, _ in common.most_common()]
             usual = min(layouts.values(), key=ranking.index)
             yield from ((step, usual) for step, layout in layouts.items() if layout != usual)
 

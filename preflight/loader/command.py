@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 from preflight.loader import batching, facts
 from preflight.loader.diagnosis import Diagnoser
-from preflight.loader.evidence import Evidence
 from preflight.loader.full_pass import FullPass
 from preflight.loader.options import LoaderOptions
 from preflight.loader.runner import LoaderRunner, with_workers
-from preflight.model.loader import LoaderRun, LoaderSample
+from preflight.model.loader import LoaderRun
 from preflight.model.report import Outcome, Summary
 from preflight.policy.gate import Gate
 from preflight.processes.cpus import allotted_cpus
@@ -29,15 +28,10 @@ def check_loader(options: LoaderOptions, gate: Gate) -> Outcome:
         full_pass.run()
     run = _conclude(runner, full_pass)
     files = {path for sample in full_pass.evidence.loaded.values() for path in sample.files}
-    summary = Summary(
-        name=f"{options.target.module}:{options.target.expression}",
-        description=_describe(run),
-        cases=run.visited,
-        files=len(files),
-    )
-    return Outcome(
-        gate.report("loader", summary, facts={"loader": run}, unchecked=list(_gaps(full_pass, options, run)))
-    )
+    name = f"{options.target.module}:{options.target.expression}"
+    summary = Summary(name=name, description=_describe(run), cases=run.visited, files=len(files))
+    gaps = list(_gaps(full_pass, options, run))
+    return Outcome(gate.report("loader", summary, facts={"loader": run}, unchecked=gaps))
 
 
 def _conclude(runner: LoaderRunner, full_pass: FullPass) -> LoaderRun:
@@ -51,7 +45,7 @@ def _conclude(runner: LoaderRunner, full_pass: FullPass) -> LoaderRun:
         diagnosis = full_pass.diagnoses.get(failure.kind)
         if diagnosis and diagnosis.fails_alone:
             Diagnoser(runner, loader).find_stack(failure)
-    flaws = tuple(facts.flaws([*facts.value_flaws(evidence), *_odd_samples(runner, evidence, loader)]))
+    flaws = tuple(facts.flaws([*facts.value_flaws(evidence), *batching.odd_samples(runner, evidence, loader)]))
     rates, untuned = None, None
     if options.tune:
         broken = evidence.failures or not evidence.loaded
@@ -75,12 +69,6 @@ def _conclude(runner: LoaderRunner, full_pass: FullPass) -> LoaderRun:
         rates=rates,
         untuned=untuned,
     )
-
-
-def _odd_samples(runner: LoaderRunner, evidence: Evidence, loader: Record) -> Iterator[facts.Flawed]:
-    for step, part, detail, fails in batching.odd_samples(runner, evidence, loader):
-        sample = evidence.loaded[step]
-        yield "layout" if fails else "dtype", part, LoaderSample(sample.name, sample.files, detail=detail)
 
 
 def _describe(run: LoaderRun) -> str:

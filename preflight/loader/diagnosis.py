@@ -116,10 +116,8 @@ class Diagnoser:
 
     def _scope(self, failures: Sequence[LoadFailure], extra_batches: int) -> dict[str, Any]:
         if not self._loader["streams"]:
-            return {
-                "only": [failure.place.steps for failure in failures if failure.place.steps],
-                "extra_batches": extra_batches,
-            }
+            batches = [failure.place.steps for failure in failures if failure.place.steps]
+            return {"only": batches, "extra_batches": extra_batches}
         furthest = max((step % (1 << 40) for failure in failures for step in failure.place.steps), default=0)
         margin = 2 * max(1, self._loader["workers"]) * self._loader["batch_size"]
         # A stream that is shared out by file yields in another order without workers.
@@ -134,9 +132,8 @@ def _resembling(failure: LoadFailure) -> Callable[[LoadFailure], bool]:
     def resembles(other: LoadFailure) -> bool:
         if other.place.stage not in ("load", "collate", "send"):
             return True
-        if failure.ending in fatal:
-            return other.ending in fatal
-        return other.detail.partition(":")[0] == failure.detail.partition(":")[0] or other.ending in fatal
+        same_error = failure.ending not in fatal and other.detail.partition(":")[0] == failure.detail.partition(":")[0]
+        return same_error or other.ending in fatal
 
     return resembles
 

@@ -67,11 +67,8 @@ def value_flaws(evidence: Evidence) -> Iterator[Flawed]:
         causes = _NOT_FINITE if flaw["kind"] in _NOT_FINITE else {flaw["kind"]}
         if before.isdisjoint(causes):
             detail = f"{_detail(flaw)}, which the collate function put there"
-            yield (
-                flaw["kind"],
-                flaw["part"],
-                LoaderSample(", ".join(place.names), detail=detail, is_batch=len(place.names) > 1),
-            )
+            batch = LoaderSample(", ".join(place.names), detail=detail, is_batch=len(place.names) > 1)
+            yield flaw["kind"], flaw["part"], batch
 
 
 def _detail(flaw: dict[str, Any]) -> str:

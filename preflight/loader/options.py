@@ -4,12 +4,8 @@ import ast
 import os
 import re
 from dataclasses import dataclass
-from typing import Any
 
 from preflight.model.errors import UsageError
-
-STREAM_LIMIT = 10_000
-"""A stream without a length may be endless."""
 
 
 @dataclass(frozen=True)
@@ -52,26 +48,6 @@ class LoaderOptions:
     def import_timeout(self) -> float:
         """Building a dataset may fill a cache, and so take far longer than a sample."""
         return max(60.0, 10 * self.timeout)
-
-    def request(self, assumed_workers: int) -> dict[str, Any]:
-        return {
-            **vars(self.target),
-            "arguments": self.arguments,
-            "timeout": self.timeout,
-            "limit": self.limit,
-            "stream_limit": STREAM_LIMIT,
-            "epochs": self.epochs,
-            "classes": self.classes,
-            "label_keys": self.label_keys,
-            "assumed_workers": assumed_workers,
-            "workers": self.workers,
-            "start_method": None,
-            "opencv_threads_off": False,
-            "skip": [],
-            "only": None,
-            "extra_batches": 0,
-            "trace": False,
-        }
 
 
 def parse_classes(text: str) -> tuple[int, ...]:

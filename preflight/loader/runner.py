@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,8 @@ class LoaderRunner:
         self.options = options
         self.adopted: list[Remedy] = []
         """The remedies that have worked so far, and so apply to every later run."""
-        self._request = options.request(assumed_workers=min(4, max(2, allotted_cpus())))
+        assumed_workers = min(4, max(2, allotted_cpus()))
+        self._request = {**asdict(options), **asdict(options.target), "assumed_workers": assumed_workers}
 
     def run(
         self,

@@ -78,7 +78,10 @@ class Events:
         if text.startswith("Traceback (most") or "Traceback (most recent call last) \u2500" in text:
             self._open[rank] = _Traceback(line, indent)
         elif frame := _FRAME.match(text):
-            self._read_frame(trace, frame)
+            if trace:
+                trace.where = f"{frame[1]}:{frame[2]}" + (f" in {frame[3]}" if frame[3] else "")
+                trace.after_frame = True
+                trace.in_worker |= frame[3] in ("__getitem__", "_worker_loop", "producer")
         elif any(phrase in text for phrase in _UNRAISED):
             self._unraised[rank] = line
         elif text.startswith(_HANDLED):
@@ -95,12 +98,6 @@ class Events:
             self._read_message(line, text, None, raised=False)  # another process wrote it
         else:
             trace.after_frame = False  # a line of source, which may quote a message that was never raised
-
-    def _read_frame(self, trace: _Traceback | None, frame: re.Match[str]) -> None:
-        if trace:
-            trace.where = f"{frame[1]}:{frame[2]}" + (f" in {frame[3]}" if frame[3] else "")
-            trace.after_frame = True
-            trace.in_worker |= frame[3] in ("__getitem__", "_worker_loop", "producer")
 
     def _read_message(self, line: int, text: str, trace: _Traceback | None, *, raised: bool) -> None:
         symptom = recognise(text)
@@ -124,15 +121,8 @@ class Events:
     def _add_unknown(self, line: int, text: str, trace: _Traceback | None) -> None:
         where = trace.where if trace else None
         confirm = "preflight loader FILE.py:NAME" if trace and trace.in_worker else ""
-        event = LogEvent(
-            symptom=None,
-            role="cause",
-            line=line,
-            text=_quote(text, 0),
-            where=where,
-            files=_files(text),
-            confirm=confirm,
-        )
+        quote, files = _quote(text, 0), _files(text)
+        event = LogEvent(symptom=None, role="cause", line=line, text=quote, where=where, files=files, confirm=confirm)
         self._add(re.sub(r"\d+|\S*[/\\]\S*", "", text[:200]), event)
 
     def _add_known(self, line: int, text: str, symptom: Symptom, trace: _Traceback | None, raised: bool) -> None:

@@ -1,4 +1,4 @@
-"""Run convolutions on one device, and hold them against the reference."""
+"""Run convolutions on one device, and compare them with the reference."""
 
 from __future__ import annotations
 

@@ -12,14 +12,10 @@ HERE = os.path.dirname(os.path.realpath(__file__))
 def load_package() -> None:
     # Python puts a script's folder on the path, where our modules would shadow the user's.
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != HERE]
-    import importlib.util
+    import types
 
-    spec = importlib.util.spec_from_file_location(
-        PACKAGE, os.path.join(HERE, "__init__.py"), submodule_search_locations=[HERE]
-    )
-    if spec and spec.loader:
-        sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[PACKAGE])
+    package = sys.modules[PACKAGE] = types.ModuleType(PACKAGE)
+    package.__path__ = [HERE]
 
 
 def main(probe: str, scratch: str) -> None:

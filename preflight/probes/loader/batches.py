@@ -14,6 +14,8 @@ from .source import SampleSource, seed
 
 _FAILED, _END = object(), object()
 _MOST_FAILURES_IN_A_ROW = 20
+_STREAM_LIMIT = 10_000
+"""A stream without a length may be endless."""
 
 
 class PlannedSample(NamedTuple):
@@ -42,7 +44,7 @@ class BatchLoader:
                 if self._send:
                     self._send("step", visit.step)
                 self._source.reseed(visit.step)
-                sample = self._load(visit, self._source.load, visit.key)
+                sample = self._load(visit, self._source.load)
                 if sample is not _FAILED:
                     loaded.append((visit, sample))
             self._deliver(loaded)
@@ -50,9 +52,7 @@ class BatchLoader:
     def stream(self, epoch: int, worker: int = 0, workers: int = 1) -> None:
         """A stream has no indices, so a sample is known by its place in what its worker yields."""
         seed(epoch * workers + worker)
-        most = self._request["limit"] or max(
-            self._request["stream_limit"], workers * (self._source.length() or 0) + workers
-        )
+        most = self._request["limit"] or max(_STREAM_LIMIT, workers * (self._source.length() or 0) + workers)
         opened: list[Any] = []
 
         def take(_: object) -> Any:
@@ -66,7 +66,7 @@ class BatchLoader:
                 break
             name = f"{count} of worker {worker}" if workers > 1 else str(count)
             visit = PlannedSample((epoch << 40) + count * workers + worker, count, name)
-            sample = self._load(visit, take, None)
+            sample = self._load(visit, take)
             if sample is _END or failures == _MOST_FAILURES_IN_A_ROW or not opened:
                 if failures:  # a generator that has raised yields no more
                     events.send("cut", after="failure")
@@ -79,12 +79,12 @@ class BatchLoader:
                 loaded = []
         self._deliver(loaded)
 
-    def _load(self, visit: PlannedSample, load: Callable[[Any], Any], key: Any) -> Any:
+    def _load(self, visit: PlannedSample, load: Callable[[Any], Any]) -> Any:
         events.begin("load", steps=[visit.step], names=[visit.name], drawn=visit.drawn)
         started = time.monotonic()
         try:
-            with events.trace_lines() if self._request["trace"] else nullcontext():
-                sample = load(key)
+            with events.trace_lines() if self._request.get("trace") else nullcontext():
+                sample = load(visit.key)
         except BaseException as error:
             events.send("raised", **events.error_facts(error))
             return _FAILED
@@ -109,7 +109,7 @@ class BatchLoader:
 
     def _deliver(self, loaded: list[tuple[PlannedSample, Any]]) -> None:
         source = self._source
-        short = source.drop_last and len(loaded) < source.batch_size and not self._request["only"]
+        short = source.drop_last and len(loaded) < source.batch_size and not self._request.get("only")
         if not loaded or short or not all(visit.drawn for visit, _ in loaded):
             return
         place = {"steps": [visit.step for visit, _ in loaded], "names": [visit.name for visit, _ in loaded]}

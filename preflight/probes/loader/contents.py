@@ -112,8 +112,7 @@ def _flaws(place: str, value: Any) -> Iterator[dict[str, Any]]:
         numbers = [value] if isinstance(value, float) else value
         counts = sum(map(math.isnan, numbers)), sum(map(math.isinf, numbers))
     elif _is_tensor(value) and _is_numeric(value) and (value.is_floating_point() or value.is_complex()):
-        value = _array(value)
-        counts = _not_finite(value)
+        counts = _not_finite(_array(value))
     elif _is_array(value) and value.dtype.kind in "fc":
         counts = _not_finite(value)
     else:

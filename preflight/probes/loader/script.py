@@ -36,11 +36,6 @@ class Script:
         sys.argv = [self.where, *request["arguments"]]
         self.module = self._import()
 
-    def value(self) -> Any:
-        if not hasattr(self.module, self.name):
-            raise NameError(self.name)
-        return eval(self.expression, vars(self.module))
-
     def _import(self) -> ModuleType:
         name, path = self._locate()
         if name in sys.modules or not path.endswith(".py"):
@@ -49,8 +44,7 @@ class Script:
         assert spec
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         with open(path, "rb") as stream:
-            tree = compile(stream.read(), path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
-        assert isinstance(tree, ast.Module)
+            tree = ast.parse(stream.read(), path)
         self._execute(tree, module, path)
         return module
 

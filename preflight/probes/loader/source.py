@@ -138,14 +138,14 @@ def prepare(request: dict[str, Any]) -> tuple[Script, Any, SampleSource] | None:
         events.send("raised", **events.error_facts(error))
     else:
         source.workers = source.workers if request["workers"] is None else request["workers"]
-        source.start_method = request["start_method"] or source.start_method
+        source.start_method = request.get("start_method") or source.start_method
         return script, found, source
     return None
 
 
 def apply_remedy(request: dict[str, Any]) -> None:
     """Before the script runs: once OpenCV has used its pool, the threads stay."""
-    if request["opencv_threads_off"]:
+    if request.get("opencv_threads_off"):
         import cv2
 
         cv2.setNumThreads(0)
@@ -158,7 +158,7 @@ def _resolve(script: Script) -> Any:
         nearest = difflib.get_close_matches(script.name, [*vars(script.module)], n=1)
         offer = " or ".join(map(repr, dict.fromkeys([*nearest, *names[:4]])))
         raise BadTarget(f"{script.where} defines no {script.name!r}." + (f" Did you mean {offer}?" if offer else ""))
-    found, expression = script.value(), script.expression
+    found, expression = eval(script.expression, vars(script.module)), script.expression
     if inspect.isclass(found) or (callable(found) and not _holds_samples(found)):
         _require_no_arguments(found, script)
         found, expression = found(), f"{expression}()"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import time
 import warnings
+from functools import partial
 from typing import Any, Iterable
 
 from . import events
@@ -45,7 +46,7 @@ def _batches(request: dict[str, Any], found: Any, source: SampleSource) -> Any:
     options: dict[str, Any] = {"num_workers": source.workers}
     if source.workers:
         options["multiprocessing_context"] = source.start_method
-        options["worker_init_fn"] = _Init(source)
+        options["worker_init_fn"] = partial(_init_worker, source)
     if source.streams:
         if not isinstance(source.dataset, IterableDataset):
             raise TypeError("only a torch IterableDataset can be shared out among workers")
@@ -64,19 +65,14 @@ def _batches(request: dict[str, Any], found: Any, source: SampleSource) -> Any:
     return iter(DataLoader(dataset, None, sampler=steps, collate_fn=source.collate, **options))
 
 
-class _Init:
+def _init_worker(source: SampleSource, number: int) -> None:
     """The user's worker_init_fn expects to find their own dataset in the worker's info."""
+    from torch.utils.data import get_worker_info
 
-    def __init__(self, source: SampleSource) -> None:
-        self.source = source
-
-    def __call__(self, number: int) -> None:
-        from torch.utils.data import get_worker_info
-
-        if not self.source.streams:
-            object.__setattr__(get_worker_info(), "dataset", self.source.dataset)
-        if self.source.worker_init:
-            self.source.worker_init(number)
+    if not source.streams:
+        object.__setattr__(get_worker_info(), "dataset", source.dataset)
+    if source.worker_init:
+        source.worker_init(number)
 
 
 def _rate(batches: Iterable[Any], workers: int, seconds: float) -> float:

@@ -45,18 +45,11 @@ def run(request: dict[str, Any]) -> None:
 
 def _describe(script: Script, source: SampleSource, plan: Plan) -> dict[str, Any]:
     return {
-        "kind": source.kind,
-        "is_loader": source.is_loader,
-        "streams": source.streams,
+        **{name: getattr(source, name) for name in ("kind", "is_loader", "streams", "workers", "start_method")},
+        **{name: getattr(source, name) for name in ("batch_size", "batched", "drop_last", "stock_collate")},
         "length": plan.total,
         "planned": len(plan.keys),
-        "workers": source.workers,
-        "start_method": source.start_method,
-        "batch_size": source.batch_size,
-        "batched": source.batched,
-        "drop_last": source.drop_last,
         "mixes": plan.mixes,
-        "stock_collate": source.stock_collate,
         "libraries": [name for name in ("cv2", "h5py", "torch") if name in sys.modules],
         "training_line": script.training_line,
         "script_broke": script.broke,
@@ -67,7 +60,7 @@ def _rounds(plan: Plan, source: SampleSource, request: dict[str, Any]) -> list[t
     """The work of each set of workers. Unless they are persistent, each epoch gets new ones."""
     if source.streams:
         return [(epoch, []) for epoch in range(request["epochs"])]
-    skip = set(request["skip"])
+    skip = set(request.get("skip", ()))
 
     def visits(batches: list[list[int]], offset: int = 0) -> list[Batch]:
         left = ([offset + step for step in batch if offset + step not in skip] for batch in batches)
@@ -77,8 +70,8 @@ def _rounds(plan: Plan, source: SampleSource, request: dict[str, Any]) -> list[t
             if batch
         ]
 
-    if request["only"] is not None:
-        return [(0, visits(request["only"] + plan.batches[: request["extra_batches"]]))]
+    if "only" in request:
+        return [(0, visits(request["only"] + plan.batches[: request.get("extra_batches", 0)]))]
     epochs = [visits(plan.batches, epoch * len(plan.keys)) for epoch in range(request["epochs"])]
     if source.persistent or not source.workers:
         return [(0, [batch for batches in epochs for batch in batches])]
@@ -86,6 +79,6 @@ def _rounds(plan: Plan, source: SampleSource, request: dict[str, Any]) -> list[t
 
 
 def _try_pickling(source: SampleSource, request: dict[str, Any]) -> None:
-    if request["only"] is None and (source.is_loader or source.workers):
+    if "only" not in request and (source.is_loader or source.workers):
         events.begin("pickle")
         events.send("pickled", unpicklable=worker_pool.unpicklable_part(source))

@@ -6,6 +6,7 @@ import multiprocessing
 import pickle
 import sys
 from collections import deque
+from contextlib import suppress
 from multiprocessing.connection import wait
 from typing import Any
 
@@ -41,12 +42,8 @@ def _enter_spawned(request: dict[str, Any]) -> ScriptImport:
     return ScriptImport(request)
 
 
-def _work(*arguments: Any) -> None:
-    with events.report_own_errors():
-        _serve(*arguments)
-
-
-def _serve(
+@events.report_own_errors()
+def _work(
     script_import: ScriptImport, source: SampleSource, number: int, batches: list[Batch], epoch: int, pipe: Any
 ) -> None:
     def send(kind: str, value: Any) -> None:
@@ -121,10 +118,8 @@ class _Worker:
         if kind == "step":
             self.begun.add(value)
         elif kind == "batch":
-            try:
+            with suppress(OSError):
                 self.pipe.send(None)
-            except OSError:
-                return
 
     def remaining(self) -> list[Batch]:
         left = ([visit for visit in batch if visit.step not in self.begun] for batch in self.batches)
