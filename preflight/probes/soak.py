@@ -42,10 +42,7 @@ def _job(number: int, count: int, device: str, request: Request) -> dict[str, An
     try:
         if device.startswith("cuda"):
             torch.cuda.set_device(device)
-            # Benchmark mode tries out kernels in all the memory that is free, which would starve the other jobs.
-            fraction = _share(device, request) / torch.cuda.get_device_properties(device).total_memory
-            if request["jobs"] > 1 and 0 < fraction < 1 and hasattr(torch.cuda, "set_per_process_memory_fraction"):
-                torch.cuda.set_per_process_memory_fraction(fraction)
+            _keep_to_share(device, request)
         torch.backends.cudnn.benchmark = True
         return _repeat(_case(device, request), device, request["seconds"])
     except (RuntimeError, MemoryError) as error:
@@ -68,6 +65,15 @@ def _case(device: str, request: Request) -> Any:
 
 def _share(device: str, request: Request) -> float:
     return float(request["devices"][device] or "inf") / int(request["jobs"]) - _CONTEXT_BYTES
+
+
+def _keep_to_share(device: str, request: Request) -> None:
+    """Benchmark mode tries out kernels in all the memory that is free, which would starve the other jobs."""
+    import torch
+
+    fraction = _share(device, request) / torch.cuda.get_device_properties(device).total_memory
+    if request["jobs"] > 1 and 0 < fraction < 1 and hasattr(torch.cuda, "set_per_process_memory_fraction"):
+        torch.cuda.set_per_process_memory_fraction(fraction)
 
 
 def _repeat(case: Any, device: str, seconds: float) -> dict[str, Any]:
