@@ -7,7 +7,7 @@ import io
 import mmap
 import pickletools
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, cast
 
@@ -23,11 +23,6 @@ _LONGEST_NAME = 200
 class Outline:
     keys: list[str] | None
     imports: list[str]
-
-
-@dataclass
-class _Mapping:
-    keys: list[str] = field(default_factory=list)
 
 
 def read(path: Path) -> Iterator[Note]:
@@ -69,7 +64,7 @@ def _trace(stream: IO[bytes], size: int) -> Outline | None:
 
 
 class _Machine:
-    """The unpickler's stack, holding short strings and dictionaries' keys, and None for all else."""
+    """The unpickler's stack, holding short strings, a list of keys for each dictionary, and None for all else."""
 
     def __init__(self) -> None:
         self._stack: list[object] = []
@@ -80,7 +75,7 @@ class _Machine:
 
     def outline(self) -> Outline:
         top = self._stack[-1]
-        return Outline(top.keys if isinstance(top, _Mapping) else None, list(self._imports))
+        return Outline(top if isinstance(top, list) else None, list(self._imports))
 
     def step(self, opcode: pickletools.OpcodeInfo, argument: object) -> None:
         name = opcode.name
@@ -113,7 +108,7 @@ class _Machine:
         elif name == "STACK_GLOBAL":
             self._note_import(".".join(map(str, taken)))
         elif name in ("EMPTY_DICT", "DICT"):
-            return _with_keys(_Mapping(), taken[::2])
+            return _with_keys([], taken[::2])
         elif name in ("SETITEM", "SETITEMS"):
             return _with_keys(taken[0], taken[1::2])
         elif name == "DUP":
@@ -129,7 +124,7 @@ class _Machine:
 
 
 def _with_keys(target: object, keys: list[object]) -> object:
-    if isinstance(target, _Mapping):
-        target.keys += [key for key in keys if isinstance(key, str) and key.isidentifier()]
-        del target.keys[_MOST_NAMES:]
+    if isinstance(target, list):
+        target += [key for key in keys if isinstance(key, str) and key.isidentifier()]
+        del target[_MOST_NAMES:]
     return target

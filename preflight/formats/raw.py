@@ -2,7 +2,6 @@
 
 import abc
 import io
-import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
@@ -85,14 +84,15 @@ def boxes(shape: Shape, most: int = BLOCK_VOXELS, multiple_of: Sequence[int] = (
         if all(shape):
             yield (0,) * len(shape), shape
         return
-    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= most)
-    inner = shape[axis + 1 :]
-    step = most // math.prod(inner)
-    if multiple_of and step > multiple_of[axis]:
-        step -= step % multiple_of[axis]
-    for outer in _indices(shape[:axis]):
-        for start in range(0, shape[axis], step):
-            yield (*outer, start, *(0,) * len(inner)), (*(1,) * axis, min(step, shape[axis] - start), *inner)
+    length, inner = shape[0], shape[1:]
+    if step := most // math.prod(inner):
+        if multiple_of and step > multiple_of[0] > 0:
+            step -= step % multiple_of[0]
+        for start in range(0, length, step):
+            yield (start, *(0,) * len(inner)), (min(step, length - start), *inner)
+    else:
+        for index in range(length):
+            yield from (((index, *corner), (1, *extent)) for corner, extent in boxes(inner, most, multiple_of[1:]))
 
 
 def slabs(stream: ByteStream, header: Volume, dtype: "np.dtype[Any]") -> Iterator[NDArray[Any]]:
@@ -126,14 +126,6 @@ def truncation(header: Volume, bytes_found: int, itemsize: int) -> Unreadable:
 def surplus(left_over: list[int]) -> Iterator[Problem]:
     if any(left_over):
         yield Problem("trailing-data", f"it holds {size_text(sum(left_over))} more than the header declares")
-
-
-def _indices(shape: Shape) -> Iterator[Shape]:
-    """As itertools.product over ranges, which would first build each range of a lying header in memory."""
-    if not shape:
-        return iter([()])
-    rows = (((first, *rest) for rest in _indices(shape[1:])) for first in range(shape[0]))
-    return itertools.chain.from_iterable(rows)
 
 
 def guess_channel_axis(shape: Shape, beside: Collection[Shape] = ()) -> int | None:

@@ -11,10 +11,8 @@ from typing import Any
 
 def start(command: Sequence[str], **arguments: Any) -> "subprocess.Popen[bytes]":
     """In a group of its own, so that Ctrl-C reaches preflight alone and the child prints no traceback."""
-    if sys.platform == "win32":
-        return subprocess.Popen(command, creationflags=subprocess.CREATE_NEW_PROCESS_GROUP, **arguments)
-    else:  # noqa: RET505 - mypy only follows the platform into an else
-        return subprocess.Popen(command, start_new_session=True, **arguments)
+    windows_group = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
+    return subprocess.Popen(command, start_new_session=True, creationflags=windows_group, **arguments)
 
 
 def end(child: "subprocess.Popen[bytes]", *, strays: bool = False) -> None:

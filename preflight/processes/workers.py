@@ -78,15 +78,6 @@ class Workers:
         for lane in self._lanes:
             lane.reap()
 
-    def map(self, task: str, payloads: Sequence[Any], result_type: Any = Any) -> list[Any]:
-        """The results in order, with a Failure for each task that gave none."""
-        results: list[Any] = [None] * len(payloads)
-        for index, outcome in self.events(task, payloads):
-            if not isinstance(outcome, Tick):
-                decoded = outcome if isinstance(outcome, Failure) else msgspec.msgpack.decode(outcome, type=result_type)
-                results[index] = decoded
-        return results
-
     def events(self, task: str, payloads: Sequence[Any], weights: Sequence[int] = ()) -> Iterator[Event]:
         """Encoded results as they come. Tasks start in order, and those of little weight are sent in batches."""
         if not self._lanes:

@@ -13,7 +13,6 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from preflight.formats import BUILT_IN_FORMATS, by_extension, format_of
 from preflight.formats.refusals import read_through
 from preflight.formats.signatures import HEAD_BYTES, explain
 from preflight.measure.volume import measure
@@ -22,19 +21,11 @@ from preflight.model.file import TRANSIENT, DataFile, Problem
 from preflight.model.plugin import Companion, Format, Note, Stream, Unreadable
 from preflight.model.text import encodable
 from preflight.model.volume import Volume
-from preflight.reading.listing import system_problem
+from preflight.reading.listing import Stamp, stamp, system_problem
 
 _DAMAGE = frozenset({"truncated", "corrupt", "wrong-content", "missing-data", "unsupported"})
 _NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 _SPECIAL_FILES = {stat.S_IFIFO: "a named pipe", stat.S_IFSOCK: "a socket", stat.S_IFDIR: "a folder"}
-
-
-def examine(path: Path) -> DataFile:
-    """With the built-in format that its name gives."""
-    format = format_of(path.name, by_extension(BUILT_IN_FORMATS))
-    if format is None:
-        raise ValueError(f"no built-in format reads {path.name}")
-    return Examination(path, format).run()
 
 
 def contents(path: Path, format: Format, members: Sequence[Path]) -> Iterator[Stream | Problem | Companion | Note]:
@@ -49,11 +40,11 @@ class Examination:
     """The files of a source that has several."""
     on_progress: Callable[[float], None] = lambda fraction: None
     """Called for every block, with the share of the current array that is done."""
-    on_companion: Callable[[Path], None] = lambda path: None
     measure: Callable[[Stream, Callable[[int], None]], Volume] = measure
+    companions: dict[Path, Stamp | None] = field(default_factory=dict, init=False)
+    """As they were before they were read."""
     _volumes: list[Volume] = field(default_factory=list, init=False)
     _problems: list[Problem] = field(default_factory=list, init=False)
-    _companions: dict[Path, None] = field(default_factory=dict, init=False)
     _notes: dict[str, str] = field(default_factory=dict, init=False)
 
     def run(self) -> DataFile:
@@ -76,20 +67,20 @@ class Examination:
             size=size,
             volumes=tuple(self._volumes),
             problems=tuple(map(_encodable, self._problems)),
-            companions=tuple(encodable(_relative_name(path, self.path.parent)) for path in self._companions),
+            companions=tuple(encodable(_relative_name(path, self.path.parent)) for path in self.companions),
             notes=self._notes,
         )
 
     def _storage_failure(self, first: DataFile) -> Problem | None:
         """Libraries report a failed read as damage. So damage counts only if every byte can be read, and it recurs."""
-        for path in dict.fromkeys((self.path, *self.members, *self._companions)):
+        for path in dict.fromkeys((self.path, *self.members, *self.companions)):
             try:
                 if stat.S_ISREG(path.stat().st_mode):
                     read_through(path, lambda: self.on_progress(1.0))
             except Unreadable as refusal:
                 return Problem(refusal.kind, refusal.detail)
             except OSError as error:
-                if path not in self._companions or error.errno not in _NO_SUCH_FILE:
+                if path not in self.companions or error.errno not in _NO_SUCH_FILE:
                     error.filename = path
                     return system_problem(error, self.path)
         second = dataclasses.replace(self, measure=_decode_only)._read()
@@ -104,8 +95,7 @@ class Examination:
         elif isinstance(item, Problem):
             self._problems.append(item)
         elif isinstance(item, Companion):
-            self.on_companion(item.path)
-            self._companions[item.path] = None
+            self.companions.setdefault(item.path, stamp(item.path))
         elif isinstance(item, Note):
             self._notes[encodable(item.name)] = encodable(item.text)
         else:

@@ -16,7 +16,7 @@ from preflight.model.volume import Volume
 from preflight.processes.progress import Progress
 from preflight.processes.workers import Failure, Tick
 from preflight.reading.reader import ReadOptions
-from preflight.reading.task import DRAW_TASK, PictureRequest, StoredVolume
+from preflight.reading.task import DRAW_TASK, PictureRequest, Plugins, ReadRequest, StoredVolume
 
 MOST_FLAGGED = 300
 SHEET_CASES = 60
@@ -75,7 +75,7 @@ def _request(
         file = dataset.files[volume.path]
         path, *members = (os.fsencode(os.path.join(dataset.root, name)) for name in (volume.path, *file.members))
         sendable = replace(volume, path=encodable(volume.path), name=volume.name and encodable(volume.name))
-        return StoredVolume(path, file.format, tuple(members), sendable)
+        return ReadRequest(path, file.format, tuple(members), plugins=Plugins(outcome.worker_plugins, {})), sendable
 
     return PictureRequest(
         image=stored(min(case.images, key=rank)) if case.images else None,
@@ -85,7 +85,6 @@ def _request(
         reorients=bool(dataset.reader and dataset.reader.reorients),
         pixels=pixels,
         thumbnail=False,
-        plugins=outcome.worker_plugins,
     )
 
 
@@ -97,15 +96,11 @@ def _draw(requests: Sequence[PictureRequest], count: int | None, shown: bool) ->
     with ReadOptions(workers=count).local_workers() as workers, progress:
         try:
             for index, event in workers.events(DRAW_TASK, requests):
-                if not isinstance(event, Tick):
-                    results[index] = _result(event)
-                    progress.advance()
+                if isinstance(event, Failure):
+                    results[index] = event.detail.removeprefix("ValueError: ")
+                elif isinstance(event, bytes):
+                    results[index] = msgspec.msgpack.decode(event, type=Picture)
+                progress.advance(0 if isinstance(event, Tick) else 1)
         except OSError as error:  # no worker could be started
             failure = str(error)
     return [results.get(index, failure) for index in range(len(requests))]
-
-
-def _result(event: bytes | Failure) -> Picture | str:
-    if isinstance(event, Failure):
-        return event.detail.removeprefix("ValueError: ")
-    return msgspec.msgpack.decode(event, type=Picture)

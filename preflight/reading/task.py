@@ -49,13 +49,8 @@ class ReadResult(Fact, array_like=True):
     voxel_results: tuple[VoxelResult, ...] = ()
 
 
-class StoredVolume(Fact):
-    """A volume to draw, and where a worker finds it."""
-
-    path: bytes
-    format: str
-    members: tuple[bytes, ...]
-    volume: Volume
+StoredVolume = tuple[ReadRequest, Volume]
+"""Where a worker finds a volume to draw, and that volume."""
 
 
 class PictureRequest(Fact, kw_only=True):
@@ -69,4 +64,3 @@ class PictureRequest(Fact, kw_only=True):
     reorients: bool
     pixels: int
     thumbnail: bool
-    plugins: tuple[str, ...]

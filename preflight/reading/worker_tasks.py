@@ -24,8 +24,7 @@ from preflight.model.text import encodable
 from preflight.model.volume import Volume
 from preflight.processes import worker
 from preflight.reading.examine import Examination, contents
-from preflight.reading.listing import Stamp, stamp
-from preflight.reading.task import PictureRequest, ReadRequest, ReadResult, StoredVolume, VoxelResult
+from preflight.reading.task import PictureRequest, ReadRequest, ReadResult, VoxelResult
 
 if TYPE_CHECKING:
     from preflight.model.check import Check
@@ -40,7 +39,6 @@ _RANDOM_ACCESS = ("hdf5", "npz")
 
 def read(payload: Any) -> ReadResult:
     request = msgspec.convert(payload, ReadRequest)
-    companions: dict[bytes, Stamp | None] = {}
     voxel_results: list[VoxelResult] = []
     deadline = time.monotonic() + MOST_SECONDS
 
@@ -49,12 +47,7 @@ def read(payload: Any) -> ReadResult:
         if time.monotonic() > deadline:
             raise Unreadable("timeout", f"reading it took over {MOST_SECONDS // 3600} hours; that is the limit")
 
-    def on_companion(path: Path) -> None:
-        companions.setdefault(os.fsencode(path), stamp(path))
-
-    format = _format(request.format, request.plugins.sources if request.plugins else ())
-    path, *members = _paths(request)
-    examination = Examination(path, format, members, on_progress, on_companion)
+    examination = Examination(*_source(request), on_progress)
     if request.plugins and request.plugins.voxel_checks:
         from preflight.plugins.options import options_by_id
 
@@ -62,7 +55,9 @@ def read(payload: Any) -> ReadResult:
         chosen = options_by_id(request.plugins.voxel_checks, registry)
         checks = [(registry.checks[id], options) for id, options in chosen.items()]
         examination.measure = functools.partial(_measure_and_judge, request.name, checks, voxel_results)
-    return ReadResult(examination.run(), tuple(companions.items()), tuple(voxel_results))
+    file = examination.run()
+    companions = tuple((os.fsencode(path), then) for path, then in examination.companions.items())
+    return ReadResult(file, companions, tuple(voxel_results))
 
 
 def draw(payload: Any) -> Picture:
@@ -71,40 +66,35 @@ def draw(payload: Any) -> Picture:
     from preflight.measure.drawing.sampling import Drawable
 
     request = msgspec.convert(payload, PictureRequest)
-
-    def drawable(stored: StoredVolume) -> Drawable:
-        return Drawable(stored.volume, lambda: _slabs(stored, _format(stored.format, request.plugins)))
-
-    image = drawable(request.image) if request.image else None
-    labels = Labels([drawable(label) for label in request.labels], request.classes, request.are_masks)
+    image = Drawable(request.image[1], functools.partial(_slabs, *request.image)) if request.image else None
+    sources = [Drawable(volume, functools.partial(_slabs, source, volume)) for source, volume in request.labels]
+    labels = Labels(sources, request.classes, request.are_masks)
     with np.errstate(all="ignore"):
         return drawing.draw(image, labels, request.pixels, thumbnail=request.thumbnail, reorients=request.reorients)
 
 
-def _slabs(stored: StoredVolume, format: Format) -> Generator[NDArray[Any], None, None]:
-    path, *members = _paths(stored)
+def _slabs(request: ReadRequest, volume: Volume) -> Generator[NDArray[Any], None, None]:
+    path, format, members = _source(request)
     if not all(file.is_file() for file in members or [path]):
-        raise FileNotFoundError(f"{stored.volume.path} is gone")
+        raise FileNotFoundError(f"{volume.path} is gone")
     for item in contents(path, format, members):
         if not isinstance(item, Stream):
             continue
-        if item.header.key != stored.volume.key:
+        if item.header.key != volume.key:
             if format.name not in _RANDOM_ACCESS:
                 deque(item.slabs, maxlen=0)
-        elif math.prod(item.header.shape) == math.prod(stored.volume.shape):
+        elif math.prod(item.header.shape) == math.prod(volume.shape):
             for slab in item.slabs:
                 worker.tick()
                 yield np.ravel(slab)
             return
-    raise ValueError(f"{stored.volume.where} has changed since it was scanned")
+    raise ValueError(f"{volume.where} has changed since it was scanned")
 
 
-def _paths(source: ReadRequest | StoredVolume) -> list[Path]:
-    return [Path(os.fsdecode(path)) for path in (source.path, *source.members)]
-
-
-def _format(name: str, plugins: tuple[str, ...]) -> Format:
-    return (_registry(plugins).formats if plugins else _FORMATS)[name]
+def _source(request: ReadRequest) -> tuple[Path, Format, list[Path]]:
+    path, *members = (Path(os.fsdecode(path)) for path in (request.path, *request.members))
+    formats = _registry(request.plugins.sources).formats if request.plugins and request.plugins.sources else _FORMATS
+    return path, formats[request.format], members
 
 
 @functools.cache

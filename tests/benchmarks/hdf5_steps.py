@@ -8,7 +8,7 @@ import h5py
 from h5py import h5d
 
 from preflight.formats.hdf5 import reader as hdf5
-from preflight.reading.examine import examine
+from tests.support.running import read_file
 
 
 def milliseconds_a_file(paths, rounds=7):
@@ -28,7 +28,7 @@ def milliseconds_a_file(paths, rounds=7):
         "fetching chunks": lambda path: opening(path, len),
         "inflating": lambda path: opening(path, lambda stored: deflate.zlib_decompress(stored, 1 << 16)),
         "headers and assembly": lambda path: [list(stream.slabs) for stream in hdf5.read(path)],
-        "measuring": examine,
+        "measuring": read_file,
     }
     times = [[_timed(step, paths) for step in (*steps.values(), _plain_read)] for _ in range(rounds)]
     *sums, plain = map(statistics.median, zip(*times, strict=True))

@@ -1,6 +1,6 @@
 """Measure the statistical checks on a valid dataset of NIfTI or HDF5 files.
 
-    python tests/benchmarks/planted_faults.py DATASET [--plantings N]
+    python -m tests.benchmarks.planted_faults DATASET [--plantings N]
 
 Recall: a fault is planted in one case at a time, in a temporary copy of its array, and the checks run on the whole
 dataset. False alarms: the checks run on the untouched dataset, and on random sets of ten of its cases.
@@ -23,9 +23,9 @@ from preflight.plugins.registry import discover
 from preflight.policy.explanation import split_explained
 from preflight.policy.gate import Gate
 from preflight.policy.judge import Judge
-from preflight.reading.examine import examine
 from preflight.reading.reader import ReadOptions
 from preflight.scanning import pipeline
+from tests.support.running import read_file
 
 REGISTRY = discover()
 STATISTICAL = [
@@ -64,7 +64,7 @@ def holding(volume, array):
         else:
             with h5py.File(path := Path(folder, "a.h5"), "w") as file:
                 file["array"] = array
-        return replace(volume, measured=examine(path).volumes[0].measured)
+        return replace(volume, measured=read_file(path).volumes[0].measured)
 
 
 def in_label(change):

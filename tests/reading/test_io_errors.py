@@ -22,13 +22,14 @@ VALUES = np.random.default_rng(0).integers(0, 250, (5, 100, 90)).astype(np.uint8
 FAIL_EACH_READ = """
 import ctypes, json, os, sys
 from pathlib import Path
-from preflight.reading.examine import examine
+from preflight.formats import BUILT_IN_FORMATS, by_extension, format_of
+from preflight.reading.examine import Examination
 
 reads, results = ctypes.c_int.in_dll(ctypes.CDLL(None), "reads"), {}
 
 def failing(path, number):
     reads.value, os.environ["BAD_DISK_READ"] = 0, str(number)
-    return examine(path)
+    return Examination(path, format_of(path.name, by_extension(BUILT_IN_FORMATS))).run()
 
 os.environ["BAD_DISK_PATH"] = os.getcwd()
 for name in sys.argv[1:]:

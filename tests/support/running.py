@@ -27,9 +27,10 @@ def json_report(*arguments, **options):
 
 def read_file(path):
     """The DataFile of a real file, read in this process."""
-    from preflight.reading.examine import examine
+    from preflight.formats import BUILT_IN_FORMATS, by_extension, format_of
+    from preflight.reading.examine import Examination
 
-    return examine(Path(path))
+    return Examination(Path(path), format_of(Path(path).name, by_extension(BUILT_IN_FORMATS))).run()
 
 
 @functools.cache

@@ -1,6 +1,5 @@
 """Blosc2 arrays, as nnU-Net's preprocessing writes them."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from preflight.formats.raw import boxes
 from preflight.model.plugin import Stream, Unreadable
 from preflight.model.volume import Volume
 
@@ -59,9 +59,11 @@ def _open(path: Path) -> Any:
 
 
 def _slabs(array: Any) -> Iterator[NDArray[Any]]:
+    """In bands of whole blocks where memory allows, so that each block is decoded once."""
     total, done = math.prod(array.shape), 0
     step = _SLAB_BYTES // array.dtype.itemsize
-    for band in _bands(array.shape, array.blocks, array.dtype.itemsize):
+    for corner, extent in boxes(array.shape, _BAND_BYTES // array.dtype.itemsize, array.blocks):
+        band = tuple(slice(start, start + length) for start, length in zip(corner, extent, strict=True))
         try:
             values = array[band].reshape(-1)
         except _DAMAGE:
@@ -69,14 +71,3 @@ def _slabs(array: Any) -> Iterator[NDArray[Any]]:
             raise Unreadable("corrupt", detail) from None
         done += values.size
         yield from (values[start : start + step] for start in range(0, values.size, step))
-
-
-def _bands(shape: tuple[int, ...], blocks: tuple[int, ...], itemsize: int) -> Iterator[tuple[slice, ...]]:
-    """Contiguous parts in storage order, one block thick where memory allows, so that each block is decoded once."""
-    strides = [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    axis = next(axis for axis, stride in enumerate(strides) if stride <= _BAND_BYTES)
-    fitting = _BAND_BYTES // strides[axis]
-    depth = fitting - fitting % blocks[axis] if 0 < blocks[axis] <= fitting else fitting
-    for outer in itertools.product(*map(range, shape[:axis])):
-        for start in range(0, shape[axis], depth):
-            yield (*(slice(index, index + 1) for index in outer), slice(start, min(start + depth, shape[axis])))

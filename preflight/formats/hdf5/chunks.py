@@ -20,22 +20,18 @@ _Piece = tuple[Shape, tuple[slice, ...] | None, tuple[slice, ...]]
 """A chunk's start, the part of it that is wanted unless that is all, and that part's place in the band."""
 
 
+def is_plain(stored_type: Any, dtype: "np.dtype[Any]", filters: tuple[int, ...]) -> bool:
+    """Whether the encoding is one of the common ones, in which the stored bytes are NumPy's own."""
+    return filters in _PIPELINES and dtype.kind in "iuf" and stored_type.equal(_plain_type(dtype.str))
+
+
 class RawChunks:
-    def __init__(self, dataset: Any, chunks: Shape, dtype: "np.dtype[Any]", shuffled: bool) -> None:
+    def __init__(self, dataset: Any, chunks: Shape, dtype: "np.dtype[Any]", filters: tuple[int, ...]) -> None:
         self._read = dataset.read_direct_chunk
         self._chunks = chunks
         self._dtype = dtype
         self._bytes = math.prod(chunks) * dtype.itemsize
-        self._shuffled = shuffled and dtype.itemsize > 1
-
-    @classmethod
-    def of(
-        cls, dataset: Any, stored_type: Any, chunks: Shape, dtype: "np.dtype[Any]", filters: tuple[int, ...]
-    ) -> "RawChunks | None":
-        """None for any encoding but the common ones, in which the stored bytes are NumPy's own."""
-        if filters not in _PIPELINES or dtype.kind not in "iuf" or not stored_type.equal(_plain_type(dtype.str)):
-            return None
-        return cls(dataset, chunks, dtype, shuffled=len(filters) == 2)
+        self._shuffled = h5z.FILTER_SHUFFLE in filters and dtype.itemsize > 1
 
     def fill(self, band: NDArray[Any], corner: Shape) -> bool:
         """False where a chunk is absent, stored another way or damaged: the library then has the last word."""

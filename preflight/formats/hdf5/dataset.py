@@ -16,7 +16,7 @@ import numpy as np
 from h5py import h5d, h5z
 from numpy.typing import NDArray
 
-from preflight.formats.hdf5.chunks import RawChunks
+from preflight.formats.hdf5.chunks import RawChunks, is_plain
 from preflight.formats.raw import BLOCK_VOXELS, Shape, boxes
 from preflight.formats.refusals import MAX_PADDING_BYTES, MAX_PIECE_BYTES, check_decoded_size
 from preflight.model.file import Problem
@@ -56,7 +56,8 @@ def read_dataset(
             yield from _external_storage(creation, path)
         elif gap := _never_written(dataset, shape, chunks, dtype.itemsize):
             yield Problem("unwritten", gap, key)
-        slabs = _slabs(dataset, shape, chunks, dtype, RawChunks.of(dataset, stored_type, chunks, dtype, filters))
+        raw = RawChunks(dataset, chunks, dtype, filters) if is_plain(stored_type, dtype, filters) else None
+        slabs = _slabs(dataset, shape, chunks, dtype, raw)
         if dtype.kind not in "biufc":
             # No voxels, but damage here would stop a loader just the same. Variable-length values are left alone,
             # since HDF5 allocates whatever a damaged length asks for.

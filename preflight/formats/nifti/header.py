@@ -73,7 +73,9 @@ def _interpret(size: int, order: str, fields: dict[str, tuple[Any, ...]]) -> Par
         raise damaged(f"its voxels would start at byte {offset:g}")
     facts = _facts(dims, fields)
     colour = _COLOURS.get(code)
-    shape, channel_axis = ((len(colour), *dims), 0) if colour else _fold_extra_axes(dims)
+    # Time, vector components and all that follows the third axis count as channels.
+    folded = (dims, None) if len(dims) <= 3 else ((*dims[:3], math.prod(dims[3:])), 3)
+    shape, channel_axis = ((len(colour), *dims), 0) if colour else folded
     volume = Volume(
         shape=shape,
         dtype=dtype.name,
@@ -115,11 +117,6 @@ def _dtype(code: int, order: str) -> "np.dtype[Any]":
     if code not in _DTYPES:
         raise damaged(f"{code} is not a NIfTI datatype")
     return np.dtype(order + _DTYPES[code])
-
-
-def _fold_extra_axes(dims: tuple[int, ...]) -> tuple[tuple[int, ...], int | None]:
-    """Time, vector components and all that follows the third axis count as channels."""
-    return (dims, None) if len(dims) <= 3 else ((*dims[:3], math.prod(dims[3:])), 3)
 
 
 def _facts(dims: tuple[int, ...], fields: dict[str, tuple[Any, ...]]) -> NiftiHeader:

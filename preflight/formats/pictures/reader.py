@@ -28,14 +28,13 @@ class _Kind:
     name: str
     signature: bytes
     endings: tuple[str, ...]
-    plugin: str
     verify: Callable[[bytes], None]
 
 
 _KINDS = (
-    _Kind("PNG", PNG_SIGNATURE, (".png",), "Png", verify_png),
-    _Kind("JPEG", b"\xff\xd8\xff", (".jpg", ".jpeg"), "Jpeg", verify_jpeg),
-    _Kind("BMP", b"BM", (".bmp",), "Bmp", verify_bmp),
+    _Kind("PNG", PNG_SIGNATURE, (".png",), verify_png),
+    _Kind("JPEG", b"\xff\xd8\xff", (".jpg", ".jpeg"), verify_jpeg),
+    _Kind("BMP", b"BM", (".bmp",), verify_bmp),
 )
 
 
@@ -75,7 +74,7 @@ def _no_picture(data: bytes) -> Unreadable:
 
 def _decoded(data: bytes, kind: _Kind) -> Image.Image:
     # Image.open would load four more plugins, and apply a limit on size that a loader is free to lift.
-    opener = getattr(import_module(f"PIL.{kind.plugin}ImagePlugin"), f"{kind.plugin}ImageFile")
+    opener = getattr(import_module(f"PIL.{kind.name.title()}ImagePlugin"), f"{kind.name.title()}ImageFile")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -95,11 +94,7 @@ def _decoded(data: bytes, kind: _Kind) -> Image.Image:
 
 def _bands(picture: Image.Image, rows: int) -> Iterator[NDArray[Any]]:
     for top in range(0, picture.height, rows):
-        band = (
-            picture
-            if rows >= picture.height
-            else picture.crop((0, top, picture.width, min(top + rows, picture.height)))
-        )
-        values = np.asarray(band)
+        box = (0, top, picture.width, min(top + rows, picture.height))
+        values = np.asarray(picture if rows >= picture.height else picture.crop(box))
         # Pillow stores True as 255, which NumPy would keep in the bytes of a bool.
         yield values.view(np.uint8) != 0 if picture.mode == "1" else values

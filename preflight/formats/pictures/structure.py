@@ -71,18 +71,14 @@ def verify_jpeg(data: bytes) -> None:
     while marker := _JPEG_MARKER.search(data, at):
         code, at = marker[0][1], marker.end()
         if code == _JPEG_END:
-            _check_jpeg_size(height, width, len(data))
+            # A block of 8 x 8 takes at least a bit. The decoder would paint the missing ones grey.
+            if height * width // 64 > len(data) * 8:
+                raise damaged(f"{size_text(len(data))} cannot hold {height} x {width} pixels")
             return
         if code in _HUFFMAN_FRAMES and at + 7 <= len(data):
             height, width = struct.unpack_from(">HH", data, at + 3)
         at += int.from_bytes(data[at : at + 2], "big")
     raise Unreadable("truncated", f"truncated after {size_text(len(data))}, before JPEG's end marker")
-
-
-def _check_jpeg_size(height: int, width: int, size: int) -> None:
-    """A block of 8 x 8 takes at least a bit. The decoder would paint the missing ones grey."""
-    if height * width // 64 > size * 8:
-        raise damaged(f"{size_text(size)} cannot hold {height} x {width} pixels")
 
 
 def verify_bmp(data: bytes) -> None:

@@ -209,8 +209,10 @@ WITHOUT_IMAGECODECS = """
 import sys
 from pathlib import Path
 sys.modules["imagecodecs"] = None
-from preflight.reading.examine import examine
-for file in map(examine, map(Path, sys.argv[1:])):
+from preflight.formats import BUILT_IN_FORMATS, by_extension, format_of
+from preflight.reading.examine import Examination
+for name in sys.argv[1:]:
+    file = Examination(Path(name), format_of(name, by_extension(BUILT_IN_FORMATS))).run()
     print(file.problems[0].kind if file.problems else file.volume().stats.digest)
 """
 
