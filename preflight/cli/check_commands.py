@@ -185,7 +185,7 @@ def diagnose_log(path: Path | None, gate: "Gate") -> "Outcome":
 
 
 def _log_blocks(path: Path | None) -> Iterator[bytes]:
-    from preflight.logs.blocks import read_blocks
+    from preflight.logs.reader import read_blocks
     from preflight.processes.progress import Progress
 
     with open(path or sys.stdin.fileno(), "rb", closefd=bool(path)) as stream, Progress("reading", None) as progress:

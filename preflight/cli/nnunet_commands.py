@@ -61,8 +61,7 @@ def plan(
     Every flag that is not listed here goes to nnU-Net as it was typed, and so does --verbose.
     """
     from preflight.nnunet import planning
-    from preflight.nnunet.arguments import plan_call
-    from preflight.nnunet.checker import Checker
+    from preflight.nnunet.arguments import Checker, plan_call
     from preflight.nnunet.installation import PLAN, find_nnunet, run_command
 
     arguments = context.meta[_THEIRS]
@@ -109,8 +108,7 @@ def train(
 
     Every flag that is not listed here goes to nnU-Net as it was typed.
     """
-    from preflight.nnunet.arguments import train_call
-    from preflight.nnunet.checker import Checker
+    from preflight.nnunet.arguments import Checker, train_call
     from preflight.nnunet.installation import TRAIN, become_command, find_nnunet
     from preflight.nnunet.training import check_training
     from preflight.scanning.options import training_python

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from preflight.environment.conv_shape import parse_conv_shape
 from preflight.environment.prober import Prober, StepRun, Steps, facts_of
+from preflight.environment.steps import parse_conv_shape
 from preflight.model.environment import Environment, Limits, nnunet_compiles
 from preflight.model.errors import UsageError
 from preflight.model.text import encodable

@@ -1,15 +1,17 @@
 """Measure one array, and each of its channels."""
 
 import functools
+import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import xxhash
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
-from preflight.formats.raw import Shape, storage_shape
-from preflight.measure.blocks import blocks
+from preflight.formats.raw import Shape, boxes, storage_shape
 from preflight.measure.values import Tally, union
 from preflight.model.plugin import Stream
 from preflight.model.stats import ClassStats, Stats
@@ -67,3 +69,29 @@ def _merged_counts(channels: Sequence[Stats]) -> tuple[ClassStats, ...] | None:
             return None
         counts.update({entry.value: entry.count for entry in channel.classes})
     return tuple(ClassStats(value, count) for value, count in sorted(counts.items()))
+
+
+def blocks(slabs: Iterable[NDArray[Any]], shape: Shape) -> Iterator[tuple[Shape, NDArray[Any]]]:
+    """Recut slabs by the shape alone, so that facts do not depend on storage. Draining them verifies the checksum."""
+    remaining = iter(slabs)
+    nothing: NDArray[Any] = np.empty(0)
+    rest = nothing
+    for corner, extent in boxes(shape):
+        wanted = math.prod(extent)
+        parts = []
+        while rest.size < wanted:
+            if rest.size:
+                parts.append(rest.copy())  # the reader may reuse its buffer
+                wanted -= rest.size
+            rest = nothing  # lets a large slab go before the next is made
+            slab = next(remaining, None)
+            if slab is None:
+                raise ValueError(f"the format gave fewer values than the shape {shape} holds")
+            rest = np.ravel(slab)
+            del slab
+        # The last block of a large slab is copied, so that the consumer's reference does not keep the slab alive.
+        last = rest.base is not None and rest.size < 2 * wanted and getattr(rest.base, "size", 0) > 64 * wanted
+        yield corner, (np.concatenate([*parts, rest[:wanted]]) if parts or last else rest[:wanted]).reshape(extent)
+        rest = rest[wanted:]
+    if rest.size or any(np.size(slab) for slab in remaining):
+        raise ValueError(f"the format gave more values than the shape {shape} holds")

@@ -1,12 +1,17 @@
-"""Read nnU-Net's command lines as nnU-Net will, abbreviations included. They are passed on as they were typed."""
+"""What the gates are given: nnU-Net's command line, read as nnU-Net will read it, and preflight's own options."""
 
 import argparse
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NoReturn
 
 from preflight.model.errors import UsageError
+from preflight.model.nnunet.commands import NnunetSetup
+from preflight.model.report import Outcome, Summary
+from preflight.policy.gate import Gate
+from preflight.reading.reader import ReadOptions
 
 _PROCESSES = {"2d": 8, "3d_fullres": 4, "3d_lowres": 8}
 _OTHER_PROCESSES = 4
@@ -114,3 +119,21 @@ def train_call(arguments: Sequence[str]) -> TrainCall:
         if wrong:
             raise UsageError(why)
     return call
+
+
+@dataclass(frozen=True)
+class Checker:
+    gate: Callable[[Path | None], Gate]
+    """Takes the dataset's folder, beside which a config file may lie."""
+    reading: ReadOptions
+    python: str
+    machine: bool = True
+    """Whether this machine is to be checked too."""
+
+    def without_dataset(self, command: str, dataset: str, setup: NnunetSetup) -> Outcome:
+        """The report where nnU-Net would not find the dataset. No policy can make that a pass."""
+        gate = Gate(self.gate(None).registry)
+        summary = Summary(name=f"dataset {dataset}" if dataset.isdecimal() else dataset)
+        return Outcome(
+            gate.report(command, summary, facts={"setup": setup}, unchecked=("not found: data not checked",))
+        )

@@ -3,13 +3,19 @@
 import os
 import shutil
 import tempfile
+from collections import defaultdict
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
+from preflight.layouts.common.documents import Document, file_names
 from preflight.model.errors import UsageError
 from preflight.model.nnunet.commands import NnunetSetup
-from preflight.nnunet.preprocessed.roots import RAW, VARIABLES, folders_with_id, root
+
+RAW, PREPROCESSED, RESULTS = VARIABLES = ("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results")
+_CHANNEL_SUFFIX = len("_0000")
 
 
 def resolve_dataset(target: Path) -> Path:
@@ -92,3 +98,56 @@ def _write_error(folder: Path) -> str | None:
     except OSError as error:
         return error.strerror or str(error)
     return None
+
+
+def root(variable: str) -> Path | None:
+    value = os.environ.get(variable)
+    return Path(os.path.abspath(value)) if value else None
+
+
+def folders_with_id(number: int, variables: tuple[str, ...] = VARIABLES) -> list[Path]:
+    """As nnU-Net looks an id up: by prefix, so that 100 also finds Dataset1000_Name."""
+    prefix = f"Dataset{number:03d}"
+    parents = filter(None, map(root, variables))
+    found = (parent / name for parent in parents for name in file_names(parent) if name.startswith(prefix))
+    return list(filter(os.path.isdir, found))
+
+
+@dataclass(frozen=True)
+class Raw:
+    folder: Path
+    entries: dict[str, Any]
+    """Of its dataset.json."""
+    cases: dict[str, list[str]]
+    """The images of each case and then its label, relative to `folder` unless dataset.json says otherwise."""
+
+
+def find_raw(preprocessed: Path) -> Raw | None:
+    """Beside the folder above, where nnU-Net's guide puts it; else under nnUNet_raw."""
+    parents = [preprocessed.parent.parent / RAW, root(RAW)]
+    if root(PREPROCESSED) == preprocessed.parent:
+        parents.reverse()
+    for folder in (parent / preprocessed.name for parent in parents if parent):
+        entries = Document(folder, "dataset.json").mapping() if folder != preprocessed else None
+        if entries and (cases := _listed(entries) if "dataset" in entries else _named(folder, entries)):
+            return Raw(folder, entries, cases)
+    return None
+
+
+def _listed(entries: dict[str, Any]) -> dict[str, list[str]]:
+    try:
+        return {
+            id: [Path(os.path.expandvars(path)).as_posix() for path in (*case["images"], case["label"])]
+            for id, case in entries["dataset"].items()
+        }
+    except (AttributeError, KeyError, TypeError):
+        return {}
+
+
+def _named(folder: Path, entries: dict[str, Any]) -> dict[str, list[str]]:
+    ending = str(entries.get("file_ending"))
+    images = defaultdict(list)
+    for name in file_names(folder / "imagesTr"):
+        if name.endswith(ending) and not name.startswith("."):
+            images[name.removesuffix(ending)[:-_CHANNEL_SUFFIX]].append(f"imagesTr/{name}")
+    return {id: [*paths, f"labelsTr/{id}{ending}"] for id, paths in images.items()}

@@ -9,9 +9,8 @@ from preflight import reports
 from preflight.model.errors import UsageError
 from preflight.model.report import EXIT_CODES
 from preflight.nnunet import planning
-from preflight.nnunet.arguments import PlanCall, plan_call
-from preflight.nnunet.checker import Checker
-from preflight.nnunet.preprocessed.roots import RAW, folders_with_id
+from preflight.nnunet.arguments import Checker, PlanCall, plan_call
+from preflight.nnunet.folders import RAW, folders_with_id
 from preflight.policy.choices import Choices
 from preflight.reading.reader import ReadOptions
 from preflight.reports import delivery

@@ -19,19 +19,20 @@ from preflight.model.nnunet.commands import NnunetPlanning
 from preflight.model.nnunet.preprocessed import Change
 from preflight.model.report import Outcome
 from preflight.nnunet import folders
-from preflight.nnunet.arguments import PlanCall
-from preflight.nnunet.checker import Checker
+from preflight.nnunet.arguments import Checker, PlanCall
+from preflight.nnunet.folders import PREPROCESSED, RAW
 from preflight.nnunet.forecast import forecast_preprocessing
-from preflight.nnunet.preprocessed.fingerprint import FINGERPRINT, read_fingerprint, unexplained
-from preflight.nnunet.preprocessed.raw_digest import (
+from preflight.nnunet.preprocessed.fingerprint import (
+    FINGERPRINT,
     RawDigest,
     difference,
     digest_of,
     load_digest,
     modified,
+    read_fingerprint,
     save_digest,
+    unexplained,
 )
-from preflight.nnunet.preprocessed.roots import PREPROCESSED, RAW
 from preflight.processes.supervisor import Supervisor
 from preflight.reports.delivery import complain
 from preflight.scanning.pipeline import measure

@@ -16,13 +16,12 @@ from preflight.model.nnunet.commands import Loading, NnunetTraining, PreviousSta
 from preflight.model.nnunet.preprocessed import Preprocessed, Store
 from preflight.model.report import Outcome
 from preflight.nnunet import folders, preprocessed
-from preflight.nnunet.arguments import TrainCall
-from preflight.nnunet.checker import Checker
+from preflight.nnunet.arguments import Checker, TrainCall
 from preflight.nnunet.checkpoints import inspect_run
+from preflight.nnunet.folders import PREPROCESSED, RESULTS
 from preflight.nnunet.installation import Installation
 from preflight.nnunet.preprocessed.fingerprint import FINGERPRINT
 from preflight.nnunet.preprocessed.plans import configuration, read_plans
-from preflight.nnunet.preprocessed.roots import PREPROCESSED, RESULTS
 from preflight.nnunet.preprocessed.staleness import GROUND_TRUTH, SPLITS
 from preflight.nnunet.rehearsal import rehearse
 from preflight.policy.gate import Gate

@@ -11,7 +11,7 @@ import tempfile
 from contextlib import suppress
 from typing import Any
 
-from . import cgroups, procfs
+from . import procfs
 from .channel import emit
 
 _MB = 2**20
@@ -24,7 +24,7 @@ def read_all() -> dict[str, Any]:
 def memory() -> dict[str, Any]:
     total, available = _host_memory()
     bounds = [(total, available, "the machine")] if total else []
-    bounds += [(limit, left, "the cgroup limit") for limit, left in cgroups.memory_limits()]
+    bounds += [(limit, left, "the cgroup limit") for limit, left in procfs.memory_limits()]
     granted = _slurm("SLURM_MEM_PER_NODE") or _slurm("SLURM_MEM_PER_CPU") * _slurm("SLURM_CPUS_ON_NODE")
     if granted:
         bounds.insert(0, (granted * _MB, granted * _MB, "the Slurm job"))
@@ -40,7 +40,7 @@ def _cpus() -> dict[str, Any]:
     bounds: list[tuple[float, str]] = [(host, "the machine"), (granted, "the Slurm job")]
     if sys.platform == "linux":
         bounds.append((len(os.sched_getaffinity(0)), "the CPU affinity"))
-    bounds += [(quota, "the cgroup quota") for quota in cgroups.cpu_quotas()]
+    bounds += [(quota, "the cgroup quota") for quota in procfs.cpu_quotas()]
     cpus, set_by = min(bounds, key=lambda bound: bound[0])
     return {"host_cpus": host, "cpus": cpus, "cpus_set_by": set_by}
 
@@ -71,7 +71,7 @@ def _shm() -> dict[str, Any]:
 
 def _process_limits() -> dict[str, Any]:
     facts: dict[str, Any] = {}
-    bounds = [(left, "the cgroup's pids.max") for left in cgroups.tasks_left()]
+    bounds = [(left, "the cgroup's pids.max") for left in procfs.tasks_left()]
     if sys.platform != "win32":
         import resource
 

@@ -1,5 +1,6 @@
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -10,14 +11,13 @@ def in_background(work: Callable[[], T]) -> Callable[[], T]:
 
     A daemon thread, unlike an executor's, cannot hold up the exit after Ctrl-C.
     """
-    results: list[T] = []
-    errors: list[Exception] = []
+    future: Future[T] = Future()
 
     def run() -> None:
         try:
-            results.append(work())
+            future.set_result(work())
         except Exception as error:
-            errors.append(error)
+            future.set_exception(error)
 
     thread = threading.Thread(target=run, daemon=True)
     thread.start()
@@ -25,8 +25,6 @@ def in_background(work: Callable[[], T]) -> Callable[[], T]:
     def wait() -> T:
         while thread.is_alive():
             thread.join(0.2)  # on Windows a join without a timeout is deaf to Ctrl-C
-        if errors:
-            raise errors[0]
-        return results[0]
+        return future.result(0)
 
     return wait

@@ -3,7 +3,7 @@
 import math
 import os
 
-from preflight.probes.cgroups import cpu_quotas
+from preflight.probes.procfs import cpu_quotas
 
 
 def allotted_cpus(proc: str = "/proc") -> int:

@@ -13,8 +13,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from preflight.formats.refusals import read_through
-from preflight.formats.signatures import HEAD_BYTES, explain
+from preflight.formats.refusals import HEAD_BYTES, explain, read_through
 from preflight.measure.volume import measure
 from preflight.model.errors import describe
 from preflight.model.file import TRANSIENT, DataFile, Problem

@@ -7,8 +7,8 @@ import re
 from preflight.model.finding import Severity
 from preflight.model.report import Outcome
 from preflight.reports import Style
-from preflight.reports.cases import CaseRow, case_rows
 from preflight.reports.escaping import plain
+from preflight.reports.groups import CaseRow, case_rows
 
 COLUMNS = (
     *("case", "verdict", "errors", "warnings", "checks", "patient", "splits"),

@@ -1,10 +1,11 @@
-"""The JSON report: `Report`, field for field."""
+"""The JSON report: `Report`, field for field. `python -m preflight.reports.json` prints its schema."""
 
 import re
+from typing import Any
 
 import msgspec
 
-from preflight.model.report import Outcome
+from preflight.model.report import SCHEMA_VERSION, Outcome, Report
 from preflight.reports import Style
 from preflight.reports.escaping import LOG_COMMAND, plain
 
@@ -32,3 +33,20 @@ def _encodable(value: object) -> object:
     if isinstance(value, dict):
         return {_encodable(key): _encodable(item) for key, item in value.items()}
     return [_encodable(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def schema() -> dict[str, Any]:
+    definitions = msgspec.json.schema(Report)["$defs"]
+    report = definitions.pop("Report")
+    report["properties"]["schema_version"] = {"const": SCHEMA_VERSION}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **report,
+        "title": "preflight report",
+        "description": "What --format json prints. Fields may be added without a new schema_version.",
+        "$defs": definitions,
+    }
+
+
+if __name__ == "__main__":
+    print(msgspec.json.format(msgspec.json.encode(schema())).decode())

@@ -94,8 +94,8 @@ def probe_options(
     remote: bool = False,
 ) -> "ProbeOptions":
     """With `remote` the probes run on a cluster, whose interpreter need not exist here."""
-    from preflight.environment.conv_shape import parse_conv_shape
     from preflight.environment.gather import ProbeOptions
+    from preflight.environment.steps import parse_conv_shape
 
     if gpu_jobs and not soak:
         raise UsageError("--gpu-jobs needs --soak SECONDS")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import preflight
-from preflight.environment.conv_shape import parse_conv_shape
+from preflight.environment.steps import parse_conv_shape
 from preflight.model.gpu import ConvShape
 from tests.support.faults import alarming, environment_with, packages_of, said, status
 from tests.support.running import json_report, run_cli

@@ -6,8 +6,8 @@ import tracemalloc
 
 import pytest
 
-from preflight.environment.conv_shape import parse_conv_shape
-from preflight.logs import blocks, table
+from preflight.environment.steps import parse_conv_shape
+from preflight.logs import reader, table
 from preflight.logs.reader import read_log
 from tests.support.loaders import messages, passed
 from tests.support.logs import diagnosed, symptoms
@@ -155,7 +155,7 @@ def test_each_symptom_has_advice_and_is_not_hidden_by_an_earlier_one(symptom):
 
 @pytest.mark.parametrize("filler", [b"x", b"step 1 loss 0.5\n"])
 def test_a_phrase_across_two_blocks_is_found(tmp_path, filler):
-    padding = (filler * 2 * blocks.BLOCK)[: 2 * blocks.BLOCK - 10]
+    padding = (filler * 2 * reader.BLOCK)[: 2 * reader.BLOCK - 10]
     assert symptoms(diagnosed(tmp_path, padding + b" AF_UNIX path too long")) == ["tmpdir-too-long"]
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from preflight.model.text import encoding_of
 
-WORDS = ["é", "Müller", "ÄÖÜ", "µm³", "±5°", "½\xd7", "œ€", "“x”", "\xa0", "肝脏", "печень", "🙂", "x_1"]
+WORDS = ["é", "Müller", "ÄÖÜ", "µm³", "±5°", "½\xd7", "œ€", "≥5", "“x”", "\xa0", "肝脏", "печень", "🙂", "x_1"]
 DOCUMENTS = ['exclude = ["{}"]', '{{"labels":{{"{}":1}}}}', "id;split\r\n{}01;train\r\n", "case_{}\n"]
 NAMES = ["{}", "{}\n", "{0}_1\n{0}_2\n"]
 

@@ -11,8 +11,7 @@ from msgspec.structs import replace
 from preflight import NnunetPlanning, NnunetSetup, forecast_preprocessing
 from preflight.model.errors import UsageError
 from preflight.nnunet import planning
-from preflight.nnunet.arguments import plan_call
-from preflight.nnunet.checker import Checker
+from preflight.nnunet.arguments import Checker, plan_call
 from preflight.policy.choices import Choices, open_gate
 from preflight.reading.reader import ReadOptions
 from preflight_checks.nnunet import forecast, variables

@@ -87,7 +87,7 @@ def test_a_cascade_rehearses_on_the_real_predictions(site):
 
 def test_past_its_deadline_it_is_not_checked(site):
     from preflight import NnunetTraining, Skip
-    from preflight_checks.nnunet.rehearsal import rehearsal
+    from preflight_checks.nnunet.training import rehearsal
 
     found = rehearse(train_call(["4", "3d_fullres", "0", "-device", "cpu"]), NAME, sys.executable, 0.2)
     with pytest.raises(Skip) as skipped:

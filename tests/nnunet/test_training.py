@@ -8,8 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from preflight.model.nnunet.commands import Loading, NnunetTraining, Rehearsal, Run
-from preflight.nnunet.arguments import train_call
-from preflight.nnunet.checker import Checker
+from preflight.nnunet.arguments import Checker, train_call
 from preflight.nnunet.training import check_training
 from preflight.policy.choices import Choices, open_gate
 from preflight.reading.reader import ReadOptions

@@ -7,7 +7,7 @@ import pytest
 
 from preflight.model.report import CheckResult, WaivedFinding
 from preflight.reports import render
-from preflight.reports.schema import schema
+from preflight.reports.json import schema
 from tests.support.outcomes import finding, outcome
 from tests.support.phantoms import nnunet_dataset, rewrite
 from tests.support.running import json_report
@@ -21,7 +21,7 @@ def document(*findings, **fields):
 
 def test_the_published_schema_is_current():
     current = json.loads(json.dumps(schema()))
-    assert current == PUBLISHED, "run: python -m preflight.reports.schema > docs/report.schema.json"
+    assert current == PUBLISHED, "run: python -m preflight.reports.json > docs/report.schema.json"
 
 
 def test_a_real_scan_fits_the_schema(tmp_path):

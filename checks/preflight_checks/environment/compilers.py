@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from preflight import Dataset, Environment, Finding, Severity, Skip, environment_check
 from preflight_checks.analysis.trainers import trainer_of
 from preflight_checks.environment import state
-from preflight_checks.environment.wording import dotted, ending, named, release
+from preflight_checks.environment.state import dotted, ending, named, release
 
 _FIRST_TORCH_THAT_COMPILES = (2,)
 _TRITON_CAPABILITY = (7, 0)

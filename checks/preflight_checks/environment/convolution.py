@@ -7,7 +7,7 @@ from preflight_checks.environment import state
 from preflight_checks.environment.driver import driver_fault
 from preflight_checks.environment.gpus import refuses_processes, some_gpu_is_open
 from preflight_checks.environment.libraries import architecture_fault, cudnn_fault
-from preflight_checks.environment.wording import advice, ending, hint, named
+from preflight_checks.environment.state import advice, ending, hint, named
 
 _HINTS = {
     "no kernel image": "Install a torch built for this GPU.",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from preflight import Environment, Finding, Severity, Skip, environment_check
 from preflight_checks.analysis.phrases import counted
 from preflight_checks.environment import state
-from preflight_checks.environment.wording import dotted, ending, release
+from preflight_checks.environment.state import dotted, ending, release
 
 _STUB, _NO_DEVICE = 34, 100
 _NVML_NOT_LOADED, _NVML_MISMATCH = 9, 18

@@ -6,7 +6,7 @@ from preflight import Environment, Finding, Gpu, Severity, Skip, environment_che
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.analysis.roles import or_skip
 from preflight_checks.environment import state
-from preflight_checks.environment.wording import GIB, advice, ending, named, size
+from preflight_checks.environment.state import GIB, advice, ending, named, size
 
 _PROHIBITED, _EXCLUSIVE = 2, 3
 _SMALL_PROCESS = GIB

@@ -7,7 +7,7 @@ from itertools import filterfalse
 
 from preflight import Dataset, Environment, Finding, Mount, Severity, Skip, environment_check
 from preflight_checks.analysis.phrases import counted
-from preflight_checks.environment.wording import advice, dotted, ending
+from preflight_checks.environment.state import advice, dotted, ending
 
 VARIABLE = "HDF5_USE_FILE_LOCKING"
 _TURN_OFF = f"{VARIABLE}=FALSE"

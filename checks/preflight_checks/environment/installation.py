@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from preflight import Environment, Finding, Severity, Skip, environment_check
 from preflight_checks.environment import state
 from preflight_checks.environment.libraries import wheel_fix_for_import
-from preflight_checks.environment.wording import advice, dotted, ending, hint, release
+from preflight_checks.environment.state import advice, dotted, ending, hint, release
 
 _IMPORT_HINTS = {
     "nvJitLink": "An older CUDA toolkit shadows torch's libraries: take it off LD_LIBRARY_PATH, or update torch.",

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from preflight import Device, Environment, Finding, Severity, Skip, environment_check
 from preflight_checks.analysis.robust import grouped
 from preflight_checks.environment import state
-from preflight_checks.environment.wording import advice, dotted, ending, named, release
+from preflight_checks.environment.state import advice, dotted, ending, named, release
 
 _VARIABLES = ("LD_PRELOAD", "LD_LIBRARY_PATH", "PYTHONPATH")
 _SHARES_A_FOLDER = re.compile(r"nvidia-(cudnn|nccl|cusparselt|nvshmem)-cu\d+")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from preflight import Dataset, Environment, Finding, Severity, Skip, environment_check
 from preflight_checks.environment import state
-from preflight_checks.environment.wording import GIB, size
+from preflight_checks.environment.state import GIB, size
 
 _NNUNET_WORKERS = 12
 _MOST_WORKERS_A_CPU = 2

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from preflight import Cluster, Environment, Finding, Severity, Skip, environment_check
 from preflight_checks.analysis.robust import commonest
-from preflight_checks.environment.wording import dotted
+from preflight_checks.environment.state import dotted
 
 
 @environment_check("node-data", subject=Cluster)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from preflight import Dataset, Environment, Finding, Severity, Skip, environment_check
 from preflight_checks.environment import state
-from preflight_checks.environment.wording import MIB, advice, dotted, ending, hint, size
+from preflight_checks.environment.state import MIB, advice, dotted, ending, hint, size
 
 _SHM = r"shared memory|\(shm\)|</torch_|[Bb]us error|SIGBUS|Read-only file system|/dev/shm"
 _SOCKET = "AF_UNIX"

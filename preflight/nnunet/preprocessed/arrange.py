@@ -16,11 +16,15 @@ from preflight.model.dataset import Dataset
 from preflight.model.manifest import Declaration
 from preflight.model.nnunet.preprocessed import Change, Configuration, Preprocessed, Store
 from preflight.model.plugin import Folder
-from preflight.nnunet.preprocessed import roots
-from preflight.nnunet.preprocessed.fingerprint import FINGERPRINT, Fingerprint, planned_shapes, read_fingerprint
+from preflight.nnunet.folders import PREPROCESSED, Raw, find_raw, folders_with_id, root
+from preflight.nnunet.preprocessed.fingerprint import (
+    FINGERPRINT,
+    Fingerprint,
+    modified,
+    planned_shapes,
+    read_fingerprint,
+)
 from preflight.nnunet.preprocessed.plans import Plans, configuration, read_plans
-from preflight.nnunet.preprocessed.raw import Raw, find_raw
-from preflight.nnunet.preprocessed.raw_digest import modified
 from preflight.nnunet.preprocessed.staleness import GROUND_TRUTH, SPLITS, Comparison
 from preflight.nnunet.preprocessed.stores import StoreFiles, holds_cases
 
@@ -158,9 +162,9 @@ class Arrangement:
 
     def _namesakes(self) -> tuple[str, ...]:
         number = re.match(r"Dataset([0-9]{3,9})_", self._base.name)
-        if not number or self._base.parent != roots.root(roots.PREPROCESSED):
+        if not number or self._base.parent != root(PREPROCESSED):
             return ()
-        return tuple(str(found) for found in roots.folders_with_id(int(number[1])) if found.name != self._base.name)
+        return tuple(str(found) for found in folders_with_id(int(number[1])) if found.name != self._base.name)
 
     def _changes(self, raw: Raw, stores: Sequence[Store], ids: set[str]) -> tuple[Change, ...]:
         written: dict[str, int] = {}

@@ -1,13 +1,17 @@
-"""nnU-Net's dataset_fingerprint.json: the spacing and the cropped shape of every case, without their ids."""
+"""nnU-Net's dataset_fingerprint.json, and the digest of its raw data that preflight keeps beside it."""
 
+import hashlib
 import math
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 
+from preflight.layouts.common.documents import MOST_BYTES, first_bytes
 from preflight.layouts.common.lists import grouped
-from preflight.model.dataset import Case, Reader
+from preflight.model.dataset import Case, Dataset, Reader
+from preflight.model.file import DataFile
 from preflight.model.nnunet.preprocessed import Change, Configuration
 from preflight.nnunet.preprocessed.plans import convert, load_json
 from preflight.nnunet.resampling import Extent, Shape, extent_of, new_shape
@@ -15,6 +19,8 @@ from preflight.nnunet.resampling import Extent, Shape, extent_of, new_shape
 FINGERPRINT = "dataset_fingerprint.json"
 
 _Axes = list[tuple[int, float]]
+RAW_DIGEST = "preflight_raw_digest.json"
+_VERSION = 1
 
 
 class Fingerprint(msgspec.Struct, frozen=True):
@@ -99,3 +105,81 @@ def _describe(extent: Extent, case: Case, shape_is_known: bool) -> str:
         return f"its spacing is now {spacing}, which is not what the fingerprint holds"
     shape = " x ".join(map(str, extent.cropped[::-1][:rank]))
     return f"its shape after cropping is now {shape}, which is not what the fingerprint holds"
+
+
+class Entry(msgspec.Struct, frozen=True, array_like=True):
+    case: str
+    size: int
+    modified: int
+    grid: str
+    """The shape, the spacing and the orientation, as a person would read them."""
+    values: str
+
+
+class RawDigest(msgspec.Struct, frozen=True):
+    reader: str | None
+    files: dict[str, Entry]
+    sidecars: dict[str, tuple[float, ...] | None] = {}
+    """The spacing that a TIFF file's sidecar gives."""
+    fingerprint: str = ""
+    """The hash of the fingerprint that it belongs to."""
+    version: int = _VERSION
+
+
+def digest_of(dataset: Dataset) -> RawDigest:
+    training = [case for case in dataset.cases if not case.test]
+    return RawDigest(
+        dataset.reader.name if dataset.reader else None,
+        {path: entry_of(case.id, dataset.files[path], Path(dataset.root)) for case in training for path in case.files},
+        {path: spacing for case in training for path, spacing in case.sidecar_spacings.items()},
+    )
+
+
+def entry_of(case: str, file: DataFile, root: Path) -> Entry:
+    grid = values = ""
+    if volume := file.volume():
+        values, grid = volume.stats.digest, f"shape {' x '.join(map(str, volume.shape))}"
+        if volume.geometry:
+            spacing = " x ".join(f"{size:.6g}" for size in volume.as_read_by("SimpleITK").spacing or ())
+            grid += f", spacing {spacing}, {volume.geometry.orientation}"
+    return Entry(case, file.size, modified(root / file.path), grid, values)
+
+
+def difference(before: Entry, now: Entry) -> str | None:
+    if before.grid != now.grid:
+        return f"changed from {before.grid} to {now.grid or 'something unreadable'}"
+    return "its voxel values have changed" if before.values != now.values else None
+
+
+def status_of(path: Path) -> os.stat_result | None:
+    try:
+        return path.stat()
+    except OSError:
+        return None
+
+
+def modified(path: Path) -> int:
+    """In nanoseconds; 0 for what is not there."""
+    return status.st_mtime_ns if (status := status_of(path)) else 0
+
+
+def load_digest(folder: Path) -> RawDigest | None:
+    """None where there is none, or where nnU-Net has since made a fingerprint without preflight."""
+    try:
+        digest = msgspec.json.decode(first_bytes(folder / RAW_DIGEST, MOST_BYTES), type=RawDigest)
+        current = digest.version == _VERSION and digest.fingerprint == _fingerprint_hash(folder)
+    except (OSError, msgspec.DecodeError, UnicodeError):
+        return None
+    return digest if current and modified(folder / FINGERPRINT) <= modified(folder / RAW_DIGEST) else None
+
+
+def save_digest(digest: RawDigest, folder: Path) -> None:
+    """Bind it to the fingerprint that is there now. Raises OSError."""
+    bound = msgspec.structs.replace(digest, fingerprint=_fingerprint_hash(folder))
+    (folder / RAW_DIGEST).write_bytes(msgspec.json.encode(bound))
+    if modified(folder / RAW_DIGEST) < (made := modified(folder / FINGERPRINT)):  # clocks differ across a cluster
+        os.utime(folder / RAW_DIGEST, ns=(made, made))
+
+
+def _fingerprint_hash(folder: Path) -> str:
+    return hashlib.sha256(first_bytes(folder / FINGERPRINT, MOST_BYTES)).hexdigest()

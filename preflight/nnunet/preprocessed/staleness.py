@@ -16,9 +16,17 @@ from preflight.layouts.common.draft import Draft, Part
 from preflight.model.dataset import Reader
 from preflight.model.nnunet.preprocessed import Change
 from preflight.model.plugin import Folder
-from preflight.nnunet.preprocessed.fingerprint import Fingerprint, unexplained
-from preflight.nnunet.preprocessed.raw import Raw
-from preflight.nnunet.preprocessed.raw_digest import RawDigest, difference, entry_of, load_digest, modified, status_of
+from preflight.nnunet.folders import Raw
+from preflight.nnunet.preprocessed.fingerprint import (
+    Fingerprint,
+    RawDigest,
+    difference,
+    entry_of,
+    load_digest,
+    modified,
+    status_of,
+    unexplained,
+)
 
 GROUND_TRUTH, SPLITS = "gt_segmentations", "splits_final.json"
 

@@ -11,10 +11,9 @@ from markupsafe import Markup, escape
 
 from preflight.model.report import Outcome
 from preflight.reports import Style, wording
-from preflight.reports.cases import case_rows
 from preflight.reports.escaping import clipped, plain, plain_lines
-from preflight.reports.groups import by_check, by_fix
-from preflight.reports.html import facts, gallery, overview, table
+from preflight.reports.groups import by_check, by_fix, case_rows
+from preflight.reports.html import gallery, overview, table
 
 _ASSETS = Path(__file__).with_name("assets")
 _PAGE_BYTES = 9_500_000
@@ -34,7 +33,7 @@ def render(outcome: Outcome, style: Style) -> str:
         "rows": rows,
         "overview": overview.describe(outcome.dataset, rows) if outcome.dataset and rows else None,
         "table": table.contents(rows),
-        "panels": facts.panels(report.facts),
+        "panels": overview.panels(report.facts),
         "css": Markup(_asset("page.css")),
         "script": Markup(script),
         "script_digest": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

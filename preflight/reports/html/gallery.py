@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from preflight.model.picture import Picture, Pictures
 from preflight.model.report import ReportedFinding
-from preflight.reports.cases import CaseRow
 from preflight.reports.escaping import clipped
+from preflight.reports.groups import CaseRow
 
 MIN_BYTES = 1_500_000
 """Even a dataset whose table fills the page gets some pictures."""

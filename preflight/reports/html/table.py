@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from preflight.model.report import ReportedFinding
-from preflight.reports.cases import CaseRow
 from preflight.reports.escaping import clipped, plain
+from preflight.reports.groups import CaseRow
 from preflight.reports.html.overview import number
 from preflight.reports.wording import subject
 

@@ -13,10 +13,11 @@ def cut_label_with_a_default_header(folder):
 
 @plants("shape-expected", beside="shape-mismatch")
 @plants("shape-thin", beside="shape-mismatch")
+@plants("shape-below-patch", beside="shape-mismatch")
 def one_slice_of_the_image(folder):
     scans = ct(3)
     scans[1].image = scans[1].image[..., 14:15]
-    return data(nnunet(folder, scans), shape=(44, 36, 22))
+    return data(nnunet(folder, scans), shape=(44, 36, 22), patch_size=(8, 8, 8))
 
 
 @plants("shape-axis-order", beside="shape-mismatch")

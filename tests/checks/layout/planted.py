@@ -114,13 +114,6 @@ def a_stack_with_too_few_labels(root):
     return data(root)
 
 
-@plants("shape-below-patch", beside="pair-label-missing")
-def a_small_image_without_a_label(root):
-    root = nnunet(root)
-    save(root / "imagesTr/small_0000.nii.gz", image(shape=(6, 6, 6)))
-    return data(root, patch_size=(8, 8, 8))
-
-
 @plants("sidecar-instances", beside="label-not-integer")
 def an_undeclared_instance_and_half_a_voxel(root):
     root = build(root / "Task001_A", "raw_splitted/imagesTr/c{}_0000.nii.gz", "raw_splitted/labelsTr/c{}.nii.gz")

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from preflight.probes import cgroups
+from preflight.probes import procfs
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the tables hold POSIX paths")
 
@@ -29,9 +29,9 @@ def test_v2_limits_of_a_group_above_count(tmp_path):
         "v2/job/step/pids.current": "8",
     }
     proc = lay_out(tmp_path, "0::/job/step", [("/", "v2", "cgroup2", "rw")], files)
-    assert list(cgroups.cpu_quotas(proc)) == [1.5]
-    assert list(cgroups.memory_limits(proc)) == [(1000, 700)]
-    assert list(cgroups.tasks_left(proc)) == [42]
+    assert list(procfs.cpu_quotas(proc)) == [1.5]
+    assert list(procfs.memory_limits(proc)) == [(1000, 700)]
+    assert list(procfs.tasks_left(proc)) == [42]
 
 
 @pytest.mark.parametrize(
@@ -47,4 +47,4 @@ def test_v1_inside_a_container(tmp_path, quota, memory, quotas, limits):
     }
     mounts = [("/docker/a", "cpu", "cgroup", "rw,cpu,cpuacct"), ("/docker/a", "memory", "cgroup", "rw,memory")]
     proc = lay_out(tmp_path, "4:memory:/docker/a\n2:cpu,cpuacct:/docker/a", mounts, files)
-    assert (list(cgroups.cpu_quotas(proc)), list(cgroups.memory_limits(proc))) == (quotas, limits)
+    assert (list(procfs.cpu_quotas(proc)), list(procfs.memory_limits(proc))) == (quotas, limits)
