@@ -104,14 +104,19 @@ class DatasetFlags:
     layout: Annotated[str | None, _option("NAME", "Take this layout instead of detecting one.")] = None
     images: Annotated[list[str] | None, _option("PATTERN", "Such as 'ct/{case}.nii.gz'; once for each channel.")] = None
     labels: Annotated[list[str] | None, _option("PATTERN", "Such as 'seg/{case}_gt.nii.gz'.")] = None
-    image_key: Annotated[list[str] | None, _option("KEY", "The image in HDF5 and .npz; once for each channel.")] = None
-    label_key: Annotated[str | None, _option("KEY", "The label in HDF5 and .npz.")] = None
+    image_key: Annotated[list[str] | None, _option("KEY", "The image's key or column; once for each channel.")] = None
+    label_key: Annotated[str | None, _option("KEY", "The label's key in HDF5 and .npz, or its column.")] = None
     classes: Annotated[str | None, _option("CLASSES", "A count (3), values (0,1,4) or names (liver=1,tumour=2).")] = (
         None
     )
     label_kind: Annotated[str | None, _option("KIND", "classes, instances, soft, classification or none.")] = None
     splits: Annotated[list[str] | None, _option("FILE", "A list of cases such as train.txt; once for each.")] = None
     patient: Annotated[str | None, _option("REGEX", "Finds the patient in a case's id.")] = None
+    patient_column: Annotated[str | None, _option("COLUMN", "The column of a table that gives the patient.")] = None
+    split_column: Annotated[str | None, _option("COLUMN", "The column that says train, val or test, or the fold.")] = (
+        None
+    )
+    class_column: Annotated[str | None, _option("COLUMN", "The column that gives each image's class.")] = None
     base_dir: Annotated[str | None, _option("DIR", "Where a datalist's paths start.")] = None
     shape: Annotated[str | None, _option("SHAPE", "The spatial shape of every image, such as 512,512,*.")] = None
     rank: Annotated[int | None, _option("N", "The number of spatial axes of every image.")] = None

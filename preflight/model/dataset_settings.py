@@ -19,7 +19,7 @@ class DatasetSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
     labels: str | tuple[str, ...] = ()
     """A pattern for the label map, or one for each structure's mask."""
     image_key: str | tuple[str, ...] = ()
-    """The key of each channel in HDF5 and .npz files."""
+    """The key of each channel in HDF5 and .npz files, or its column in a table of paths."""
     label_key: str | None = None
     classes: int | tuple[int, ...] | dict[str, int] | None = None
     """The number of classes with the background, their values, or a value for each name."""
@@ -28,6 +28,10 @@ class DatasetSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
     """Files that list the cases of a split, instead of those that are found."""
     patient: str | None = None
     """A regular expression that finds the patient in a case's id: its first group, or else the whole match."""
+    patient_column: str | None = None
+    """A table's column, by its header or its number from 1, instead of the one that is found."""
+    split_column: str | None = None
+    class_column: str | None = None
     base_dir: str | None = None
     """The folder from which a datalist's paths start, instead of its own."""
     shape: tuple[int | Literal["*"], ...] | None = None
