@@ -22,6 +22,19 @@ class Reader(Fact):
     """It brings every file to one orientation, so the order of storage does not matter."""
 
 
+class Category(Fact, kw_only=True):
+    """The class of a whole image, from a table, a datalist or the name of its folder."""
+
+    names: tuple[str, ...]
+    """One, or any number where an image may have several. A whole number is written without decimals."""
+    source: str
+    line: int | None = None
+    missing: str | None = None
+    """What stands in place of a class, for a message: "an empty cell", "nan"."""
+    certain: bool = True
+    """False where preflight chose the table or the column."""
+
+
 class Case(Fact, kw_only=True):
     """One training sample. It holds only the volumes that could be read: an unreadable file has its own finding."""
 
@@ -45,6 +58,7 @@ class Case(Fact, kw_only=True):
     """Shared by the 2D slices of one scan, and by that scan's own volume."""
     class_labels: Volume | None = None
     """For samples that are stacked along the first axis and classified: an array with a row for each."""
+    category: Category | None = None
     instances: dict[int, int] | None = None
     """The class of each instance id, where a sidecar declares them."""
     sidecar_spacings: dict[str, tuple[float, ...] | None] = {}
@@ -111,6 +125,8 @@ class Dataset(Fact, kw_only=True, gc=True, weakref=True):
     flaws: tuple[Flaw, ...] = ()
     foreign: dict[str, tuple[str, ...]] = {}
     """Files that hold data in a format that preflight does not read, by the format's name."""
+    annotations: dict[str, tuple[str, ...]] = {}
+    """Files of boxes or outlines, which preflight recognises and does not check, by the format's name."""
     patients_known: bool = False
     """The patients come from the user's pattern or a standard, not from a guess at the names."""
     excludes_files: bool = False

@@ -34,6 +34,7 @@ class Flaw(Fact, kw_only=True):
     remedy: str
     binding: bool = True
     """The trainer is known to read this document, and as strictly as the flaw assumes."""
+    line: int | None = None
 
 
 class Gap(Fact, kw_only=True):
