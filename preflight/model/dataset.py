@@ -4,7 +4,7 @@ from typing import Literal
 
 from preflight.model.fact import Fact
 from preflight.model.file import DataFile
-from preflight.model.manifest import Declaration, Flaw, Gap, Stray
+from preflight.model.manifest import Declaration, Flaw, Gap, LeftOut, Stray, Unmatched
 from preflight.model.nnunet.preprocessed import Preprocessed
 from preflight.model.volume import Volume
 
@@ -123,6 +123,9 @@ class Dataset(Fact, kw_only=True, gc=True, weakref=True):
     gaps: tuple[Gap, ...] = ()
     strays: tuple[Stray, ...] = ()
     flaws: tuple[Flaw, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
+    """All that is in no case. The engine adds the files and keys for which the layout gives no reason."""
+    unmatched: tuple[Unmatched, ...] = ()
     foreign: dict[str, tuple[str, ...]] = {}
     """Files that hold data in a format that preflight does not read, by the format's name."""
     annotations: dict[str, tuple[str, ...]] = {}

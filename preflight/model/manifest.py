@@ -72,6 +72,46 @@ class Stray(Fact, kw_only=True):
     """The trainer will trip over it or miss it."""
 
 
+LeftOutKind = Literal[
+    "unexplained",  # nothing shows that training does without it
+    "aside",  # known to be no training data, such as a preview or a dose plan
+    "named",  # the user or a manifest asked for it
+    "reported",  # another finding is about it, so it is only counted
+]
+
+
+class LeftOut(Fact, kw_only=True):
+    """A file, a key of a container or a row of a table that is in no case."""
+
+    path: str
+    reason: str
+    """A clause that all which were left out alike share: "no image has its name"."""
+    kind: LeftOutKind = "unexplained"
+    key: str | None = None
+    line: int | None = None
+    """Of a row, from 1."""
+    fix: str | None = None
+
+    @property
+    def unit(self) -> Literal["file", "key", "row"]:
+        return "row" if self.line is not None else "file" if self.key is None else "key"
+
+    @property
+    def where(self) -> str:
+        return ":".join(str(part) for part in (self.path, self.key, self.line) if part is not None)
+
+
+class Unmatched(Fact, kw_only=True):
+    """A flag, or its key in the config, that names nothing in the dataset."""
+
+    flag: str
+    """Such as "--label-key"."""
+    value: str
+    detail: str
+    """A clause to follow the flag and its value: "is a key of no file; they have image, label"."""
+    fix: str | None = None
+
+
 class Declaration(Fact, kw_only=True):
     """A dataset.json or dataset.yaml."""
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.documents import Document, is_plain_json, is_saved_report
 from preflight.model.dataset import Case, Dataset, Reader, Split
-from preflight.model.manifest import Gap, Stray
+from preflight.model.manifest import Gap, LeftOut, Stray, Unmatched
 from preflight.model.plugin import Folder
 from preflight.model.volume import Volume
 
@@ -76,6 +76,8 @@ class Draft:
         self.splits: list[Split] = []
         self.gaps: list[Gap] = []
         self.strays: list[Stray] = []
+        self.left_out: list[LeftOut] = []
+        self.unmatched: list[Unmatched] = []
         self.documents: list[str] = []
         self.inferred: list[str] = []
         self.foreign: dict[str, list[str]] = defaultdict(list)
@@ -147,6 +149,8 @@ class Draft:
             splits=tuple(self.splits),
             gaps=tuple(self.gaps),
             strays=(*self.strays, *self._hidden()),
+            left_out=tuple(self.left_out),
+            unmatched=tuple(self.unmatched),
             foreign={name: tuple(paths) for name, paths in self.foreign.items()},
             flaws=tuple(flaw for document in self._kept for flaw in document.flaws),
             documents=tuple(dict.fromkeys(self.documents)),
