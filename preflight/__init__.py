@@ -21,7 +21,7 @@ _HOMES = {
     "model.gpu": "Convolution Device Gpu",
     "model.loader": "LoaderFault LoaderRun",
     "model.log": "LogEvent TrainingLog",
-    "model.manifest": "Declaration Flaw Gap Stray",
+    "model.manifest": "Declaration Flaw Gap LeftOut Stray",
     "model.nnunet.commands": "Forecast NnunetPlanning NnunetSetup NnunetTraining",
     "model.nnunet.preprocessed": "Preprocessed",
     "model.plugin": "Companion Folder Stream Unreadable file_format layout",
@@ -48,7 +48,13 @@ if TYPE_CHECKING:
     from preflight.model.gpu import Convolution as Convolution, Device as Device, Gpu as Gpu
     from preflight.model.loader import LoaderFault as LoaderFault, LoaderRun as LoaderRun
     from preflight.model.log import LogEvent as LogEvent, TrainingLog as TrainingLog
-    from preflight.model.manifest import Declaration as Declaration, Flaw as Flaw, Gap as Gap, Stray as Stray
+    from preflight.model.manifest import (
+        Declaration as Declaration,
+        Flaw as Flaw,
+        Gap as Gap,
+        LeftOut as LeftOut,
+        Stray as Stray,
+    )
     from preflight.model.nnunet.commands import (
         Forecast as Forecast,
         NnunetPlanning as NnunetPlanning,

@@ -10,7 +10,8 @@ import preflight
 
 RELEASED = """
 Case ClassStats Cluster Companion Convolution DataFile Dataset Declaration Device Environment Finding Flaw Folder
-Forecast Gap Geometry Gpu LoaderFault LoaderRun Location LogEvent Mount NnunetPlanning NnunetSetup NnunetTraining
+Forecast Gap Geometry Gpu LeftOut
+LoaderFault LoaderRun Location LogEvent Mount NnunetPlanning NnunetSetup NnunetTraining
 Preprocessed Problem Reader ScanFailed ScanResult Severity Skip Split Stats Stray Stream TrainingLog Trial
 Unreadable UsageError Volume case_check dataset_check environment_check file_check file_format
 forecast_preprocessing layout run_check scan size_text

@@ -91,6 +91,8 @@ class LeftOut(Fact, kw_only=True):
     line: int | None = None
     """Of a row, from 1."""
     fix: str | None = None
+    among_cases: bool = False
+    """It lies in an image or label folder that cases use. The engine fills this in."""
 
     @property
     def unit(self) -> Literal["file", "key", "row"]:
@@ -110,6 +112,8 @@ class Unmatched(Fact, kw_only=True):
     detail: str
     """A clause to follow the flag and its value: "is a key of no file; they have image, label"."""
     fix: str | None = None
+    partly: bool = False
+    """It matches some cases, where it should match all."""
 
 
 class Declaration(Fact, kw_only=True):

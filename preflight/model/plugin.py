@@ -98,6 +98,6 @@ class Layout:
 def layout(name: str, *, priority: int = 100) -> Callable[[ArrangeFunction], Layout]:
     """Make a function a layout. It returns None for a folder that is not its own; higher priorities are asked first.
 
-    The built-in layouts lie below 100.
+    The built-in layouts lie below 100. Those from 10 to 59 compete on how much of the data they explain.
     """
     return lambda arrange: Layout(name, priority, arrange)

@@ -44,6 +44,15 @@ class CheckResult(msgspec.Struct, frozen=True, omit_defaults=True):
     reason: str | None = None
 
 
+class LeftOutGroup(msgspec.Struct, frozen=True, kw_only=True):
+    """The files, keys or rows that are in no case for one reason."""
+
+    unit: Literal["file", "key", "row"]
+    reason: str
+    items: tuple[str, ...]
+    """Each a path; for a key or a row, with a colon and the key or the line."""
+
+
 class Summary(msgspec.Struct, frozen=True, kw_only=True):
     """What was examined."""
 
@@ -57,6 +66,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     unread: dict[str, int] = {}
     """The number of files that were not read, by extension."""
     inferred: tuple[str, ...] = ()
+    left_out: tuple[LeftOutGroup, ...] = ()
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):

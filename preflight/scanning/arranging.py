@@ -1,8 +1,9 @@
-"""From a path to a Dataset: list the files, read them, and let the first layout that fits arrange them."""
+"""From a path to a Dataset: list the files, read them, and let the layout that explains most arrange them."""
 
 import os
-import posixpath
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,12 +20,17 @@ from preflight.policy.judge import Judge, Judgement
 from preflight.reading.listing import Listing, list_files
 from preflight.reading.reader import FileReader, Pool, ReadOptions
 from preflight.reading.task import Plugins
+from preflight.scanning.accounting import companions, explained_share, with_left_out
 from preflight.scanning.settings import with_settings
+from preflight.scanning.unmatched import unmatched_settings
 
 if TYPE_CHECKING:
     from preflight.reading.cluster import DaskPool
 
 _STANDS_FOR_ITS_FOLDER = ("dataset.json", "dataset.yaml")
+_COMPETING = range(10, 60)
+"""The priorities of layouts that infer. Those above follow a manifest or the user, and those below take anything."""
+_CLEAR_LEAD = 0.1
 
 
 class DatasetReader:
@@ -69,20 +75,17 @@ class DatasetReader:
         joined = {name for file in reader.files.values() for name in file.members[1:]}
         names = tuple(name for name in self._listing.names if name not in joined)
         reader.notice_changes()
-        arranged = self._arrange(
-            Folder(self.root, self._target, names, reader.files, reader.read, self._gate.excludes, self._settings)
-        )
+        folder = Folder(self.root, self._target, names, reader.files, reader.read, self._gate.excludes, self._settings)
+        arranged = self._arrange(folder)
         reader.notice_changes()
         if self._cache:
             self._cache.tidy()
         files = dict(reader.files)
         for name, problem in self._listing.obstacles.items():
             files.setdefault(name, DataFile(path=name, format="folder", problems=(problem,)))
-        used = {*files, *arranged.documents}
-        for file in files.values():
-            folder = posixpath.dirname(file.path) if file.companions else ""
-            used.update(posixpath.normpath(posixpath.join(folder, name)) for name in file.companions)
-        return replace(arranged, files=files, unread=tuple(name for name in names if name not in used))
+        used = {*files, *arranged.documents, *companions(files.values())}
+        dataset = replace(arranged, files=files, unread=tuple(name for name in names if name not in used))
+        return replace(with_left_out(dataset, folder), unmatched=unmatched_settings(dataset, self._settings))
 
     def voxel_judgements(self, dataset: Dataset) -> list[Judgement]:
         judgements = {check.id: Judgement(check) for check in self._voxel_checks}
@@ -138,21 +141,50 @@ class DatasetReader:
         return [layouts[wanted]]
 
     def _arrange(self, folder: Folder) -> Dataset:
-        broke = False
-        for layout in self._layouts:
-            try:
-                if (dataset := layout.arrange(folder)) is None:
-                    continue
-                if not isinstance(dataset, Dataset):
-                    raise TypeError(f"a layout must return a Dataset or None, not {type(dataset).__name__}")
+        failures = self._gate.registry.failures
+        known = len(failures)
+        for name, dataset in self._proposals(folder):
+            with self._recording_failure(name):
                 return with_settings(dataset, folder)
-            except UsageError:
-                raise
-            except (Exception, SystemExit) as error:
-                if os.environ.get("PREFLIGHT_DEBUG"):
-                    raise
-                self._gate.registry.failures[f"layout {layout.name}"] = describe(error)
-                broke = True
-        if self._settings.layout and not broke:
+        if self._settings.layout and len(failures) == known:
             raise UsageError(f"{self._whole} is not in the layout {self._settings.layout!r}")
         return Dataset(root=str(self.root), name=self._whole.name, layout="none", title="no layout")
+
+    def _proposals(self, folder: Folder) -> Iterator[tuple[str, Dataset]]:
+        """What the layouts make of a folder, the best first. A plugin's priority holds, wherever it lies."""
+        for competing, layouts in groupby(self._layouts, _competes):
+            proposals = ((layout.name, found) for layout in layouts if (found := self._ask(layout, folder)))
+            if not competing:
+                yield from proposals
+                continue
+            best, needed = None, 0.0
+            for proposal in proposals:
+                if (share := explained_share(proposal[1], folder)) >= needed:
+                    best, needed = proposal, share * (1 + _CLEAR_LEAD) or _CLEAR_LEAD
+                if needed > 1:
+                    break
+            if best:
+                yield best
+
+    def _ask(self, layout: Layout, folder: Folder) -> Dataset | None:
+        with self._recording_failure(layout.name):
+            dataset = layout.arrange(folder)
+            if not isinstance(dataset, Dataset | None):
+                raise TypeError(f"a layout must return a Dataset or None, not {type(dataset).__name__}")
+            return dataset
+        return None
+
+    @contextmanager
+    def _recording_failure(self, layout: str) -> Iterator[None]:
+        try:
+            yield
+        except UsageError:
+            raise
+        except (Exception, SystemExit) as error:
+            if os.environ.get("PREFLIGHT_DEBUG"):
+                raise
+            self._gate.registry.failures[f"layout {layout}"] = describe(error)
+
+
+def _competes(layout: Layout) -> bool:
+    return layout.priority in _COMPETING and getattr(layout.arrange, "__module__", "").startswith("preflight.")

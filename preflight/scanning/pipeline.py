@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from preflight.layouts.common.lists import grouped
 from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import DatasetSettings
-from preflight.model.report import Outcome, Summary
+from preflight.model.report import LeftOutGroup, Outcome, Summary
 from preflight.model.text import encodable
 from preflight.policy.gate import Gate
 from preflight.policy.judge import Judgement
@@ -41,7 +42,7 @@ class Measured:
             dataset=self.dataset,
             facts={**self.machine, **facts},
             judged=self.voxel_judgements,
-            unchecked=() if env else ("--no-env: environment not checked",),
+            unchecked=[*_left_over(self.dataset), *(() if env else ("--no-env: environment not checked",))],
         )
         plugins = tuple(self.gate.registry.worker_sources)
         return Outcome(report, self.dataset, workers=self.workers, worker_plugins=plugins)
@@ -86,7 +87,17 @@ def _summarise(dataset: Dataset) -> Summary:
         bytes=sum(file.size for file in dataset.files.values()),
         unread=dict(Counter(encodable(_extension(name)) for name in dataset.unread).most_common()),
         inferred=tuple(map(encodable, dataset.inferred)),
+        left_out=tuple(
+            LeftOutGroup(unit=items[0].unit, reason=encodable(reason), items=tuple(encodable(i.where) for i in items))
+            for (_, reason), items in grouped(dataset.left_out, lambda item: (item.unit, item.reason)).items()
+        ),
     )
+
+
+def _left_over(dataset: Dataset) -> list[str]:
+    counts = Counter(item.unit for item in dataset.left_out)
+    parts = [f"{count:,} {unit}{'s' * (count > 1)}" for unit, count in sorted(counts.items())]
+    return [f"{' and '.join(parts)} in no case"] if parts else []
 
 
 def _extension(name: str) -> str:

@@ -125,6 +125,7 @@ def test_a_datalist_item_with_a_key_of_its_own(tmp_path):
 def test_a_datalist_that_validates_without_labels(tmp_path):
     build(tmp_path, "imagesTr/c{}.nii.gz", "labelsTr/c{}.nii.gz")
     write(tmp_path / "datalist.json", {"training": items(range(3)), "validation": [{"image": "imagesTr/c3.nii.gz"}]})
+    (tmp_path / "labelsTr/c3.nii.gz").unlink()
     assert Scan(tmp_path).only("pair-label-missing", "warning").case == "c3"
 
 

@@ -1,8 +1,6 @@
 """What a folder holds."""
 
-import shlex
 from collections.abc import Iterator
-from pathlib import PurePath
 
 from preflight import Dataset, Finding, Severity, Skip, Stray, dataset_check
 from preflight_checks.analysis.phrases import counted
@@ -15,7 +13,7 @@ _CAUSES_OF_NO_CASES = (
     "layout-unsupported", "manifest-unreadable", "manifest-encoding", "split-unknown-case", "file-link", "file-pointer",
     "file-not-regular", "file-unreadable", "file-changed", "file-reader-failed", "file-wrong-content",
     "file-unsupported", "file-too-large", "file-truncated", "file-corrupt", "file-empty", "file-missing-data",
-    "hdf5-left-open",
+    "hdf5-left-open", "setting-unmatched", "layout-unused",
 )  # fmt: skip
 
 
@@ -60,28 +58,3 @@ def supported_formats(dataset: Dataset) -> Iterator[Finding]:
             fix=_CONVERSIONS.get(name),
             severity=None if len(paths) >= len(dataset.cases) or dataset.declaration else Severity.WARNING,
         )
-
-
-@dataset_check("layout-unused", severity=Severity.INFO)
-def files_are_used(dataset: Dataset) -> Iterator[Finding]:
-    """Every data file belongs to a case.
-
-    A file that a manifest leaves out is never trained on, which is a warning where it lies in a Decathlon's training
-    folder. A dataset in a subfolder is only checked against its own manifest when that folder is scanned.
-
-    Fix: If training uses the files, describe them with --images and --labels, or add them to the manifest.
-    """
-    if unlisted := strays_of(dataset, "unlisted"):
-        yield Finding(
-            f"{counted(len(unlisted), 'file')} beside the listed ones, but not in {dataset.documents[0]}",
-            *(stray.path for stray in unlisted),
-            fix=f"Add them to {dataset.documents[0]} if they are meant for training.",
-            severity=Severity.WARNING if any(stray.matters for stray in unlisted) else None,
-        )
-    if unplaced := strays_of(dataset, "unplaced"):
-        message = f"{counted(len(unplaced), 'file')} in no case: read, but compared with nothing"
-        yield Finding(message, *(stray.path for stray in unplaced))
-    for stray in strays_of(dataset, "nested"):
-        folder = shlex.quote(str(PurePath(dataset.root, stray.path).parent))
-        message = "belongs to a dataset further down, and was not compared with its files"
-        yield Finding(message, stray.path, fix=f"Run: preflight scan {folder}", severity=Severity.WARNING)

@@ -102,6 +102,7 @@ def _all_missing(dataset: Dataset, gaps: Sequence[Gap], role: str) -> Finding:
         *(gap.beside for gap in gaps),
         fix=fix,
         severity=Severity.ERROR if any(gap.certain for gap in gaps) else Severity.WARNING,
+        explained_by="setting-unmatched" if any(item.flag == f"--{role}s" for item in dataset.unmatched) else None,
     )
 
 

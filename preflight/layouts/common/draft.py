@@ -163,6 +163,10 @@ class Draft:
         taken = {path for case in self.cases for path in case.files} | {stray.path for stray in self.strays}
         return [path for path in paths if path not in taken]
 
+    def set_aside(self, paths: Iterable[str], reason: str) -> None:
+        """Say why training does without those of these files that no case holds."""
+        self.left_out += [LeftOut(path=path, reason=reason, kind="aside") for path in self.unaccounted(paths)]
+
     def leave_out(self, paths: Iterable[str]) -> None:
         self.strays += [Stray(path=path, kind="unplaced", matters=False) for path in self.unaccounted(paths)]
 

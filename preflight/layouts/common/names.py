@@ -104,6 +104,10 @@ def names_label(text: str) -> bool:
     return not LABEL_WORDS.isdisjoint(words(text))
 
 
+def is_output(text: str) -> bool:
+    return not OUTPUT_WORDS.isdisjoint(words(text))
+
+
 def says_unlabelled(text: str) -> bool:
     return not UNLABELLED_WORDS.isdisjoint(words(text))
 

@@ -61,7 +61,7 @@ def bids(folder: Folder) -> Dataset | None:
     masks = [file for file in files if file.is_mask]
     groups = _pair(draft, images, masks) if masks else [_group([image]) for image in images if "/anat/" in image.path]
     add_groups(draft, groups or [_group([image]) for image in images])
-    draft.leave_out(paths)
+    draft.set_aside((file.path for file in files), "no training label was drawn on it")
     return draft.to_dataset("bids", "BIDS", patients_known=True, label_kind=looks.label_kind(draft.cases))
 
 

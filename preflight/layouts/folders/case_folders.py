@@ -42,7 +42,6 @@ def case_folders(folder: Folder) -> Dataset | None:
     _record_gaps(draft, cases, groups, roles)
     _record_empty_folders(draft, groups, certain=roles.certain)
     add_groups(draft, list(groups.values()))
-    draft.leave_out(paths)
     channels = usual_slots([group.images for group in groups.values()])
     for what, slots in (("images", channels), ("labels", roles.labels), ("helper masks", roles.helpers)):
         if slots:

@@ -7,6 +7,7 @@ from preflight.layouts.common import names
 from preflight.layouts.common.draft import Draft, GapKind
 from preflight.layouts.folders.groups import FileGroup
 from preflight.layouts.folders.matching import role_folder
+from preflight.model.manifest import LeftOut
 
 
 def place_of(path: str) -> str:
@@ -69,6 +70,8 @@ class Leftovers:
             outline = names.outline(names.stem(path))
             if among_pairs and role_folder(folder)[1] != "image" and outline not in self._outlines:
                 if series[outline] > 1:
+                    reason = "a series beside the pairs, of which none has a label"
+                    self._draft.left_out.append(LeftOut(path=path, reason=reason, kind="aside"))
                     continue
             elif not among_pairs and not _is_part_of_the_set(folder):
                 continue

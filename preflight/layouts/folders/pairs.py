@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from preflight.layouts.common import looks, names
-from preflight.layouts.common.draft import Draft, data_files, single_array_files
+from preflight.layouts.common.draft import Draft, single_array_files
 from preflight.layouts.common.foreign import foreign_count
 from preflight.layouts.common.lists import grouped
 from preflight.layouts.folders.groups import FileGroup, add_groups, drop_other_grids, lack_slots, path_like, usual_slots
@@ -42,7 +42,6 @@ def pairs(folder: Folder) -> Dataset | None:
     lack_slots(draft, imaged, "image", channels, path_like(groups, "image"), certain=certain)
     leftovers.record_gaps()
     add_groups(draft, [*groups, *leftovers.groups])
-    draft.leave_out(data_files(folder))
     _describe(draft, groups, certain)
     title = "paired images and labels"
     return draft.to_dataset("pairs", title, certain=certain, label_kind=looks.label_kind(draft.cases))

@@ -1,9 +1,10 @@
 """Any arrangement that the user describes with patterns, such as scans/{case}_t1.nii.gz."""
 
 import dataclasses
+import difflib
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, data_files
@@ -11,10 +12,12 @@ from preflight.layouts.containers.keyed import keyed
 from preflight.layouts.folders.groups import FileGroup, Role, add_groups, lack_slots, path_like, usual_slots
 from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import several
+from preflight.model.manifest import Unmatched
 from preflight.model.plugin import Folder, layout
 
 _WILDCARDS = {"**/": "((?:[^/]+/)*)", "**": "(.*)", "*": "([^/]*)", "?": "([^/])"}
 _TOKEN = re.compile(r"(\{case\}|\*\*/|\*\*|\*|\?)")
+_MOST_COMPARED = 200
 
 Found = list[tuple[str, str, str]]
 """The case, the slot and the path of each file."""
@@ -34,11 +37,12 @@ def patterns(folder: Folder) -> Dataset | None:
         if dataset := keyed.arrange(chosen):
             return dataset
     draft = Draft(folder)
+    draft.unmatched += _unmatched("--images", several(settings.images), paths)
+    draft.unmatched += _unmatched("--labels", several(settings.labels), paths)
     groups = _group(draft, images, labels)
     _record_gaps(draft, groups, "label", several(settings.labels))
     _record_gaps(draft, groups, "image", several(settings.images))
     add_groups(draft, groups)
-    draft.leave_out(paths)
     return draft.to_dataset("patterns", "your patterns", label_kind=looks.label_kind(draft.cases))
 
 
@@ -51,6 +55,15 @@ def _compiled(pattern: str) -> re.Pattern[str]:
         else:
             parts.append(_WILDCARDS.get(token) or re.escape(token))
     return re.compile("".join(parts), re.IGNORECASE)
+
+
+def _unmatched(flag: str, wanted: Sequence[str], paths: Sequence[str]) -> Iterator[Unmatched]:
+    for pattern in wanted:
+        if paths and not any(map(_compiled(pattern).fullmatch, paths)):
+            examples = list({names.outline(path): path for path in reversed(paths)}.values())[-_MOST_COMPARED:]
+            [nearest] = difflib.get_close_matches(pattern.replace("{case}", ""), examples, 1, 0)
+            fix = "Write the pattern from the dataset's folder to the file's ending, with {case} for the id."
+            yield Unmatched(flag=flag, value=pattern, detail=f"matches no data file; the nearest is {nearest}", fix=fix)
 
 
 def _slot_of(pattern: str, among: Sequence[str]) -> str:

@@ -57,6 +57,13 @@ def an_entry_without_files_and_files_without_an_entry(root):
     return data(write(root / "dataset.json", {"training": entries}))
 
 
+@plants("setting-unmatched", beside="pair-label-missing")
+def a_patient_pattern_that_fits_nothing(root):
+    build(root, "images/c{}.nii.gz", "labels/c{}.nii.gz")
+    save(root / "images/c9.nii.gz", image())
+    return data(root, patient="patient_id")
+
+
 @plants("pair-names", beside="pair-image-missing")
 def crossed_labels(root):
     build(root, "images/c{}.nii.gz", "labels/c{}.nii.gz", ids=range(5))

@@ -100,8 +100,10 @@ def test_patterns_whose_wildcards_take_in_the_role(tmp_path):
 
 def test_a_pattern_that_matches_nothing_fails(tmp_path):
     build(tmp_path, "a/{}.png", "b/{}.png")
-    assert "c/0.png" in Scan(tmp_path, images="a/{case}.png", labels="c/{case}.png").only("pair-label-missing").message
-    assert Scan(tmp_path, images="c/{case}.png").alarms == [("layout-empty", "error")]
+    scan = Scan(tmp_path, images="a/{case}.png", labels="bb/{case}.png")
+    assert ("setting-unmatched", "error") in scan.alarms
+    assert "--labels 'bb/{case}.png' matches no data file; the nearest is b/0.png" in scan.report.findings[0].message
+    assert "--images" in Scan(tmp_path, images="c/{case}.png").only("setting-unmatched").message
 
 
 def test_a_pattern_picks_the_files_with_keys(tmp_path):
