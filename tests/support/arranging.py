@@ -102,8 +102,9 @@ def _own_checks():
 class Scan:
     """A scan with the checks on arrangement alone, since these arrays are no anatomy."""
 
-    def __init__(self, path, exclude=(), **settings):
-        outcome = scan_data(path, select=_own_checks(), exclude=exclude, dataset=DatasetSettings(**settings))
+    def __init__(self, path, exclude=(), also=(), **settings):
+        select = (*_own_checks(), *also)
+        outcome = scan_data(path, select=select, exclude=exclude, dataset=DatasetSettings(**settings))
         self.dataset, self.report = outcome.dataset, outcome.report
         self.alarms = sorted({(f.check, str(f.severity)) for f in self.report.findings if f.severity != "info"})
 

@@ -114,8 +114,9 @@ def test_a_pattern_picks_the_files_with_keys(tmp_path):
 
 def test_a_case_smaller_than_the_patch(tmp_path):
     build(tmp_path, "images/c{}.nii.gz", "labels/c{}.nii.gz", ids=[1])
-    assert Scan(tmp_path, patch_size=(8, 8, 8)).status("shape-below-patch") == "passed"
-    assert "12x10x8" in Scan(tmp_path, patch_size=(8, 8, 9)).only("shape-below-patch", "warning").message
+    check = "shape-below-patch"
+    assert Scan(tmp_path, also=[check], patch_size=(8, 8, 8)).status(check) == "passed"
+    assert "12x10x8" in Scan(tmp_path, also=[check], patch_size=(8, 8, 9)).only(check, "warning").message
 
 
 def test_the_command_line_and_the_config_say_the_same(tmp_path):
