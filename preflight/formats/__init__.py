@@ -20,10 +20,11 @@ BUILT_IN_FORMATS = (
     _built_in("nrrd", "itk.nrrd", ".nrrd", ".nhdr"),
     _built_in("metaimage", "itk.metaimage", ".mha", ".mhd"),
     _built_in("gipl", "itk.gipl", ".gipl"),
-    _built_in("picture", "pictures.reader", ".png", ".bmp", ".jpg", ".jpeg"),
+    _built_in("picture", "pictures.reader", ".png", ".bmp", ".jpg", ".jpeg", ".gif", ".pbm", ".pgm", ".ppm", ".pnm"),
     _built_in("tiff", "pictures.tiff", ".tif", ".tiff"),
     _built_in("npy", "arrays.npy", ".npy"),
     _built_in("npz", "arrays.npz", ".npz"),
+    _built_in("matlab", "matlab.reader", ".mat"),
     _built_in("b2nd", "arrays.b2nd", ".b2nd"),
     _built_in("pkl", "pkl", ".pkl"),
 )

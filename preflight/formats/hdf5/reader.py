@@ -29,7 +29,7 @@ _ACCESS.set_cache(0, 1, 0, 0.0)  # no chunk is asked for twice, and a cache woul
 
 
 def read(path: Path) -> Iterator[Item]:
-    file = _open(path)
+    file = open_file(path)
     try:
         yield from _Walk(path).group(h5g.open(file, b"/"), "", ())
     except HDF5_ERRORS as error:
@@ -38,7 +38,7 @@ def read(path: Path) -> Iterator[Item]:
         file.close()
 
 
-def _open(path: Path) -> Any:
+def open_file(path: Path) -> Any:
     try:
         return h5f.open(os.fsencode(path), h5f.ACC_RDONLY, _ACCESS)
     except HDF5_ERRORS as error:

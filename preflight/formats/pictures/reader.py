@@ -1,4 +1,4 @@
-"""PNG, BMP and JPEG, with the values that Pillow decodes. As in Pillow, the content decides and not the name."""
+"""PNG, JPEG, BMP, GIF and Netpbm, with the values that Pillow decodes. The content decides and not the name."""
 
 import io
 import warnings
@@ -12,7 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageMode
 
-from preflight.formats.pictures.structure import PNG_SIGNATURE, verify_bmp, verify_jpeg, verify_png
+from preflight.formats.pictures.structure import (
+    PNG_SIGNATURE,
+    verify_bmp,
+    verify_gif,
+    verify_jpeg,
+    verify_netpbm,
+    verify_png,
+)
 from preflight.formats.raw import BLOCK_VOXELS
 from preflight.formats.refusals import MAX_PIECE_BYTES, check_decoded_size
 from preflight.model.plugin import Note, Stream, Unreadable
@@ -35,6 +42,8 @@ _KINDS = (
     _Kind("PNG", PNG_SIGNATURE, (".png",), verify_png),
     _Kind("JPEG", b"\xff\xd8\xff", (".jpg", ".jpeg"), verify_jpeg),
     _Kind("BMP", b"BM", (".bmp",), verify_bmp),
+    _Kind("GIF", b"GIF8", (".gif",), verify_gif),
+    *(_Kind("Netpbm", b"P%d" % n, (".pbm", ".pgm", ".ppm", ".pnm"), verify_netpbm) for n in range(1, 7)),
 )
 
 
@@ -68,8 +77,10 @@ def _no_picture(data: bytes) -> Unreadable:
             "corrupt", "damaged: the line breaks in its signature were changed, as by a copy in text mode"
         )
     if data.startswith(b"RIFF") and data[8:12] == b"WEBP":
-        return Unreadable("wrong-content", "it is a WebP picture, not a PNG, BMP or JPEG")
-    return Unreadable("wrong-content", "it has no PNG, BMP or JPEG signature")
+        return Unreadable("wrong-content", "it is a WebP picture")
+    if data.startswith(b"P7"):
+        return Unreadable("unsupported", "it is a PAM picture, which Pillow cannot decode")
+    return Unreadable("wrong-content", "it has no PNG, JPEG, BMP, GIF or Netpbm signature")
 
 
 def _decoded(data: bytes, kind: _Kind) -> Image.Image:

@@ -1,10 +1,11 @@
-"""Prove a PNG, JPEG or BMP whole before it is decoded. Pillow stops at the last pixel and checks no CRC on the way."""
+"""Prove a picture whole before it is decoded. Pillow stops at the last pixel and checks no CRC on the way."""
 
 import io
 import re
 import struct
 from collections.abc import Iterator
 
+import numpy as np
 from isal import isal_zlib
 
 from preflight.formats.gzip_stream import Inflated
@@ -24,6 +25,11 @@ _HUFFMAN_FRAMES = (0xC0, 0xC1, 0xC2)
 
 _BMP_CORE_HEADER = 12
 _BMP_UNCOMPRESSED = (0, 3, 6)
+
+_GIF_EXTENSION, _GIF_FRAME, _GIF_END = b"!,;"
+
+_NETPBM_NUMBER = re.compile(rb"(?:\s|#[^\r\n]*[\r\n])*(\d{1,10})(?:#[^\r\n]*)?\s")
+_NETPBM_UNFINISHED = re.compile(rb"(?:\s|#[^\r\n]*[\r\n])*\d*(?:#[^\r\n]*)?")
 
 
 def verify_png(data: bytes) -> None:
@@ -95,3 +101,47 @@ def verify_bmp(data: bytes) -> None:
         length = (width * bits + 31) // 32 * 4 * abs(height)
     if len(data) < start + length:
         raise Unreadable("truncated", f"truncated after {len(data):,} of {start + length:,} bytes")
+
+
+def verify_gif(data: bytes) -> None:
+    """Every block of every frame, up to the closing byte."""
+    try:
+        at = 13 + _gif_palette_bytes(data[10])
+        while (kind := data[at]) != _GIF_END:
+            if kind == _GIF_FRAME:
+                at += 11 + _gif_palette_bytes(data[at + 9])
+            elif kind == _GIF_EXTENSION:
+                at += 2
+            elif kind:  # some writers pad with zeros, which every reader passes over
+                raise Unreadable("corrupt", f"damaged: no GIF block starts at byte {at:,}, where the last one ends")
+            while data[at]:
+                at += 1 + data[at]
+            at += 1
+    except IndexError:
+        raise Unreadable("truncated", f"truncated after {size_text(len(data))}, before GIF's closing byte") from None
+
+
+def _gif_palette_bytes(flags: int) -> int:
+    return 3 << (flags & 7) + 1 if flags & 0x80 else 0
+
+
+def verify_netpbm(data: bytes) -> None:
+    """P1 to P3 hold text and P4 to P6 bytes: each for black and white, grey, and colour."""
+    kind, at, numbers = data[1:2], 2, []
+    for _ in range(2 if kind in b"14" else 3):
+        if not (number := _NETPBM_NUMBER.match(data, at)):
+            if _NETPBM_UNFINISHED.fullmatch(data[at:]):
+                raise Unreadable("truncated", f"truncated after {len(data)} bytes, within the header")
+            raise damaged("it gives no width, height or largest value")
+        numbers.append(int(number[1]))
+        at = number.end()
+    width, height, largest = (*numbers, 1)[:3]
+    row = width * (3 if kind in b"36" else 1)
+    if kind in b"456":
+        row = (width + 7) // 8 if kind == b"4" else row * (2 if largest > 255 else 1)
+        found = len(data) - at
+    else:
+        digits = np.frombuffer(data, np.uint8, offset=at - 1) >= ord("0")
+        found = int(np.count_nonzero(digits if kind == b"1" else digits[1:] > digits[:-1]))
+    if found < row * height:
+        raise Unreadable("truncated", f"truncated after {found // row:,} of {height:,} rows")

@@ -17,6 +17,11 @@ FORMS = [
     (".png", "P", {"bits": 4}),
     (".jpeg", "RGB", {"progressive": True}),
     (".jpg", "RGB", {"comment": b"a thumbnail ends with \xff\xd9", "restart_marker_blocks": 1}),
+    (".gif", "P", {"comment": b"ends with ;"}),
+    (".gif", "L", {"optimize": False, "interlace": True}),
+    (".pbm", "1", {}),
+    (".pgm", "L", {}),
+    (".ppm", "RGB", {}),
 ]
 
 
@@ -65,7 +70,7 @@ def test_a_large_picture_comes_in_bands(tmp_path):
     assert_read_as_by_pillow(path)
 
 
-@pytest.mark.parametrize(("ending", "mode", "options"), [FORMS[n] for n in (2, 4, 7, 10, 11, 15, 16)])
+@pytest.mark.parametrize(("ending", "mode", "options"), [FORMS[n] for n in (2, 4, 7, 10, 11, 15, 16, 17, 19, 20, 21)])
 def test_no_truncation_passes(tmp_path, ending, mode, options):
     picture(mode).save(path := tmp_path / f"a{ending}", **options)
     assert truncations(path) == {"truncated"}
@@ -76,7 +81,7 @@ def test_no_changed_byte_of_a_png_passes(tmp_path):
     assert flips(path, range(4, path.stat().st_size)) == {"corrupt"}
 
 
-@pytest.mark.parametrize("ending", [".png", ".jpg"])
+@pytest.mark.parametrize("ending", [".png", ".jpg", ".gif"])
 def test_an_end_of_zeros_does_not_pass(tmp_path, ending):
     """As a download leaves a file whose space it had reserved."""
     picture("RGB", 40, 40).save(path := tmp_path / f"a{ending}")
@@ -84,7 +89,7 @@ def test_an_end_of_zeros_does_not_pass(tmp_path, ending):
     assert not read_file(path).readable
 
 
-@pytest.mark.parametrize("ending", [".png", ".jpg", ".bmp"])
+@pytest.mark.parametrize("ending", [".png", ".jpg", ".bmp", ".gif", ".ppm"])
 def test_bytes_after_the_picture_are_no_fault(tmp_path, ending):
     picture("RGB").save(path := tmp_path / f"a{ending}")
     path.write_bytes(path.read_bytes() + b"a camera's notes")
@@ -150,3 +155,33 @@ def test_the_content_decides_the_decoder(tmp_path):
     assert read_file(path).notes == {}
     path.write_text("<html>Not found</html>")
     assert "a web page" in problem(path)[1]
+
+
+def test_a_cut_in_a_later_frame_of_a_gif_is_found(tmp_path):
+    picture("P").save(path := tmp_path / "a.gif", save_all=True, append_images=[picture("P").rotate(180)])
+    assert_read_as_by_pillow(path)
+    assert truncations(path) == {"truncated"}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"P1\n3 2\n010\n1 1 0",
+        b"P2 # by hand\r\n2\n# 9 9\n2 255\n10 200\n3 4",
+        b"P3 1 1 255 1 2 3",
+        b"P5 2 1 65535\n\1\2\3\4",
+    ],
+)
+def test_netpbm_as_text_with_comments_and_in_16_bits(tmp_path, content):
+    (path := tmp_path / "a.pnm").write_bytes(content)
+    assert_read_as_by_pillow(path)
+    assert truncations(path) == {"truncated"}
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [(b"P5 two 1 255\n12", "corrupt"), (b"P2 2 1 255\n1 x", "corrupt"), (b"P5 90000 90000 255\n1", "truncated")],
+)
+def test_netpbm_that_is_wrong(tmp_path, content, kind):
+    (path := tmp_path / "a.pgm").write_bytes(content)
+    assert problem(path)[0] == kind
