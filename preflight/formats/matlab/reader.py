@@ -6,7 +6,7 @@ from pathlib import Path
 
 from preflight.formats.matlab import before_hdf5
 from preflight.formats.matlab.variables import Item
-from preflight.formats.signatures import HEAD_BYTES
+from preflight.formats.refusals import HEAD_BYTES
 from preflight.model.plugin import Note, Unreadable
 
 _TEXT_MATRIX = re.compile(rb"\s*/NumWaves|/ContrastName|[-+.\deE\s]{8,}\Z")

@@ -85,7 +85,8 @@ def _no_picture(data: bytes) -> Unreadable:
 
 def _decoded(data: bytes, kind: _Kind) -> Image.Image:
     # Image.open would load four more plugins, and apply a limit on size that a loader is free to lift.
-    opener = getattr(import_module(f"PIL.{kind.name.title()}ImagePlugin"), f"{kind.name.title()}ImageFile")
+    plugin = "Ppm" if kind.name == "Netpbm" else kind.name.title()
+    opener = getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
