@@ -46,7 +46,7 @@ def something_to_scan(dataset: Dataset) -> Iterator[Finding]:
 def supported_formats(dataset: Dataset) -> Iterator[Finding]:
     """The data is in formats that preflight reads.
 
-    DICOM, MINC, MATLAB files, whole-slide images, archives and the like are not opened, so a pass would say nothing
+    DICOM, MINC, whole-slide images, archives and the like are not opened, so a pass would say nothing
     about them. Beside a dataset with pairs they count as its sources, and are only counted.
 
     Fix: Convert them to NIfTI, NRRD, HDF5, .npz, PNG or TIFF, or exclude them.

@@ -16,8 +16,8 @@ from preflight.model.file import EMPTY_GROUP, DataFile
 from preflight.model.plugin import Folder, layout
 from preflight.model.volume import Volume
 
-_READERS = {"hdf5": Reader("h5py", "h5py"), "npz": Reader("numpy.load", "numpy")}
-_TITLES = {"hdf5": "HDF5", "npz": "NumPy .npz"}
+_READERS = {"hdf5": Reader("h5py", "h5py"), "npz": Reader("numpy.load", "numpy"), "matlab": None}
+_TITLES = {"hdf5": "HDF5", "npz": "NumPy .npz", "matlab": "MATLAB"}
 _SAMPLE = 64
 _OTHER_FILES_PER_CASE = 4
 """With this many files in other formats for each case, the containers are not the dataset."""

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import scipy.io
 
+from tests.support.content import mr
 from tests.support.damage import flips, problem, truncations
 from tests.support.oracles import random_array, streamed
-from tests.support.running import read_file
+from tests.support.running import findings, read_file, scan_data
 
 IMAGE = random_array(0, (5, 7, 6), "i2")
 MASK = random_array(1, (5, 7), "u1") % 2
@@ -104,3 +105,10 @@ def test_files_that_matlab_wrote():
 def test_other_content_under_the_same_ending(tmp_path, content, found):
     (path := tmp_path / "a.mat").write_bytes(content)
     assert [problem.kind for problem in read_file(path).problems] == found
+
+
+@pytest.mark.parametrize("version", ["7", "7.3"])
+def test_variables_are_paired_like_the_keys_of_hdf5(tmp_path, version):
+    for index, scan in enumerate(mr(3)):
+        save(tmp_path / f"{index}.mat", version, {"image": scan.image, "label": scan.label[: 40 if index else None]})
+    assert len(findings(scan_data(tmp_path), "shape-mismatch")) == 2

@@ -48,7 +48,7 @@ def test_nothing_to_scan_fails(tmp_path, names):
         ("a/{}.dcm", "DICOM"),
         ("a/IM{}", "DICOM"),
         ("1.2.840.{}", "DICOM"),
-        ("{}.MAT", "MATLAB"),
+        ("{}.MNC", "MINC"),
         ("{}.tar.gz", "archive"),
     ],
 )
