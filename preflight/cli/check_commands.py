@@ -181,6 +181,8 @@ def diagnose_log(path: Path | None, gate: "Gate") -> "Outcome":
         raise UsageError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
     summary = Summary(name=name, description=f"{log.lines:,} line{'s' * (log.lines != 1)}")
     gaps = [] if log.lines else ["the log is empty: nothing checked"]
+    if log.lines and not any(event.role in ("cause", "consequence") for event in log.events):
+        gaps.append("found no error in this log; if the run failed, give its stderr too")
     return Outcome(gate.report("diagnose", summary, facts={"log": log}, unchecked=gaps))
 
 

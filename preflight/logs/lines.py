@@ -16,6 +16,7 @@ _JOINTS = re.compile(
     r'(?=Traceback \(most recent call last\)|File "[^"]{1,500}", line \d'
     r"|During handling of the above|The above exception|Exception in (?:thread|background worker))"
 )
+_NOTEBOOK_HEAD = re.compile(r"^-*\s*\w+ +(?=Traceback \(most recent call last\)(?!:))")
 _RAISED = re.compile(
     r"(?:(?:Runtime|Value|Key|Index|Type|OS|Assertion|Attribute|Import|Buffer|EOF|Name|BlockingIO|FileNotFound|"
     rf"ModuleNotFound)Error|(?<![A-Za-z])(?:{EXCEPTION_NAME})): "
@@ -37,7 +38,8 @@ def unwrap(raw: bytes) -> tuple[str, list[str]]:
     text = indented.lstrip()
     if not text or _LOGGED_WARNING.match(text):
         return prefix["rank"], [indented] if text else []
-    first, *rest = (part for piece in _JOINTS.split(text) if piece.strip() for part in _split_at_exceptions(piece))
+    pieces = _JOINTS.split(_NOTEBOOK_HEAD.sub("", text))
+    first, *rest = (part for piece in pieces if piece.strip() for part in _split_at_exceptions(piece))
     return prefix["rank"], [indented.removesuffix(text) + first, *rest]
 
 

@@ -11,7 +11,7 @@ from typing import IO
 
 from preflight.logs import events, lines
 from preflight.logs.table import symptoms
-from preflight.model.log import TrainingLog
+from preflight.model.log import LogEvent, TrainingLog
 from preflight.model.text import encoding_of
 
 _SNIPPET_PHRASES = ("torch.randn([", "torch.nn.Conv")
@@ -27,7 +27,7 @@ _START = 256
 
 def read_log(blocks: Iterable[bytes]) -> TrainingLog:
     """`blocks` end at the ends of lines."""
-    phrases = [*events.PHRASES, *_SNIPPET_PHRASES, *(phrase for symptom in symptoms() for phrase in symptom.text)]
+    phrases = [*events.PHRASES, *_SNIPPET_PHRASES, *(phrase for s in symptoms() if not s.raised for phrase in s.text)]
     marks = [phrase for symptom in symptoms() if symptom.role in ("start", "finish") for phrase in symptom.text]
     line_filter, found, convolution = lines.LineFilter(phrases, marks), events.Events(), _CudnnSnippet()
     done, unfinished = 0, False
@@ -48,6 +48,11 @@ def read_log(blocks: Iterable[bytes]) -> TrainingLog:
         done += block.count(b"\n")
         unfinished = not block.endswith(b"\n")
     return TrainingLog(lines=done + unfinished, events=found.result(), conv_shape=convolution.conv_shape)
+
+
+def explain(text: str) -> LogEvent | None:
+    """The first cause in the text of a traceback or a short log. An error that is not known has no `symptom`."""
+    return next(iter(read_log([text.encode(errors="replace")]).failures()), None)
 
 
 class _CudnnSnippet:

@@ -95,7 +95,7 @@ HANDLING = "\nDuring handling of the above exception, another exception occurred
         (raised("KeyError: 3") + HANDLING + raised("OSError: unable to lock file, errno = 37"), "HDF5's locks"),
         (raised("KeyError: 3") + HANDLING + DEAD + raised("OSError: Disk quota exceeded"), "KeyError"),
         (raised("FileNotFoundError: [Errno 2] No such file or directory") + DEAD + "1 oom_kill event", "(RAM)"),
-        (raised("FileNotFoundError: [Errno 2] No such file or directory: 'a.yaml'") + DEAD, "does not know"),
+        (raised("FileNotFoundError: [Errno 2] No such file or directory: 'a.yaml'") + DEAD, "file or folder"),
         ("Caught error (If out of memory error do not worry): CUDA out of memory.\n" + CUDNN, "kernel failed"),
         (CUDNN + "Assertion `t >= 0 && t < n_classes` failed.", "number of classes"),
         (raised("torch._dynamo.exc.BackendCompilerFailed: backend='inductor' raised:"), "torch.compile"),
@@ -125,7 +125,7 @@ def test_a_terse_exception_in_lines_that_were_run_together(tmp_path, error):
 
 
 def test_an_error_that_the_run_got_over_only_warns(tmp_path):
-    assert "raised at data.py:3 in load" in messages(diagnosed(tmp_path, SKIPPED), "log-cause")[0]
+    assert "in your code at data.py:3 in load: read()" in messages(diagnosed(tmp_path, SKIPPED), "log-cause")[0]
     report = diagnosed(tmp_path, SKIPPED + "Training done.\n")
     assert (report.verdict, [finding.check for finding in report.findings]) == ("pass", ["log-other-error"])
     assert diagnosed(tmp_path, SKIPPED + "Starting training\nTraining done.\n").verdict == "fail"
@@ -147,9 +147,10 @@ def test_a_nan_loss_fails_only_when_it_lasts(tmp_path):
 )
 def test_each_symptom_has_advice_and_is_not_hidden_by_an_earlier_one(symptom):
     assert symptom.meaning
-    assert symptom.fix
-    assert symptom.confirm.startswith("preflight ")
-    for phrase in () if re.compile(symptom.pattern).pattern else symptom.text:
+    assert symptom.advice
+    assert symptom.confirm == "" or symptom.confirm.startswith("preflight ")
+    conditions = [re.compile(pattern).pattern for pattern in (symptom.pattern, symptom.frames, symptom.message)]
+    for phrase in () if any(conditions) else symptom.text:
         assert [event.symptom for event in read_log([f"RuntimeError: {phrase}\n".encode()]).events] == [symptom.id]
 
 

@@ -4,29 +4,8 @@ from collections.abc import Iterator
 
 from preflight import Finding, LogEvent, Severity, TrainingLog, environment_check
 
-_UNKNOWN_FIX = "Start at the line of code that raised it."
+_UNKNOWN_FIX = "Start at the last line of your own code in the traceback, and check the values that it passes on."
 _UNKNOWN_CONFIRM = "`preflight scan DATASET` and `preflight loader FILE.py:NAME` rule out the data and the machine."
-# After one failed kernel, every later CUDA call fails in a way of its own.
-_AFTER_FAILED_KERNEL = ("cudnn-execution", "gpu-launch-failure")
-
-
-def _failures(log: TrainingLog) -> list[LogEvent]:
-    """The first cause, then the other errors in the order of the log."""
-    failures = [event for event in log.events if event.role in ("cause", "consequence") and not event.survived]
-    causes = [event for event in failures if event.role == "cause"]
-    first = next(iter(causes or failures), None)
-    if first and first.symptom is None and _follows_a_kill(first, failures):
-        first = next((event for event in causes if event.symptom), failures[0])
-    # A kernel's assertion is buffered, and may show after what it caused.
-    if first and first.symptom in _AFTER_FAILED_KERNEL:
-        first = next((event for event in causes if event.symptom == "label-out-of-range"), first)
-    return [first, *(event for event in failures if event is not first)] if first else []
-
-
-def _follows_a_kill(unknown: LogEvent, failures: list[LogEvent]) -> bool:
-    """Once a process has been killed, its partners raise all manner of exceptions."""
-    earlier = failures[: failures.index(unknown)]
-    return any(event.symptom in ("killed", "native-crash", "time-limit", "interrupted") for event in earlier)
 
 
 def _quote(event: LogEvent) -> str:
@@ -51,10 +30,12 @@ def cause(log: TrainingLog) -> Iterator[Finding]:
 
     Fix: Apply the remedy in the finding, and run the command that it gives to confirm the cause.
     """
-    for event in _failures(log)[:1]:
+    for event in log.failures()[:1]:
         meaning = event.meaning or "the first error is an exception that preflight does not know"
         lines = [meaning, _quote(event)]
-        if event.where:
+        if event.own_frame:
+            lines.append(f"in your code at {event.own_frame}" + f": {event.own_source}" * bool(event.own_source))
+        if event.where and event.where != event.own_frame:
             lines.append(f"raised at {event.where}")
         if not event.settled:
             lines.append("the log does not settle the cause")
@@ -72,17 +53,13 @@ def other_error(log: TrainingLog) -> Iterator[Finding]:
 
     Fix: Fix the first error, then see whether this one remains.
     """
-    for event in _failures(log)[1:]:
-        if _stands_alone(event):
+    for event in log.failures()[1:]:
+        if event.stands_alone:
             yield Finding(f"also, {event.meaning}\n{_quote(event)}", *event.files, fix=_fix(event, log))
     for event in log.events:
         if event.survived and event.role == "cause":
             message = f"the run went on to finish after this error\n{_quote(event)}"
             yield Finding(message, *event.files, fix=_fix(event, log))
-
-
-def _stands_alone(event: LogEvent) -> bool:
-    return event.role == "cause" and event.symptom not in (None, *_AFTER_FAILED_KERNEL)
 
 
 @environment_check("log-consequence", subject=TrainingLog, severity=Severity.INFO)
@@ -93,9 +70,9 @@ def consequence(log: TrainingLog) -> Iterator[Finding]:
 
     Fix: Fix the first error.
     """
-    failures = _failures(log)
+    failures = log.failures()
     for event in failures[1:]:
-        if not _stands_alone(event):
+        if not event.stands_alone:
             certainty = "only follows" if event.role == "consequence" else "probably follows"
             yield Finding(f"{certainty} from line {failures[0].line:,}\n{_quote(event)}")
 
