@@ -33,6 +33,7 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from preflight.api import ScanFailed as ScanFailed, ScanResult as ScanResult, scan as scan
+    from preflight.model import repairs as repairs
     from preflight.model.check import (
         case_check as case_check,
         dataset_check as dataset_check,
@@ -78,11 +79,13 @@ if TYPE_CHECKING:
     from preflight.scanning.run_check import run_check as run_check
 else:
     _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
-    __all__ = sorted(_HOME_OF)
+    __all__ = sorted([*_HOME_OF, "repairs"])
 
     def __getattr__(name: str) -> object:
         if name == "__version__":
             return _import_module("preflight.model.version").__version__
+        if name == "repairs":
+            return _import_module("preflight.model.repairs")
         if name not in _HOME_OF:
             raise AttributeError(f"module 'preflight' has no attribute {name!r}")
         globals()[name] = getattr(_import_module(f"preflight.{_HOME_OF[name]}"), name)

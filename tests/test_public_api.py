@@ -16,11 +16,14 @@ Preprocessed Problem Reader ScanFailed ScanResult Severity Skip Split Stats Stra
 Unreadable UsageError Volume case_check dataset_check environment_check file_check file_format
 forecast_preprocessing layout run_check scan size_text
 """
+ADDED = """
+repairs
+"""
 
 
 def test_the_names_are_the_released_ones_and_all_resolve():
-    assert preflight.__all__ == RELEASED.split()
-    assert [getattr(preflight, name).__name__ for name in preflight.__all__] == preflight.__all__
+    assert preflight.__all__ == sorted(RELEASED.split() + ADDED.split())
+    assert [getattr(preflight, name).__name__.split(".")[-1] for name in preflight.__all__] == preflight.__all__
 
 
 def test_type_checkers_see_the_same_names():

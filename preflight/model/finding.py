@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from preflight.model.dataset import Case
 from preflight.model.fact import Fact
 from preflight.model.file import DataFile
+from preflight.model.repairs import Repair
 from preflight.model.text import encodable
 from preflight.model.volume import Volume
 
@@ -48,12 +49,13 @@ class Location(Fact, kw_only=True, omit_defaults=True):
 class Finding:
     """One fault: what was observed, in which files, and how to fix it.
 
-    `about` takes volumes, files, cases and paths, the faulty one first. Without `fix`, the "Fix:" paragraph of the
-    check's docstring is used. `severity` overrides the check's own. `explained_by` names the checks whose finding on
-    the same case makes this one needless: it is hidden only while one of those stands after the policy.
+    `about` takes volumes, files, cases and paths, the faulty one first. `repair` is one or several of `repairs`, which
+    `preflight fix` makes together. Without `fix`, the text of the repairs is used, or else the "Fix:" paragraph of the
+    check's docstring. `severity` overrides the check's own. `explained_by` names the checks whose finding on the same
+    case makes this one needless: it is hidden only while one of those stands after the policy.
     """
 
-    __slots__ = ("about", "at", "case", "explained_by", "fix", "message", "severity")
+    __slots__ = ("about", "at", "case", "explained_by", "fix", "message", "repairs", "severity")
 
     def __init__(
         self,
@@ -64,6 +66,7 @@ class Finding:
         case: Case | str | None = None,
         at: Location | None = None,
         explained_by: str | Iterable[str] | None = None,
+        repair: Repair | Iterable[Repair] | None = None,
     ) -> None:
         self.message = message
         self.about = about
@@ -72,6 +75,7 @@ class Finding:
         self.case = case
         self.at = at
         self.explained_by = (explained_by,) if isinstance(explained_by, str) else tuple(explained_by or ())
+        self.repairs = (repair,) if isinstance(repair, Repair) else tuple(repair or ())
 
     def __repr__(self) -> str:
         return f"Finding({self.message!r}, fix={self.fix!r})"

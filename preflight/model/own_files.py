@@ -7,7 +7,7 @@ HEAD_BYTES = 4096
 
 _VERDICT = rb"(?:PASS|FAIL|INCOMPLETE)"
 _VERDICT_LINE = _VERDICT + rb"(?: \(.*\))?  (?:[\d,]+ checks? [a-z]+|no check ran)"
-_FIRST_BLOCK = rb"(?:error|warning|info|waived|skipped)  [a-z][a-z0-9-]*\s|crashed  the |" + _VERDICT_LINE
+_FIRST_BLOCK = rb"(?:error|warning|info|waived|skipped|repaired)  [a-z][a-z0-9-]*\s|crashed  the |" + _VERDICT_LINE
 _TEXT = rb".*\n  (?:inferred|not read): |(?:.*\n\n)?(?:%b)" % _FIRST_BLOCK
 _OTHER_FORMATS = (
     rb'\{\s*"schema_version":\s*\d+,\s*"preflight_version":',
@@ -16,11 +16,11 @@ _OTHER_FORMATS = (
     rb"## preflight [a-z -]+: %b\n" % _VERDICT,
     rb"case,verdict,errors,warnings,checks,patient,splits,",
 )
-_BASELINE = rb'\{\s*"preflight_baseline":'
+_BASELINE = rb'\{\s*"preflight_(?:baseline|repairs)":'
 
 
 def is_own_file(head: bytes) -> bool:
-    """Whether these first bytes are those of a report, in any format, or of a baseline."""
+    """Whether these first bytes are those of a report, in any format, of a baseline or of a record of repairs."""
     return re.match(b"|".join([*_OTHER_FORMATS, _TEXT, _BASELINE]), _plain(head[:HEAD_BYTES])) is not None
 
 

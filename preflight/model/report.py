@@ -8,6 +8,7 @@ import msgspec
 from preflight.model.dataset import Dataset
 from preflight.model.finding import Location, Severity
 from preflight.model.picture import Pictures
+from preflight.model.repairs import AnyRepair
 
 Verdict = Literal["pass", "fail", "incomplete"]
 Status = Literal["passed", "failed", "skipped", "crashed"]
@@ -28,12 +29,29 @@ class ReportedFinding(msgspec.Struct, frozen=True, kw_only=True):
     location: Location | None = None
     explained_by: tuple[str, ...] = ()
     """The checks whose findings, while they stand, make this one needless."""
+    repairs: tuple[AnyRepair, ...] = ()
+    """What `preflight fix` would do: all of these, or none."""
 
 
 class WaivedFinding(ReportedFinding, frozen=True, kw_only=True):
     """A finding that a waiver or the baseline accepts."""
 
     reason: str
+
+
+class Change(msgspec.Struct, frozen=True, kw_only=True):
+    """What `preflight fix` did to one file."""
+
+    check: str
+    """Its id; or the flag that asked for the change, such as "--map"."""
+    path: str
+    what: str
+    before: str | None
+    """The file's SHA-256; None where it is new."""
+    after: str | None
+    """None where it is gone."""
+    to: str | None = None
+    """Its new path, where it has one."""
 
 
 class CheckResult(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -83,10 +101,22 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     waived: tuple[WaivedFinding, ...] = ()
     explained: tuple[ReportedFinding, ...] = ()
     """Hidden because a finding that stands, and is at least as serious, explains them."""
+    changes: tuple[Change, ...] = ()
+    """In the report on a repaired copy: how it differs from its source."""
     checks: tuple[CheckResult, ...]
     facts: dict[str, Any] = {}
     """What the probes found, by subject, for pasting into a bug report."""
     seconds: float = 0.0
+
+
+class Step(msgspec.Struct, frozen=True):
+    """Repairs that are made together: those of one finding, or those that a flag asks for."""
+
+    check: str
+    """Its id, or the flag."""
+    repairs: tuple[AnyRepair, ...]
+    wanted: bool = True
+    """False for a judged repair that was not accepted."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +130,10 @@ class Outcome:
     """How many processes may draw pictures; None for the CPUs allotted."""
     worker_plugins: tuple[str, ...] = ()
     """The plugins that those must load to read the files."""
+    fix_arguments: tuple[str, ...] | None = None
+    """The arguments with which `preflight fix` would repair this dataset; None where it is not offered."""
+    plan: tuple[Step, ...] | None = None
+    """What `preflight fix` would do first, where it was asked only to list that."""
 
     def findings_by_case(self) -> dict[str, list[ReportedFinding]]:
         """The errors and warnings that touch each case, in the report's order. Cases without any are left out."""

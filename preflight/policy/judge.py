@@ -15,6 +15,7 @@ from preflight.model.environment import Cluster, Environment
 from preflight.model.errors import describe
 from preflight.model.file import DataFile
 from preflight.model.finding import Finding, Location, Severity, Skip
+from preflight.model.repairable import advice, aimed, are_possible, plain_repairs
 from preflight.model.report import ReportedFinding
 from preflight.model.text import encodable
 from preflight.model.volume import Volume
@@ -127,15 +128,20 @@ class Judge:
         if severity is Severity.ERROR and self._is_doubtful(check, faulty, _case_behind(finding, subject)):
             severity = Severity.WARNING
         node = f"on {subject.host}: " if self._on_cluster and isinstance(subject, Environment) else ""
+        location = _location(finding.at, faulty)
+        repairs = aimed(plain_repairs(finding.repairs), files[0] if files else "", location.key if location else None)
+        in_one_row = location is not None and location.row is not None  # a repair would change the whole stack
+        possible = repairs and self._dataset and not in_one_row and are_possible(repairs, self._dataset.files)
         return ReportedFinding(
             check=check.id,
             severity=severity,
             files=tuple(map(_text, files)),
             case=None if case is None else _text(case),
             message=_text(node) + _text(finding.message),
-            fix=check.fix if finding.fix is None else _text(finding.fix),
-            location=_location(finding.at, faulty),
+            fix=_text((advice(repairs) or check.fix) if finding.fix is None else finding.fix),
+            location=location,
             explained_by=tuple(map(_text, finding.explained_by)),
+            repairs=repairs if possible else (),
         )
 
     def _subjects(self, check: Check) -> Iterable[object]:
@@ -199,7 +205,8 @@ def _joined(scan: str, group: Sequence[ReportedFinding]) -> ReportedFinding:
         message += f"; likewise {more:,} more array{'s' * (more > 1)} of {scan}"
     files = (*(path for one in group for path in one.files[:1]), *(path for one in group for path in one.files[1:]))
     case = first.case if all(one.case == first.case for one in group) else scan
-    return replace(first, message=message, files=tuple(dict.fromkeys(files)), case=case)
+    repairs = tuple(repair for one in group for repair in one.repairs)
+    return replace(first, message=message, files=tuple(dict.fromkeys(files)), case=case, repairs=repairs)
 
 
 def _location(at: Location | None, faulty: object) -> Location | None:

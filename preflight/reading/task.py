@@ -6,6 +6,7 @@ from typing import Any
 from preflight.model.fact import Fact
 from preflight.model.file import DataFile
 from preflight.model.finding import Finding, Location, Severity
+from preflight.model.repairs import AnyRepair
 from preflight.model.volume import Volume
 from preflight.reading.listing import Stamp
 
@@ -33,13 +34,13 @@ class VoxelResult(Fact, array_like=True):
 
     check: str
     key: str | None
-    found: list[tuple[str, str | None, Severity | None, Location | None, tuple[str, ...]]]
+    found: list[tuple[str, str | None, Severity | None, Location | None, tuple[str, ...], tuple[AnyRepair, ...]]]
     skip: tuple[str, str | None] | None = None
     crash: str | None = None
 
     def findings_about(self, subject: Volume | str) -> Iterator[Finding]:
-        for message, fix, severity, at, explained_by in self.found:
-            yield Finding(message, subject, fix=fix, severity=severity, at=at, explained_by=explained_by)
+        for message, fix, severity, at, causes, repairs in self.found:
+            yield Finding(message, subject, fix=fix, severity=severity, at=at, explained_by=causes, repair=repairs)
 
 
 class ReadResult(Fact, array_like=True):

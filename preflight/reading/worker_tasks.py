@@ -20,6 +20,7 @@ from preflight.model.errors import describe
 from preflight.model.finding import Finding, Severity, Skip
 from preflight.model.picture import Picture
 from preflight.model.plugin import Format, Stream, Unreadable
+from preflight.model.repairable import plain_repairs
 from preflight.model.text import encodable
 from preflight.model.volume import Volume
 from preflight.processes import worker
@@ -150,7 +151,8 @@ def _judge(check: "Check", options: Mapping[str, Any], volume: Volume, voxels: N
             severity = Severity(finding.severity) if finding.severity else None
             message, fix = encodable(str(finding.message)), None if finding.fix is None else encodable(str(finding.fix))
             at = finding.at.plain() if finding.at else None
-            findings.append((message, fix, severity, at, tuple(map(str, finding.explained_by))))
+            causes = tuple(map(str, finding.explained_by))
+            findings.append((message, fix, severity, at, causes, plain_repairs(finding.repairs)))
     except Skip as skip:
         return VoxelResult(check.id, volume.key, findings, skip=(str(skip.reason), skip.unchecked))
     except (Exception, SystemExit) as error:

@@ -66,6 +66,7 @@ def test_awkward_values_become_plain_text_in_every_format():
         "fix": "",
         "location": None,
         "explained_by": [],
+        "repairs": [],
     }
     assert len(long["message"]) < 21_000
     for format in ("text", "junit", "markdown", "github"):
