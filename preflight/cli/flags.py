@@ -117,6 +117,12 @@ class DatasetFlags:
         None
     )
     class_column: Annotated[str | None, _option("COLUMN", "The column that gives each image's class.")] = None
+    series: Annotated[
+        list[str] | None, _option("TEXT", "The DICOM series to take, such as CT; once for each channel.")
+    ] = None
+    structures: Annotated[
+        list[str] | None, _option("CLASS=NAMES", "Such as 'tumour=GTV*,Lesion'; once for each class.")
+    ] = None
     base_dir: Annotated[str | None, _option("DIR", "Where a datalist's paths start.")] = None
     shape: Annotated[str | None, _option("SHAPE", "The spatial shape of every image, such as 512,512,*.")] = None
     rank: Annotated[int | None, _option("N", "The number of spatial axes of every image.")] = None

@@ -32,6 +32,10 @@ class DatasetSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
     """A table's column, by its header or its number from 1, instead of the one that is found."""
     split_column: str | None = None
     class_column: str | None = None
+    series: str | tuple[str, ...] = ()
+    """For each channel, the modality of the DICOM series to take, or words of its description or folder."""
+    structures: str | tuple[str, ...] | dict[str, str | tuple[str, ...]] = ()
+    """The DICOM structures that make each class: "tumour=GTV*,Lesion", or a table of the same."""
     base_dir: str | None = None
     """The folder from which a datalist's paths start, instead of its own."""
     shape: tuple[int | Literal["*"], ...] | None = None

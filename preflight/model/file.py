@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from preflight.model.dicom import Dicom
 from preflight.model.fact import Fact
 from preflight.model.volume import Volume
 
@@ -50,6 +51,8 @@ class Problem(Fact, array_like=True):
     key: str | None = None
     variant: Literal["git-lfs", "git-annex", "in-voxels"] | None = None
     """Whose pointer it is, or that a cut lies within the voxels and not in the header or the checksum."""
+    member: int | None = None
+    """The file at fault in a source of several, as an index into `DataFile.members`."""
 
 
 class DataFile(Fact, kw_only=True, omit_defaults=True):
@@ -65,9 +68,13 @@ class DataFile(Fact, kw_only=True, omit_defaults=True):
     companions: tuple[str, ...] = ()
     """Other files that it needs, such as detached data, relative to its own folder."""
     members: tuple[str, ...] = ()
-    """Where several files were read as one: all their paths, of which `path` is the first."""
+    """Where several files were read as one: all their paths, of which `path` is the first.
+
+    A label that takes its grid from another source has that source's files here too, after its own.
+    """
     notes: dict[str, str] = {}
     """What a format found that is no array, such as the keys of a pickle."""
+    dicom: Dicom | None = None
 
     @property
     def readable(self) -> bool:

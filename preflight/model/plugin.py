@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import DatasetSettings
+from preflight.model.dicom import Dicom
 from preflight.model.file import DataFile, Problem, ProblemKind
 from preflight.model.volume import Volume
 
@@ -44,13 +45,15 @@ class Note:
 class Unreadable(Exception):
     """Raised by a format for the file, or by its slabs for that array alone."""
 
-    def __init__(self, kind: ProblemKind, detail: str) -> None:
+    def __init__(self, kind: ProblemKind, detail: str, member: int | None = None) -> None:
         super().__init__(detail)
         self.kind = kind
         self.detail = detail
+        self.member = member
 
 
-ReadFunction = Callable[[Path], Iterator[Stream | Problem | Companion | Note]]
+Item = Stream | Problem | Companion | Note | Dicom
+ReadFunction = Callable[[Path], Iterator[Item]]
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,10 @@ class Format:
     name: str
     extensions: tuple[str, ...]
     read: ReadFunction
-    read_together: Callable[[Sequence[Path]], Iterator[Stream | Problem | Companion | Note]] | None = None
+    read_together: Callable[[Sequence[Path]], Iterator[Item]] | None = None
     """For a format whose volumes span files. `read` then notes each file's SOURCE, and those that agree come here."""
+    recognises: Callable[[bytes], bool] | None = None
+    """For a format whose files may have any name. It is given a file's first bytes."""
 
 
 def file_format(name: str, *, extensions: Sequence[str]) -> Callable[[ReadFunction], Format]:
@@ -83,6 +88,8 @@ class Folder:
     excluded: Callable[[str], bool]
     """Whether the user asked to leave a path out, in which case it is not missing either."""
     settings: DatasetSettings
+    place: Callable[[Mapping[str, str]], None] = lambda sources: None
+    """Read labels that have no grid of their own again, each together with the source that is given for it."""
 
 
 ArrangeFunction = Callable[[Folder], Dataset | None]

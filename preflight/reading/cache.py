@@ -21,7 +21,18 @@ from preflight.model.version import __version__
 from preflight.reading.listing import Stamp, stamp
 from preflight.reading.task import ReadResult
 
-_LIBRARIES = ("numpy", "h5py", "hdf5plugin", "nibabel", "SimpleITK", "PIL", "tifffile", "imagecodecs", "blosc2")
+_LIBRARIES = (
+    "numpy",
+    "h5py",
+    "hdf5plugin",
+    "nibabel",
+    "SimpleITK",
+    "PIL",
+    "tifffile",
+    "imagecodecs",
+    "blosc2",
+    "pydicom",
+)
 _FLUSH_SECONDS = 3.0
 _SEGMENT_ENTRIES = 2000
 _SPARE_SEGMENTS = 24

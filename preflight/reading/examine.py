@@ -15,9 +15,10 @@ import numpy as np
 
 from preflight.formats.refusals import HEAD_BYTES, explain, read_through
 from preflight.measure.volume import measure
+from preflight.model.dicom import Dicom
 from preflight.model.errors import describe
 from preflight.model.file import TRANSIENT, DataFile, Problem
-from preflight.model.plugin import Companion, Format, Note, Stream, Unreadable
+from preflight.model.plugin import Companion, Format, Item, Note, Stream, Unreadable
 from preflight.model.text import encodable
 from preflight.model.volume import Volume
 from preflight.reading.listing import Stamp, stamp, system_problem
@@ -27,7 +28,7 @@ _NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 _SPECIAL_FILES = {stat.S_IFIFO: "a named pipe", stat.S_IFSOCK: "a socket", stat.S_IFDIR: "a folder"}
 
 
-def contents(path: Path, format: Format, members: Sequence[Path]) -> Iterator[Stream | Problem | Companion | Note]:
+def contents(path: Path, format: Format, members: Sequence[Path]) -> Iterator[Item]:
     return format.read_together(members) if members and format.read_together else format.read(path)
 
 
@@ -45,6 +46,7 @@ class Examination:
     _volumes: list[Volume] = field(default_factory=list, init=False)
     _problems: list[Problem] = field(default_factory=list, init=False)
     _notes: dict[str, str] = field(default_factory=dict, init=False)
+    _dicom: Dicom | None = field(default=None, init=False)
 
     def run(self) -> DataFile:
         file = self._read()
@@ -68,6 +70,7 @@ class Examination:
             problems=tuple(map(_encodable, self._problems)),
             companions=tuple(encodable(_relative_name(path, self.path.parent)) for path in self.companions),
             notes=self._notes,
+            dicom=self._dicom,
         )
 
     def _storage_failure(self, first: DataFile) -> Problem | None:
@@ -88,7 +91,7 @@ class Examination:
         unsteady = Problem("io-error", "two readings of it gave different results")
         return next((problem for problem in second.problems if problem.kind in TRANSIENT), unsteady)
 
-    def _take(self, item: Stream | Problem | Companion | Note) -> None:
+    def _take(self, item: Item) -> None:
         if isinstance(item, Stream):
             self._measure(item)
         elif isinstance(item, Problem):
@@ -97,6 +100,8 @@ class Examination:
             self.companions.setdefault(item.path, stamp(item.path))
         elif isinstance(item, Note):
             self._notes[encodable(item.name)] = encodable(item.text)
+        elif isinstance(item, Dicom):
+            self._dicom = item
         else:
             raise TypeError(f"a format must yield Stream objects, not {type(item).__name__}")
 
@@ -114,8 +119,11 @@ class Examination:
             if refusal.kind == "timeout":
                 raise
             cut_short = refusal.kind == "truncated" and done < total
-            problem = Problem(refusal.kind, refusal.detail, stream.header.key, "in-voxels" if cut_short else None)
-            self._problems.append(problem)
+            self._problems.append(
+                Problem(
+                    refusal.kind, refusal.detail, stream.header.key, "in-voxels" if cut_short else None, refusal.member
+                )
+            )
 
     def _explained(self, problem: Problem, size: int) -> Problem:
         if size and not self._volumes and problem.kind in ("wrong-content", "corrupt", "truncated", "internal"):
@@ -159,7 +167,7 @@ def _size_of_regular_file(path: Path) -> int:
 
 def _as_problem(error: BaseException, path: Path) -> Problem:
     if isinstance(error, Unreadable):
-        return Problem(error.kind, error.detail)
+        return Problem(error.kind, error.detail, member=error.member)
     if isinstance(error, MemoryError):
         return Problem("crashed", "the reader ran out of memory")
     if isinstance(error, OSError) and error.errno:

@@ -3,7 +3,7 @@
 import operator
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -19,6 +19,7 @@ from preflight.processes.cpus import allotted_cpus
 from preflight.processes.progress import Progress
 from preflight.processes.workers import STALL_SECONDS, Event, Failure, Tick, Workers
 from preflight.reading.listing import Stamp, overlapped, stamp
+from preflight.reading.recognising import by_content
 from preflight.reading.task import READ_TASK, Plugins, ReadRequest, ReadResult, VoxelResult
 
 if TYPE_CHECKING:
@@ -71,7 +72,8 @@ class FileReader:
         self.files: dict[str, DataFile] = {}
         self.voxel_results: dict[str, tuple[VoxelResult, ...]] = {}
         self._root = str(root)
-        self._extensions = by_extension(formats)
+        self._formats = list(formats)
+        self._extensions = by_extension(self._formats)
         self._pool, self._cache, self._plugins, self._progress = pool, cache, plugins, progress
         self._stamps: dict[str, Stamp | None] = {}
         self._companions: dict[str, tuple[tuple[bytes, Stamp | None], ...]] = {}
@@ -83,7 +85,9 @@ class FileReader:
 
     def read(self, names: Iterable[str], *, listed: bool = False) -> None:
         """Names in no known format are passed over. So are those that do not exist, unless they were just `listed`."""
-        formats = {name: format for name in names if name not in self._stamps and (format := self.format_of(name))}
+        by_name = {name: self.format_of(name) for name in names if name not in self._stamps}
+        formats = {name: format for name, format in by_name.items() if format}
+        formats |= by_content(self._root, by_name, self._formats)
         singles = []
         for (name, format), now in zip(formats.items(), self._stamp_all(list(formats)), strict=True):
             if now or listed or os.path.lexists(self._path(name)):
@@ -95,6 +99,17 @@ class FileReader:
         ordered = sorted(self.files.items())
         self.files.clear()
         self.files.update(ordered)
+
+    def place(self, sources: Mapping[str, str]) -> None:
+        """Read each label again, followed by the files of the source whose grid it takes."""
+        formats = {format.name: format for format in self._formats}
+        files = self.files
+        self._fetch(
+            _DataSource(label, formats[files[label].format], (label, *(files[source].members or [source])))
+            for label, source in sources.items()
+        )
+        for label in sources:
+            files[label] = msgspec.structs.replace(files[label], size=(self._stamps[label] or (0,))[0])
 
     def notice_changes(self) -> None:
         """Withdraw the facts of every source with a file that is no longer the one that was stamped."""

@@ -75,7 +75,9 @@ class DatasetReader:
         joined = {name for file in reader.files.values() for name in file.members[1:]}
         names = tuple(name for name in self._listing.names if name not in joined)
         reader.notice_changes()
-        folder = Folder(self.root, self._target, names, reader.files, reader.read, self._gate.excludes, self._settings)
+        folder = Folder(
+            self.root, self._target, names, reader.files, reader.read, self._gate.excludes, self._settings, reader.place
+        )
         arranged = self._arrange(folder)
         reader.notice_changes()
         if self._cache:

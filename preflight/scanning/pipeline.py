@@ -83,7 +83,9 @@ def _summarise(dataset: Dataset) -> Summary:
         layout=dataset.layout,
         reader=dataset.reader.library if dataset.reader else None,
         cases=len(dataset.cases),
-        files=sum(len(file.members) or 1 for file in dataset.files.values() if file.format != "folder"),
+        files=len(
+            {name for file in dataset.files.values() if file.format != "folder" for name in file.members or [file.path]}
+        ),
         bytes=sum(file.size for file in dataset.files.values()),
         unread=dict(Counter(encodable(_extension(name)) for name in dataset.unread).most_common()),
         inferred=tuple(map(encodable, dataset.inferred)),
