@@ -15,6 +15,7 @@ MOST_LOCATED = 256
 _FEW_FRACTIONS = 16
 _SMALL_BLOCK, _SHORT_ROW = 16_384, 8
 _SHORTEST_MEAN_RUN = 2.5
+_SCATTERED, _LARGEST_TONE = 0.25, 0.25
 _RUNS_HELD = 50_000
 _COUNT, _RUNS, _BETWEEN, _PLANES, _MOMENTS = range(5)
 
@@ -57,7 +58,7 @@ class ClassCounter:
     def classes(self, voxels: int) -> tuple[ClassStats, ...] | None:
         """`voxels` is the number of finite ones; those that no run holds are the zeros."""
         self._settle()
-        if not self.counting:
+        if not self.counting or (self._table and _is_smooth_picture(self._table)):
             return None
         found = []
         if self._table:
@@ -142,6 +143,18 @@ def _by_value(table: Table) -> Table:
     sums[_PLANES, 1:] -= ~first[1:] & (low[0, 1:] == high[0, :-1])  # a plane that the column before has counted
     at = first.nonzero()[0]
     return values[at], np.add.reduceat(sums, at, 1), np.minimum.reduceat(low, at, 1), np.maximum.reduceat(high, at, 1)
+
+
+def _is_smooth_picture(table: Table) -> bool:
+    """An enlarged or blurred photograph has runs as long as a label's. But each of its values turns up all over it."""
+    values, sums, low, high = table
+    if not FEW_VALUES < values.size <= MOST_LOCATED:
+        return False
+    counts, boxes = sums[_COUNT], (high - low + 1.0).prod(0)
+    whole = (high.max(1) - low.min(1) + 1.0).prod()
+    # An interpolated mask is mostly one value, and instances that share an id have background between them.
+    is_filled = 2 * counts.sum() > whole and counts.max() < _LARGEST_TONE * counts.sum()
+    return bool(is_filled and 2 * counts[boxes > _SCATTERED * whole].sum() > counts.sum())
 
 
 def _holds_intensities(flat: NDArray[Any], whole: bool) -> bool:

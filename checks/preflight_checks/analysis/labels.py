@@ -16,6 +16,8 @@ _DISTINCT_PERCENTILES = 5
 _LOWEST_IN_A_MASK = -100
 _BLACK, _WHITE, _FEW_GREYS = 16, 240, 8
 """Grey lies between the first two. A picture with few levels of it holds classes."""
+_ON_BORDERS, _FEWEST_BORDER_VALUES = 0.3, 2
+"""The share of a value's voxels that lie in thin runs between a lower and a higher one, and how many such values."""
 _FEW_WRONG = 0.02
 """Wrong values in a smaller share of the foreground change no statistic, so they explain nothing."""
 
@@ -50,12 +52,14 @@ def _find_faults(label: Volume, case: Case, dataset: Dataset) -> Iterator[str]:
     if is_layered(label, dataset) and (label.colour or not soft):
         yield "label-channels"
         if label.colour:
+            if not soft and any(map(is_blurred, label.channels[:3])):
+                yield "label-blurred"
             return
     if stats.nan or stats.infinite or not (soft or stats.whole):
         yield "label-not-integer"
     if undeclared_values(label, case, dataset):
         yield "label-undeclared"
-    if not (soft or dataset.classes or is_layered(label, dataset)) and _is_blurred(stats):
+    if not (soft or dataset.classes or is_layered(label, dataset)) and is_blurred(stats):
         yield "label-blurred"
 
 
@@ -139,9 +143,16 @@ def skip_unless_classes(dataset: Dataset) -> None:
         raise Skip(f"the labels are {'soft' if dataset.label_kind == 'soft' else 'instance'} masks")
 
 
-def _is_blurred(stats: Stats) -> bool:
-    """A black and white picture with grey along its borders."""
-    if (stats.minimum, stats.maximum) != (0, 255) or not stats.whole:
+def is_blurred(stats: Stats) -> bool:
+    """A picture of a few grey levels, with others along the borders between them."""
+    if stats.minimum != 0 or not FEW_VALUES < stats.maximum <= 255 or not stats.whole:
+        return False
+    greys = (stats.classes or ())[1:-1]
+    on_borders = sum(entry.between >= _ON_BORDERS * entry.count for entry in greys)
+    if on_borders >= max(_FEWEST_BORDER_VALUES, len(greys) / 2):
+        return True
+    # JPEG and sharpening filters leave values beside the borders too.
+    if stats.maximum != 255:
         return False
     if stats.classes is not None and (len(stats.classes) <= _FEW_GREYS or stats.classes[-2].value <= _WHITE):
         return False

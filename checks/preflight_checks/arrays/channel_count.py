@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from preflight import Case, Dataset, Finding, Severity, Volume, case_check, dataset_check
+from preflight import Case, Dataset, Finding, Severity, Volume, dataset_check
 from preflight_checks.analysis.grids import spatial_readings
+from preflight_checks.analysis.labels import faults_of, has_many_values
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.phrases import by, counted, listed
-from preflight_checks.analysis.robust import commonest
+from preflight_checks.analysis.robust import commonest, grouped
 from preflight_checks.analysis.roles import (
     decoded_channels,
     is_bare,
@@ -18,6 +19,8 @@ from preflight_checks.analysis.roles import (
     with_labels,
 )
 from preflight_checks.analysis.trainers import trainer_of
+
+_WITHOUT_ALPHA = {"RGBA": "RGB", "LA": "L"}
 
 
 class UsualChannels(NamedTuple):
@@ -36,15 +39,40 @@ def _usual_channels(dataset: Dataset) -> UsualChannels:
     return UsualChannels(usual, share, commonest(len(case.images) for case in cases)[0], counts)
 
 
-@case_check("channel-count", among=with_images, per_scan=True)
-def channels_in_file(case: Case, dataset: Dataset) -> Iterator[Finding]:
+@dataset_check("channel-count", per_scan=True)
+def channels_in_file(dataset: Dataset) -> Iterator[Finding]:
     """Every image file holds as many channels as the trainer expects of it.
 
     An alpha channel, grey saved as RGB or a 4D file that was never split gives the network another number of inputs.
-    The count is compared with the declared channels, and where none are declared with the other cases.
+    The count is compared with the declared channels, and where none are declared with the other cases. Without a known
+    trainer, pictures get a warning, since the loader may convert them. So does an alpha channel in most pictures.
 
     Fix: Convert every picture to one colour mode. For nnU-Net, split a 4D file into one file for each channel.
     """
+    cases = with_images(dataset)
+    with_alpha = [] if dataset.channels else [image for case in cases for image in case.images if _has_alpha(image)]
+    alpha_is_usual = 2 * len(with_alpha) > sum(len(case.images) for case in cases)
+    for colour, images in grouped(with_alpha if alpha_is_usual else (), lambda image: str(image.colour)).items():
+        count = images[0].channel_count
+        yield Finding(
+            f"{counted(len(images), 'image')} with an alpha channel ({colour}), so with {count} channels; "
+            f"a network expects {count - 1}",
+            *images,
+            fix=f"Drop it in the loader or in the files: Image.open(path).convert('{_WITHOUT_ALPHA[colour]}').",
+            severity=Severity.WARNING,
+        )
+    for case in cases:
+        for finding in _channels_in(case, dataset, alpha_is_usual):
+            finding.case = case
+            yield finding
+
+
+def _has_alpha(image: Volume) -> bool:
+    """A last channel that holds intensities is a stain or a sequence."""
+    return image.colour in _WITHOUT_ALPHA and bool(image.channels) and not has_many_values(image.channels[-1])
+
+
+def _channels_in(case: Case, dataset: Dataset, alpha_is_usual: bool) -> Iterator[Finding]:
     usual, share, files_a_case, array_counts = _usual_channels(dataset)
     declared, nnunet = len(dataset.channels), is_nnunet(dataset)
     if 0 < declared < len(case.images):
@@ -64,7 +92,12 @@ def channels_in_file(case: Case, dataset: Dataset) -> Iterator[Finding]:
             wanted = declared if files_a_case == 1 and (usual > 1 or not nnunet) and len(case.images) == 1 else 1
             if count != wanted and count != declared / len(case.images):
                 source = f"{counted(declared, 'channel')} declared ({listed(dataset.channels)})"
-                yield _miscounted(image, count, wanted, f"expected {wanted} in this file, with {source}", None)
+                severity = None if dataset.trainer or image.geometry else Severity.WARNING
+                yield _miscounted(image, count, wanted, f"expected {wanted} in this file, with {source}", severity)
+        elif alpha_is_usual:
+            if count not in (usual, usual - 1) and not _has_alpha(image):
+                against = f"{counted(share, 'other image')} with {usual - 1} and alpha"
+                yield _miscounted(image, count, usual - 1, against, Severity.WARNING)
         elif count != usual:
             # Loaders of pictures often convert them all to one mode, and unpaired files may be unrelated.
             severity = None if image.geometry and case.labels else Severity.WARNING
@@ -80,9 +113,15 @@ def _unsplit(image: Volume, case: Case) -> Finding:
     )
 
 
+def _is_grey(picture: Volume) -> bool:
+    """Saved with colours or alpha, but grey in every pixel."""
+    colours = picture.channels[: 1 if picture.colour == "LA" else 3]
+    return picture.colour is not None and len({channel.digest for channel in colours}) == 1
+
+
 def _miscounted(image: Volume, count: int, wanted: int, against: str, severity: Severity | None) -> Finding:
     seen = f"{counted(count, 'channel')} ({image.colour or by(image.shape)})"
-    if image.colour and len({channel.digest for channel in image.channels[:3]}) == 1:
+    if _is_grey(image):
         seen += ", though it is grey"
     mode = {1: "L", 3: "RGB", 4: "RGBA"}.get(wanted)
     is_picture = image.geometry is None and len(image.spatial_shape) == 2
@@ -118,25 +157,43 @@ def one_channel_labels(dataset: Dataset) -> Iterator[Finding]:
 
     An RGB mask, a palette that the reader expands, a one-hot stack or overlapping 3D Slicer segments add an axis that
     nnU-Net cannot use. Other trainers may be set up for it, so there it is an error only among labels that have none.
+    It is a warning where no trainer is known, or where most masks are in colour.
 
     Fix: Save one channel that holds the class numbers. Declare nested structures as regions.
     """
     cases = with_labels(dataset)
     counts = Counter(decoded_channels(label, dataset) for case in cases for label in case.labels)
     usual = 1 if trainer_of(dataset).self_configuring else counts.most_common(1)[0][0]
-    for case in cases if len(counts) > 1 or usual not in counts else ():
-        for label in case.labels:
-            count = decoded_channels(label, dataset)
-            # Only an image of another shape shows that an axis of a bare label holds channels.
-            is_guess = is_bare(label) and all(label.shape == image.shape for image in case.images[:1])
-            if count != usual and not is_guess and (count > 1 or not is_bare(label)):
-                yield _layered(label, case, count, usual)
-    if coloured := [label for case in cases for label in case.labels if usual > 1 and label.colour]:
+    labels = [(case, label) for case in cases for label in case.labels]
+    coloured = [label for _, label in labels if label.colour and decoded_channels(label, dataset) > 1]
+    if coloured and (usual > 1 or not dataset.trainer):
+        yield from _in_colour(coloured, len(labels), dataset)
+        labels = [(case, label) for case, label in labels if not label.colour]
+        usual = commonest(label.channel_count for _, label in labels)[0] if labels else 1
+    for case, label in labels if len(counts) > 1 or usual not in counts else ():
+        count = decoded_channels(label, dataset)
+        # Only an image of another shape shows that an axis of a bare label holds channels.
+        is_guess = is_bare(label) and all(label.shape == image.shape for image in case.images[:1])
+        if count != usual and not is_guess and (count > 1 or not is_bare(label)):
+            finding = _layered(label, case, count, usual)
+            finding.severity = None if dataset.trainer else Severity.WARNING
+            yield finding
+
+
+def _in_colour(labels: list[Volume], total: int, dataset: Dataset) -> Iterator[Finding]:
+    groups = grouped(labels, lambda label: (_is_grey(label), "label-is-image" in faults_of(label, dataset)))
+    for (grey, is_photograph), group in groups.items():
+        modes = listed(sorted({f"{label.channel_count} channels ({label.colour})" for label in group}))
+        fix = "Map each colour to its class number, in the loader or in the files."
+        if grey:
+            fix = "Keep one channel, in the loader or in the files: Image.open(path).convert('L')."
         yield Finding(
-            f"{counted(len(coloured), 'label')} in colour, with {usual} channels; a loss expects 1, of class numbers",
-            *coloured,
-            fix="Make sure that the loader maps each colour to a class, or save the class numbers as grey pictures.",
-            severity=Severity.INFO,
+            f"{len(group):,} of {counted(total, 'label')} with {modes}{', though grey' * grey}; "
+            "a loss expects 1 channel of class numbers",
+            *group,
+            fix=fix,
+            severity=Severity.WARNING,
+            explained_by="label-is-image" if is_photograph else None,
         )
 
 

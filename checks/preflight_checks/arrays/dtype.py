@@ -20,20 +20,17 @@ def native_byte_order(dataset: Dataset) -> Iterator[Finding]:
     """No array is stored big-endian.
 
     h5py and NumPy hand such an array over as it is, and `torch.from_numpy` refuses it. The readers of NIfTI, NRRD and
-    MetaImage usually convert, so for those this is a note.
+    MetaImage convert, so those files are not judged.
 
     Fix: Save each as array.astype(array.dtype.newbyteorder('<')), or cast it in the loader.
     """
-    swapped = [volume for volume in _training_volumes(dataset) if volume.big_endian]
-    for bare in (True, False):
-        if group := [volume for volume in swapped if is_bare(volume) == bare]:
-            keys = listed(sorted({f"'{volume.key}'" for volume in group if volume.key}), 3)
-            yield Finding(
-                f"{counted(len(group), 'array')}{keys and f' ({keys})'} in big-endian byte order; "
-                "torch.from_numpy expects little-endian",
-                *group,
-                severity=None if bare else Severity.INFO,
-            )
+    if swapped := [volume for volume in _training_volumes(dataset) if volume.big_endian and is_bare(volume)]:
+        keys = listed(sorted({f"'{volume.key}'" for volume in swapped if volume.key}), 3)
+        yield Finding(
+            f"{counted(len(swapped), 'array')}{keys and f' ({keys})'} in big-endian byte order; "
+            "torch.from_numpy expects little-endian",
+            *swapped,
+        )
 
 
 @dataset_check("dtype-awkward", severity=Severity.WARNING)
@@ -41,8 +38,9 @@ def convertible_dtype(dataset: Dataset) -> Iterator[Finding]:
     """Every array has a type that PyTorch can compute with.
 
     Before 2.3, PyTorch cannot convert uint16, uint32 or uint64, and later versions support few operations on them.
-    It is a warning where a loader gets the bare array and most arrays have another type, since the loader may never
-    have met it; otherwise a note. Complex values lose their imaginary part in a cast, which is always a warning.
+    That matters where a loader gets the bare array, from HDF5 or NumPy. It is a warning if most arrays have another
+    type, since the loader may never have met it; otherwise a note. Complex values lose their imaginary part in a cast,
+    which is always a warning.
 
     Fix: Cast the array to a signed or floating type, in the file or in the loader.
     """
@@ -54,8 +52,8 @@ def convertible_dtype(dataset: Dataset) -> Iterator[Finding]:
         if dtype not in _WIDER:
             fix = "Save the magnitude, or the real and imaginary parts as two channels."
             yield Finding(f"{seen}; trainers expect real values", *group, fix=fix)
-        elif not trainer_of(dataset).self_configuring:
-            unforeseen = any(map(is_bare, group)) and 2 * len(group) < len(dataset.cases)
+        elif any(map(is_bare, group)) and not trainer_of(dataset).self_configuring:
+            unforeseen = 2 * len(group) < len(dataset.cases)
             yield Finding(
                 f"{seen}, which PyTorch supports poorly or not at all; {_WIDER[dtype]} is safe",
                 *group,
@@ -68,11 +66,14 @@ def convertible_dtype(dataset: Dataset) -> Iterator[Finding]:
 def one_dtype(dataset: Dataset) -> Iterator[Finding]:
     """The images of one channel are all stored in one type.
 
-    Mixed types are harmless where the loader casts, as nnU-Net does. Without a cast, a batch cannot be stacked.
+    Without a cast, a batch of mixed types cannot be stacked. Known trainers cast, and so do the usual loaders of
+    formats with a geometry. So only pictures and bare arrays without a known trainer are judged.
 
-    Fix: Nothing, if the loader casts every image to float32.
+    Fix: Cast every image to float32 in the loader, or save them all in one type.
     """
-    images = [case.images[0] for case in with_images(dataset)]
+    if dataset.trainer:
+        raise Skip("the trainer casts every image")
+    images = [case.images[0] for case in with_images(dataset) if not case.images[0].geometry]
     counts = Counter(image.dtype for image in images).most_common()
     if len(counts) > 1:
         yield Finding(

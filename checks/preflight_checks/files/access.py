@@ -40,8 +40,8 @@ def unreadable(file: DataFile) -> Iterator[Finding]:
     Fix: Have the owner grant read access, or have the storage looked at.
     """
     for problem in problems_of(file, "no-permission"):
-        severity = Severity.INFO if file.path.rpartition("/")[2] == "lost+found" else None
-        yield finding(problem, "Have its owner grant read access (chmod -R a+rX).", severity=severity)
+        if file.path.rpartition("/")[2] != "lost+found":  # the file system's own, and always closed
+            yield finding(problem, "Have its owner grant read access (chmod -R a+rX).")
     for problem in problems_of(file, "io-error"):
         yield finding(problem, "Check the mount and the disk; scan again.")
 

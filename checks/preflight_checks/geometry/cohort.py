@@ -30,6 +30,7 @@ _DEVIATIONS = 5
 _DUE_TO_SPACING = 0.6
 """The share of an odd extent that the spacing must account for, on a log scale."""
 _SAME_SPACING = 0.1
+_SAME_DIRECTION = math.cos(math.radians(45))
 
 
 class Placed(NamedTuple):
@@ -81,37 +82,48 @@ def one_orientation(dataset: Dataset) -> Iterator[Finding]:
     """All volumes are stored in one orientation.
 
     A loader that does not reorient shows the network some scans flipped or on their side. Validation looks fine and new
-    data does not, above all where classes are left and right. It is a note if the trainer's reader reorients.
+    data does not, above all where classes are left and right. Oblique scans whose axes lie within 45 degrees of the
+    usual ones count as alike, whatever letters name their orientation.
 
     Fix: Reorient images and labels to one orientation, or train with a reader that reorients.
     """
     _placed(dataset, 2)
-    groups: dict[tuple[str, tuple[str, ...], tuple[str, ...]], list[Volume]] = {}
+    if reorients(dataset):
+        raise Skip("the trainer's reader reorients every scan")
+    groups: dict[tuple[str, tuple[str, ...], tuple[str, ...]], list[Placed]] = {}
     votes: Counter[str] = Counter()
     for entry in _first_images(dataset):
         if not is_flat(entry.image) and all(math.hypot(*axis) > 0 for axis in entry.grid.axes):
             orientation, doubts = entry.grid.orientation, _doubts(entry, dataset)
-            groups.setdefault((orientation, doubts, entry.explained_by), []).append(entry.image)
+            groups.setdefault((orientation, doubts, entry.explained_by), []).append(entry)
             if not doubts:
                 votes[orientation] += 1
     if not votes:
         raise Skip("no 3D image has a plain orientation")
     usual, share = votes.most_common(1)[0]
+    alike = [entry.grid.axes for key, entries in groups.items() if key[:2] == (usual, ()) for entry in entries]
+    axes = [[median(parts) for parts in zip(*directions, strict=True)] for directions in zip(*alike, strict=True)]
     fix = f"Reorient each image and its label with sitk.DICOMOrient(image, '{usual}')"
     if trainer_of(dataset).chooses_reader:
         fix += ', or set "overwrite_image_reader_writer": "NibabelIOWithReorient" in dataset.json.'
     else:
         fix += ", or reorient in the loader."
-    for (orientation, doubts, explained_by), images in groups.items():
-        if orientation != usual:
+    for (orientation, doubts, explained_by), entries in groups.items():
+        if orientation != usual and (images := [entry.image for entry in entries if not _points_along(entry, axes)]):
             yield Finding(
-                f"{counted(len(images), 'scan')} in orientation {orientation}, against {share:,} in {usual}"
-                + ("; the trainer's reader reorients them" if reorients(dataset) else ""),
+                f"{counted(len(images), 'scan')} in orientation {orientation}, against {share:,} in {usual}",
                 *images,
                 fix=fix,
-                severity=Severity.INFO if doubts or reorients(dataset) else None,
+                severity=Severity.INFO if doubts else None,
                 explained_by=doubts + explained_by,
             )
+
+
+def _points_along(entry: Placed, axes: list[list[float]]) -> bool:
+    return all(
+        sum(a * b for a, b in zip(own, usual, strict=True)) > _SAME_DIRECTION * math.hypot(*usual)
+        for own, usual in zip(entry.grid.axes, axes, strict=True)
+    )
 
 
 def _doubts(entry: Placed, dataset: Dataset) -> tuple[str, ...]:
@@ -168,7 +180,7 @@ def one_unit(dataset: Dataset) -> Iterator[Finding]:
 
     SimpleITK converts a NIfTI file's metres or microns to millimetres; nibabel does not, and nothing converts NRRD's.
     A scan that the reader sees a thousand times too large or too small explodes or vanishes in resampling, which is an
-    error. Mixed units that this reader happens to get right are a warning, and one unusual unit throughout is a note.
+    error. Mixed units that this reader happens to get right are a warning.
 
     Fix: State every spacing in millimetres.
     """
@@ -176,13 +188,6 @@ def one_unit(dataset: Dataset) -> Iterator[Finding]:
     units = [_unit(entry.image) for entry in placed]
     counts = Counter(units)
     usual = max(counts, key=lambda unit: (counts[unit], unit == "mm"))
-    if len(counts) == 1 and usual != "mm":
-        yield Finding(
-            f"the spacing is stated in the unit '{usual}'; most tools assume mm",
-            *(entry.image for entry in placed),
-            fix="Nothing, as long as the data at inference uses the same unit and reader.",
-            severity=Severity.INFO,
-        )
     typical = median(min(entry.grid.spacing) for entry, unit in zip(placed, units, strict=True) if unit == usual)
     for entry, unit in zip(placed, units, strict=True):
         if unit != usual:

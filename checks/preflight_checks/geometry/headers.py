@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from preflight import Case, Dataset, Finding, Geometry, Severity, Volume, case_check, dataset_check
 from preflight_checks.analysis.grids import GRID_CHECKS, HALF_A_VOXEL, invalid_spacing, off_grid, origin_shift
 from preflight_checks.analysis.phrases import by, counted, number
-from preflight_checks.analysis.roles import every_volume, is_nnunet, or_skip, volumes_of, with_arrays
+from preflight_checks.analysis.roles import every_volume, is_nnunet, library, or_skip, volumes_of, with_arrays
 from preflight_checks.geometry.refusals import SHEARED, shear, with_headers
 
 
@@ -109,6 +109,7 @@ def libraries_agree(dataset: Dataset) -> Iterator[Finding]:
     for volume in volumes:
         if volume.readings and (pair := _differing_readings(volume)):
             groups.setdefault(_causes(volume, *pair), []).append((volume, *pair))
+    groups.pop(("geometry-sheared",), None)  # either library keeps image and label together, and mirrors nothing
     for causes, disputed in groups.items():
         volume, nibabel, itk = disputed[0]
         unplaced = volume.nifti and not volume.nifti.qform and not volume.nifti.sform
@@ -143,6 +144,41 @@ def _causes(volume: Volume, nibabel: Geometry, itk: Geometry) -> tuple[str, ...]
     if nibabel.orientation != itk.orientation and not invalid_spacing(volume):
         return ()
     return _header_faults(volume) + (("geometry-sheared",) if shear(volume) > SHEARED else ())
+
+
+def _with_disputed_fields(dataset: Dataset) -> list[Case]:
+    return with_arrays(dataset) if any(volume.metadata for volume in _nifti_volumes(dataset)) else []
+
+
+@case_check("nifti-header", among=_with_disputed_fields, per_scan=True, any_role=True)
+def same_values(case: Case, dataset: Dataset) -> Iterator[Finding]:
+    """nibabel and SimpleITK read the same voxel values from every NIfTI file.
+
+    With a `vox_offset` that points into the header, both take header bytes for voxels, and the image is shifted. Under
+    an `scl_slope` of 0 or NaN, SimpleITK adds `scl_inter` to every value and nibabel does not. That is an error for a
+    label that the trainer reads with SimpleITK, and otherwise a warning.
+
+    Fix: Correct the header in the program that wrote it, or write the file again with nibabel or SimpleITK.
+    """
+    for volume in volumes_of(case):
+        fields = volume.metadata
+        if volume.nifti and "vox_offset" in fields:
+            start = 352 if volume.nifti.version == 1 else 544
+            yield Finding(
+                f"its vox_offset is {fields['vox_offset']}, which lies inside the header; expected {start}. "
+                "nibabel and SimpleITK refuse it, or read shifted voxels in silence",
+                volume,
+                fix=f"Set vox_offset to {start} in the header's bytes. Loading and saving it would keep the shift.",
+            )
+        if volume.nifti and "scl_inter" in fields:
+            shifts_classes = library(dataset) == "SimpleITK" and any(volume is label for label in case.labels)
+            yield Finding(
+                f"its scl_slope is {fields['scl_slope']} and its scl_inter {fields['scl_inter']}: "
+                "SimpleITK adds that intercept to every value, and nibabel does not",
+                volume,
+                fix="Set scl_slope to 1, and scl_inter to 0 unless the values are meant to be shifted.",
+                severity=None if shifts_classes else Severity.WARNING,
+            )
 
 
 @case_check("spacing-invalid", among=with_headers, per_scan=True, any_role=True)

@@ -1,9 +1,11 @@
 """The trainer's reader accepts every header."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Volume, case_check, dataset_check
 from preflight_checks.analysis.grids import invalid_spacing
+from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.phrases import by, counted
 from preflight_checks.analysis.roles import every_volume, library, volumes_of, with_arrays
 from preflight_checks.analysis.trainers import trainer_of
@@ -37,6 +39,16 @@ def _causes_of_refusal(volume: Volume, refuser: str, dataset: Dataset) -> Iterat
         yield "spacing-invalid"
     if refuser == "SimpleITK" and _is_refused_for_shear(volume):
         yield "geometry-sheared"
+    if refuser == "nibabel" and "vox_offset" in volume.metadata:
+        yield "nifti-header"
+
+
+@once_per_dataset
+def _possible_readers(dataset: Dataset) -> set[str]:
+    """The libraries that accept most files, so that a loader may well use them."""
+    volumes = [volume for volume in every_volume(dataset) if volume.geometry or volume.readings]
+    refused = Counter(found.library for volume in volumes for found in volume.readings if found.refusal)
+    return {name for name, count in refused.items() if 2 * count < len(volumes)}
 
 
 @case_check("reader-refused", among=with_headers, per_scan=True, any_role=True)
@@ -45,7 +57,7 @@ def reader_accepts(case: Case, dataset: Dataset) -> Iterator[Finding]:
 
     A file can be intact and still use something that the library does not support. nnU-Net chooses its reader on the
     first image, so the refusal may come at any later case. Where the reader is not known, it is a warning if no library
-    that was asked accepts the file, and a note if one does.
+    that was asked accepts the file, or if one that reads most other files refuses it; otherwise a note.
 
     Fix: Save the file again with a library that reads it, or choose another reader.
     """
@@ -57,13 +69,17 @@ def reader_accepts(case: Case, dataset: Dataset) -> Iterator[Finding]:
             yield Finding(message, volume, fix="Save it with 3 axes, or let SimpleITKIO read the dataset.")
         elif refusals := [found for found in volume.readings if found.refusal and reader in (None, found.library)]:
             refuser, by_all = refusals[0].library, len(refusals) == len(volume.readings)
+            fix = f"Save it again with a library that reads it, in a form that {refuser} reads, or use another reader."
+            if "cannot open a path" in str(refusals[0].refusal):
+                fix = "Give the file, and each folder above it, a name of ASCII letters and digits."
+            causes = list(_causes_of_refusal(volume, refuser, dataset))
+            may_fail = by_all or (refuser in _possible_readers(dataset) and not causes)
             yield Finding(
                 f"{refuser} refuses it: {refusals[0].refusal}",
                 volume,
-                fix=f"Save it again in a form that {refuser} reads, with the library that wrote it, "
-                "or use another reader.",
-                severity=None if reader else Severity.WARNING if by_all else Severity.INFO,
-                explained_by=_causes_of_refusal(volume, refuser, dataset),
+                fix=fix,
+                severity=None if reader else Severity.WARNING if may_fail else Severity.INFO,
+                explained_by=causes,
             )
 
 
@@ -72,14 +88,15 @@ def right_angles(dataset: Dataset) -> Iterator[Finding]:
     """The axes of every grid stand at right angles, or the trainer's reader does not mind.
 
     A tilted gantry, or rounding, leaves a sform that is not orthonormal. ITK refuses it unless there is a qform to fall
-    back on, while nibabel takes it as it is. It is an error only where the trainer reads with SimpleITK and is refused.
+    back on, while nibabel takes it as it is. It is an error where the trainer reads with SimpleITK and is refused, and
+    a note where the reader is not known.
 
     Fix: Let nibabel read the dataset, or repair the headers of image and label together.
     """
     sheared = [(case, v) for case in with_headers(dataset) for v in volumes_of(case) if shear(v) > SHEARED]
     repair = "write an orthonormal qform to image and label alike: image.set_qform(image.affine, 1) in nibabel."
     choice = 'Set "overwrite_image_reader_writer": "NibabelIOWithReorient" in dataset.json'
-    harmless = []
+    refused = []
     for case, volume in sheared:
         if library(dataset) == "SimpleITK" and _is_refused_for_shear(volume):
             yield Finding(
@@ -89,14 +106,13 @@ def right_angles(dataset: Dataset) -> Iterator[Finding]:
                 fix=f"{choice if trainer_of(dataset).chooses_reader else 'Read it with nibabel'}, or {repair}",
                 case=case,
             )
-        else:
-            harmless.append(volume)
-    if harmless:
-        refused = sum(map(_is_refused_for_shear, harmless))
+        elif library(dataset) is None and _is_refused_for_shear(volume):
+            refused.append(volume)
+    if refused:
         yield Finding(
-            f"{counted(len(harmless), 'file')} with axes that are not orthogonal (cosine up to "
-            f"{max(map(shear, harmless)):.2g}; expected 0); SimpleITK would refuse {refused:,}",
-            *harmless,
-            fix=f"Nothing, for this reader. For tools built on ITK, {repair}",
+            f"{counted(len(refused), 'file')} with axes that are not orthogonal (cosine up to "
+            f"{max(map(shear, refused)):.2g}; expected 0), which SimpleITK refuses",
+            *refused,
+            fix=f"Read them with nibabel, or {repair}",
             severity=Severity.INFO,
         )

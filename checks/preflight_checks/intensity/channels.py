@@ -1,6 +1,7 @@
 """Each channel holds its own sequence, in the same order in every case."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from preflight_checks.analysis.swaps import FEWEST_TO_SWAP, Swap, find_swaps
 
 _LEAST_SPREAD = (0.1, 0.05, 0.03, 0.03, 0.02)
 _FEWEST_SAMPLES = 8
+_MODALITY = re.compile(r"(?<![a-z])(?:(ct|cta|cbct)|(pet|suv)|(mri?|t1\w?|t2\w?|flair)|(adc)|(spect))(?![a-z])")
+"""A group for each intensity scale."""
 
 
 @once_per_dataset
@@ -48,17 +51,13 @@ def distinct_channels(dataset: Dataset) -> Iterator[Finding]:
     """No two channels of a case hold the same voxels.
 
     A copy that stands in for a missing sequence, or a slip in a conversion loop, trains without complaint. Arrays that
-    repeat one grey channel in every case, to suit a network made for colour, get a note.
+    repeat one grey channel in every case, to suit a network made for colour, are fine.
 
     Fix: Put the real sequence in its place, or leave the case out.
     """
     cases = _several_channels(dataset)
     found = [finding for case in cases if (finding := _repeat(dataset, case))]
-    if len(found) == len(cases) and all(len(case.images) == 1 and is_bare(case.images[0]) for case in cases):
-        fix = "Nothing, if grey is repeated on purpose."
-        images = (case.images[0] for case in cases)
-        yield Finding("every image repeats a channel", *images, fix=fix, severity=Severity.INFO)
-    else:
+    if len(found) < len(cases) or not all(len(case.images) == 1 and is_bare(case.images[0]) for case in cases):
         yield from found
 
 
@@ -158,13 +157,24 @@ class Channel(NamedTuple):
     """They seem swapped with another channel, so they are judged but do not count towards what is usual."""
 
 
+def _modalities(dataset: Dataset) -> dict[str, int | None]:
+    """By the image's path, in which the last such word counts. Empty unless the first images are of several."""
+    paths = (case.images[0].path for case in dataset.cases if case.images)
+    found = {path: words[-1].lastindex for path in paths if (words := list(_MODALITY.finditer(path.lower())))}
+    return found if len(set(found.values())) > 1 else {}
+
+
 @once_per_dataset
 def images_by_channel(dataset: Dataset) -> list[Channel]:
-    """Without masks, blank images and repeats, which have no intensity scale of their own."""
+    """Without masks, blank images and repeats, which have no intensity scale of their own.
+
+    Where the paths name several modalities for one channel, each of them is a channel of its own.
+    """
     swaps = [(case, swap) for case, swap in _swaps(dataset) or () if case.id not in _lone_slices(dataset)]
     swapped = {(case.id, index) for case, swap in swaps for index in (swap.first, swap.second)}
     declared = dataset.channels
-    channels: dict[tuple[int, str | None], Channel] = {}
+    channels: dict[tuple[int, str | None, int | None], Channel] = {}
+    modalities = {} if declared else _modalities(dataset)
     for case in dataset.cases:
         if not case.complete and len(case.images) < len(declared):
             continue  # where a file is missing, the places of the others are not known
@@ -173,8 +183,9 @@ def images_by_channel(dataset: Dataset) -> list[Channel]:
             for stats in image.channels[: 3 if image.colour else None] or (image.stats,):
                 name = declared[index] if index < len(declared) else None if declared else image.name
                 if has_many_values(stats) and stats.digest not in seen:
-                    if (channel := channels.get((index, name))) is None:
-                        channel = channels[index, name] = Channel(index, name, [], [])
+                    key = index, name, modalities.get(image.path)
+                    if (channel := channels.get(key)) is None:
+                        channel = channels[key] = Channel(index, name, [], [])
                     group = channel.misplaced if (case.id, index) in swapped else channel.samples
                     group.append(ChannelImage(case, image, stats))
                 seen.add(stats.digest)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from preflight import Dataset, Finding, Severity, Skip, dataset_check
 from preflight_checks.analysis.phrases import counted, number, usual_span
 from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread
-from preflight_checks.analysis.roles import scan_of, skip_preprocessed
+from preflight_checks.analysis.roles import or_skip, scan_of, skip_preprocessed
 from preflight_checks.analysis.trainers import trainer_of
-from preflight_checks.intensity.channels import Channel, ChannelImage, images_by_channel
+from preflight_checks.intensity.channels import ChannelImage, images_by_channel
 from preflight_checks.intensity.hounsfield import ct_channels, not_in_hounsfield
 
 _LOWEST_CT = -1024
@@ -25,8 +25,8 @@ def one_scale(dataset: Dataset, *, factor: float = 8.0) -> Iterator[Finding]:
     """No scan's range of intensities is many times wider or narrower than the others'.
 
     The range between the 0.5th and the 99.5th percentile must be off by `factor` and by five deviations. A loader with
-    fixed scaling feeds such a scan to the network as blank or saturated. It is a note where the trainer normalises each
-    scan on its own, as nnU-Net does for everything but CT.
+    fixed scaling feeds such a scan to the network as blank or saturated. A channel is not judged where the trainer
+    normalises each scan on its own, as nnU-Net does for everything but CT.
 
     Fix: Normalise each scan on its own in the loader, or bring these scans to the scale of the others.
     """
@@ -34,7 +34,11 @@ def one_scale(dataset: Dataset, *, factor: float = 8.0) -> Iterator[Finding]:
     off_scale = not_in_hounsfield(dataset)
     in_hounsfield = {ct.channel.place for ct in ct_channels(dataset) if ct.with_air}
     judged = False
-    for channel in images_by_channel(dataset):
+    channels = images_by_channel(dataset)
+    if channels and trainer_of(dataset).self_configuring:
+        fixed = [channel for channel in channels if (channel.name or "").casefold() in ("ct", "nonorm")]
+        channels = or_skip(fixed, "the trainer normalises each scan on its own")
+    for channel in channels:
         groups: ByCause = {None: {}}
         for samples, swapped in ((channel.samples, None), (channel.misplaced, "channel-swapped")):
             for sample in samples:
@@ -44,7 +48,7 @@ def one_scale(dataset: Dataset, *, factor: float = 8.0) -> Iterator[Finding]:
         if len(groups[None]) >= FEWEST_SCANS:
             judged = True
             floor = _LOWEST_CT if channel.place in in_hounsfield else -math.inf
-            yield from _outliers(dataset, channel, groups, factor, floor)
+            yield from _outliers(groups, factor, floor)
     if not judged:
         raise Skip(TOO_FEW)
 
@@ -54,7 +58,7 @@ def _width(sample: ChannelImage, floor: float = -math.inf) -> float:
     return percentiles[-1] - (floor if percentiles[0] < floor < percentiles[-1] else percentiles[0])
 
 
-def _outliers(dataset: Dataset, channel: Channel, groups: ByCause, factor: float, floor: float) -> Iterator[Finding]:
+def _outliers(groups: ByCause, factor: float, floor: float) -> Iterator[Finding]:
     """A scan is as wide as its widest slice, since those at its ends hold little."""
     widths = {
         cause: {scan: math.log(max([_width(sample, floor) for sample in samples])) for scan, samples in scans.items()}
@@ -62,7 +66,6 @@ def _outliers(dataset: Dataset, channel: Channel, groups: ByCause, factor: float
     }
     usual, spread = centre_and_spread(list(widths[None].values()))
     limit = max(math.log(factor), _FAR_OFF * spread)
-    harmless = trainer_of(dataset).self_configuring and (channel.name or "").casefold() not in ("ct", "nonorm")
     total = sum(map(len, groups.values()))
     for cause, scans in groups.items():
         gaps = {scan: width - usual for scan, width in widths[cause].items() if abs(width - usual) > limit}
@@ -73,7 +76,5 @@ def _outliers(dataset: Dataset, channel: Channel, groups: ByCause, factor: float
                 f"{'wider' if gap > 0 else 'narrower'} than the usual range of {number(math.exp(usual), 3)}"
                 + (f"; {counted(len(odd), 'scan')} of {total:,} are on another scale" if odd[1:] else ""),
                 *(sample.image for scan in odd for sample in scans[scan]),
-                fix="Nothing for this trainer, which normalises each scan on its own." if harmless else None,
-                severity=Severity.INFO if harmless else None,
                 explained_by=cause,
             )

@@ -10,8 +10,8 @@ from preflight_checks.analysis.phrases import counted, listed, number, values
 from preflight_checks.analysis.robust import FEWEST_SCANS, FEWEST_SLICES, TOO_FEW, median
 from preflight_checks.analysis.roles import class_name, is_flat, labelled, scan_of, skip_preprocessed, with_labels
 
-_RARE = 0.05
-"""A larger share of empty scans are taken for true negatives."""
+_RARE, _A_FEW, _VERY_RARE = 0.05, 5, 0.01
+"""Empty scans are taken for true negatives unless they are a few and rare, or very rare."""
 _NEARLY_ALL = 0.75
 """Of a label's voxels."""
 
@@ -62,8 +62,8 @@ def some_foreground(dataset: Dataset) -> Iterator[Finding]:
 def empty_labels(dataset: Dataset) -> Iterator[Finding]:
     """No scan's label is empty while nearly all others have foreground.
 
-    A lone empty label is more often a failed export than a true negative. Where many are empty, and for slices above
-    and below the anatomy, a note gives the share.
+    A lone empty label is more often a failed export than a true negative. Where many are empty, a note gives the
+    share. Empty slices above and below the anatomy are fine.
 
     Fix: Confirm that the scan is a true negative, or export its label again.
     """
@@ -74,22 +74,24 @@ def empty_labels(dataset: Dataset) -> Iterator[Finding]:
     ids = {case.id for case in empty}
     scans = {scan_of(case) for case in labelled(dataset)}
     empty_scans = scans - {scan_of(case) for case in labelled(dataset) if case.id not in ids}
+    unlabelled = [case for case in empty if scan_of(case) in empty_scans]
     suspects: list[Case] = []
     paired = any(case.images for case in empty)
-    if paired and len(scans) >= 2 * FEWEST_SCANS and len(empty_scans) <= max(1, _RARE * len(scans)):
+    most = max(1, min(_A_FEW, _RARE * len(scans)), _VERY_RARE * len(scans))
+    if paired and len(scans) >= 2 * FEWEST_SCANS and len(empty_scans) <= most:
         slices = Counter(case.scan for case in empty if case.scan and is_flat(case.labels[0]))
         empty_scans -= {scan for scan, count in slices.items() if count < FEWEST_SLICES}
         suspects = [case for case in empty if scan_of(case) in empty_scans]
     message = f"empty, while {len(scans) - len(empty_scans):,} of {len(scans):,} scans have foreground"
     for case in suspects:
         yield Finding(message, *case.labels, case=case, explained_by=causes + _faults_in([case], dataset))
-    if others := [case for case in empty if not suspects or scan_of(case) not in empty_scans]:
+    if others := [case for case in unlabelled if not suspects or scan_of(case) not in empty_scans]:
         noun = "slices" if all(case.scan and is_flat(case.labels[0]) for case in others) else "cases"
         total = len(labelled(dataset))
         yield Finding(
             f"the label is empty in {len(others):,} of {total:,} {noun} ({len(others) / total:.0%})",
             *(label for case in others for label in case.labels),
-            fix="Nothing, if they are true negatives. A crop around the foreground has to allow for them.",
+            fix="Confirm that they are true negatives, and that no crop or sampler of the loader needs foreground.",
             severity=Severity.INFO,
             explained_by=causes + _faults_in(others, dataset),
         )

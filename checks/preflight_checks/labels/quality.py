@@ -15,8 +15,8 @@ Occurrence = tuple[Case, Volume, ClassStats]
 
 _FAR_OFF, _FAR_APART = 5, 10
 """In deviations: for a size, and for a share of shells."""
-_RARELY_BROKEN, _RARELY_MISSING = 0.02, 0.05
-"""Shares of the labels."""
+_RARELY_BROKEN = 0.02
+"""A share of the labels."""
 _SMALL_GAP, _CLEAR_GAP, _CLEAR_GAP_SHARE = 2, 3, 0.2
 """In slices, and as a share of the slices that hold the class."""
 _MANY_LABELS = 20
@@ -69,7 +69,7 @@ def _skipped(label: Volume, entry: ClassStats) -> int:
 
 @dataset_check("label-size", severity=Severity.INFO, per_scan=True)
 def usual_size(dataset: Dataset, *, factor: float = 5.0) -> Iterator[Finding]:
-    """No class is missing from one label, or many times smaller or larger there, while it is steady in the others.
+    """No class is many times smaller or larger in one label, while it is steady in the others.
 
     The annotation may be unfinished, or spilled. Surgery and the field of view do the same, so this is a note.
     A size must be off by `factor` and by five deviations, which lesions, whose sizes vary widely, never are.
@@ -82,7 +82,6 @@ def usual_size(dataset: Dataset, *, factor: float = 5.0) -> Iterator[Finding]:
 
 
 def _odd_sizes(common: dict[str, list[Occurrence]], factor: float) -> Iterator[tuple[Case, Volume, str]]:
-    filled = {case.id: case for occurrences in common.values() for case, _, _ in occurrences}
     for name, occurrences in common.items():
         sizes = [math.log(entry.count * (abs(math.prod(label.spacing or ())) or 1)) for _, label, entry in occurrences]
         usual, spread = centre_and_spread(sizes)
@@ -93,10 +92,6 @@ def _odd_sizes(common: dict[str, list[Occurrence]], factor: float) -> Iterator[t
             if abs(size - usual) > limit and abs(math.log(entry.count) - usual_count) > limit / 2:
                 how = f"{number(math.exp(abs(size - usual)), 2)} times {'larger' if size > usual else 'smaller'}"
                 yield case, label, f"{name} has {counted(entry.count, 'voxel')}, {how} than usual"
-        if len(filled) - len(occurrences) <= _RARELY_MISSING * len(filled):
-            holding = {case.id for case, _, _ in occurrences}
-            message = f"lacks {name}, which {len(holding):,} of {len(filled):,} labels hold"
-            yield from ((c, c.labels[0], message) for id, c in filled.items() if id not in holding and c.complete)
 
 
 @dataset_check("label-interpolated", severity=Severity.WARNING, per_scan=True)

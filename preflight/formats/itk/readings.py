@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,13 +18,21 @@ LIBRARY = "SimpleITK"
 _RANKS = range(2, 6)
 
 
+def is_portable(path: Path) -> bool:
+    """Whether SimpleITK surely opens a file under this path."""
+    name = str(path)
+    return name.isascii() or (sys.platform != "win32" and _is_utf8(name))
+
+
+def _is_utf8(name: str) -> bool:
+    return name.encode(errors="ignore").decode() == name
+
+
 def itk_reading(path: Path, image_io: str = "") -> Reading:
     """`image_io` names one of ITK's readers, instead of the one that the file's name and start select."""
     import SimpleITK
 
-    try:
-        str(path).encode()
-    except UnicodeEncodeError:  # the bindings would abort the process
+    if not _is_utf8(str(path)):  # the bindings would abort the process
         return Reading(LIBRARY, refusal="it cannot open a path that is not UTF-8")
     SimpleITK.ProcessObject.SetGlobalWarningDisplay(False)
     reader = SimpleITK.ImageFileReader()
@@ -32,6 +41,8 @@ def itk_reading(path: Path, image_io: str = "") -> Reading:
     try:
         reader.ReadImageInformation()
     except RuntimeError as error:
+        if not is_portable(path) and re.search("does not exist|ImageIO reader", str(error)):
+            return Reading(LIBRARY, refusal="on Windows it cannot open a path that is not ASCII")
         return Reading(LIBRARY, refusal=itk_refusal(error, path))
     return Reading(LIBRARY, _geometry(reader.GetSpacing(), reader.GetOrigin(), reader.GetDirection()))
 

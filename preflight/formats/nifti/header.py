@@ -20,6 +20,7 @@ _UNDECODABLE = {1: "1-bit", 1536: "128-bit float", 2048: "256-bit complex"}
 _UNITS = {1: "meter", 2: "mm", 3: "micron"}
 _FINEST_SPACING, _COARSEST_SPACING = 1e-4, 1e4
 _USUAL_OFFSET = 352
+EXTENSION_FLAG_BYTES = 4
 _FLOAT32_ROUNDING = 3.6e-7
 _HALF_TURN, _NO_HALF_TURN = (-2e-7, 9e-8), 4e-7
 
@@ -42,6 +43,7 @@ _VERSIONS = {b"n+1\0": 1, b"ni1\0": 1, b"n+2\0": 2, b"ni2\0": 2}
 @dataclass(frozen=True)
 class ParsedHeader:
     size: int
+    byte_order: str
     volume: Volume
     """Without a geometry, which depends on the library."""
     facts: NiftiHeader
@@ -84,6 +86,7 @@ def _interpret(size: int, order: str, fields: dict[str, tuple[Any, ...]]) -> Par
         channel_axis=channel_axis,
         colour=colour,
         nifti=facts,
+        metadata=_disputed_fields(size, fields) if facts.version else {},
     )
     ordinary = (
         fields["magic"] == (b"n+1\0",)
@@ -101,7 +104,18 @@ def _interpret(size: int, order: str, fields: dict[str, tuple[Any, ...]]) -> Par
         and offset >= _USUAL_OFFSET
         and offset % 16 == 0
     )
-    return ParsedHeader(size, volume, facts, dtype, int(offset), ordinary)
+    return ParsedHeader(size, order, volume, facts, dtype, int(offset), ordinary)
+
+
+def _disputed_fields(size: int, fields: dict[str, tuple[Any, ...]]) -> dict[str, str]:
+    """Those that make nibabel and SimpleITK read other values, as text."""
+    (offset,), (slope, intercept) = fields["offset"], fields["scaling"]
+    found = {}
+    if b"+" in fields["magic"][0] and offset < size + EXTENSION_FLAG_BYTES:
+        found["vox_offset"] = f"{offset:g}"
+    if (slope == 0 or not math.isfinite(slope)) and intercept and math.isfinite(intercept):
+        found |= {"scl_slope": f"{slope:g}", "scl_inter": f"{intercept:g}"}
+    return found
 
 
 def _dims(dim: tuple[int, ...]) -> tuple[int, ...]:

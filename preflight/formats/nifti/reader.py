@@ -1,6 +1,7 @@
 """NIfTI-1 and NIfTI-2, gzipped or not, and the pairs of a header and a data file that they share with Analyze 7.5."""
 
 import io
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from preflight.formats import raw
 from preflight.formats.gzip_stream import GZIP_MAGIC, Inflated
-from preflight.formats.nifti.header import ParsedHeader, read_header
+from preflight.formats.nifti.header import EXTENSION_FLAG_BYTES, ParsedHeader, read_header
 from preflight.formats.nifti.readings import located
 from preflight.formats.raw import ByteStream, Plain, surplus
 from preflight.formats.refusals import MAX_PADDING_BYTES, check_decoded_size, damaged
@@ -18,7 +19,8 @@ from preflight.model.file import Problem
 from preflight.model.plugin import Companion, Stream, Unreadable
 from preflight.model.units import size_text
 
-_EXTENSION_FLAG_BYTES = 4
+_EXTENSION_UNIT = 16
+_MOST_EXTENSION_BYTES = 1 << 20
 _LARGEST_WHOLE_OFFSET = 1e6
 
 
@@ -30,14 +32,29 @@ def read(path: Path) -> Iterator[Stream | Problem]:
             raise damaged("it lacks the NIfTI magic 'n+1'")
         gzipped = isinstance(source, Inflated)
         true_to_name = gzipped == path.name.lower().endswith(".gz")
-        volume = located(path, header, named_plainly=true_to_name and path.name.endswith((".nii", ".nii.gz")))
+        gap = max(header.offset - header.size, EXTENSION_FLAG_BYTES)
+        extensions = source.read(min(gap, _MOST_EXTENSION_BYTES))
+        named_plainly = true_to_name and path.name.endswith((".nii", ".nii.gz"))
+        volume = located(path, header, is_plain=named_plainly and _are_whole(extensions, header))
         left_over: list[int] = []
-        gap = max(header.offset - header.size, _EXTENSION_FLAG_BYTES)
-        yield Stream(volume, _voxels(source, header, gap, left_over))
+        yield Stream(volume, _voxels(source, header, gap - len(extensions), left_over))
     if not true_to_name:
         stored = "gzipped, although its name lacks .gz" if gzipped else "not gzipped, although its name ends in .gz"
         yield Problem("wrong-compression", f"it is {stored}")
     yield from surplus(left_over)
+
+
+def _are_whole(extensions: bytes, header: ParsedHeader) -> bool:
+    """Whether each extension ends where the next starts. nibabel refuses one that was overwritten with zeros."""
+    at = EXTENSION_FLAG_BYTES
+    if not any(extensions[:1]):
+        return True
+    while at + _EXTENSION_UNIT <= len(extensions):
+        (size,) = struct.unpack_from(f"{header.byte_order}i", extensions, at)
+        if size <= 0 or size % _EXTENSION_UNIT:
+            return False
+        at += size
+    return header.size + at == header.offset
 
 
 def _open_source(file: io.BufferedReader) -> ByteStream:
@@ -62,8 +79,10 @@ def _voxels(source: ByteStream, header: ParsedHeader, gap: int, left_over: list[
     """The scaled values that follow a gap. Once they are whole, the bytes after them are counted in `left_over`."""
     source.skip(gap)
     slope, intercept = header.facts.slope, header.facts.intercept
+    if not np.isfinite(intercept):
+        intercept = 0.0  # as in SimpleITK; nibabel refuses the file
     stored = raw.slabs(source, header.volume, header.dtype)
-    if (slope, intercept) == (1, 0) or header.volume.colour or not np.isfinite(intercept):
+    if (slope, intercept) == (1, 0) or header.volume.colour:
         yield from stored
     else:
         yield from (_scaled(slab, slope, intercept) for slab in stored)
@@ -98,7 +117,7 @@ def read_pair(path: Path) -> Iterator[Stream | Problem | Companion]:
     with data.open("rb") as file:
         # Raw voxels can start with gzip's magic by chance, so here the name decides.
         source = _open_source(file) if data.suffix.lower() == ".gz" else Plain(file)
-        yield Stream(located(path, header, named_plainly=False), _voxels(source, header, header.offset, left_over))
+        yield Stream(located(path, header, is_plain=False), _voxels(source, header, header.offset, left_over))
     yield from surplus(left_over)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from preflight.formats.itk.readings import itk_reading
+from preflight.formats.itk.readings import is_portable, itk_reading
 from preflight.formats.nifti.header import ParsedHeader
 from preflight.model.geometry import Geometry
 from preflight.model.volume import Reading, Volume
@@ -21,9 +21,12 @@ _SAME_SPACING = 1e-5
 _FARTHEST_ORIGIN = 1e6
 
 
-def located(path: Path, header: ParsedHeader, *, named_plainly: bool) -> Volume:
-    """The header's volume with its geometry. `named_plainly`: the name is lower case and true to the compression."""
-    if named_plainly and (geometry := _undisputed(header)):
+def located(path: Path, header: ParsedHeader, *, is_plain: bool) -> Volume:
+    """The header's volume with its geometry.
+
+    `is_plain`: the name is lower case and true to the compression, and the header's extensions are whole.
+    """
+    if is_plain and is_portable(path) and (geometry := _undisputed(header)):
         return msgspec.structs.replace(header.volume, geometry=geometry)
     readings = (nibabel_reading(path, is_nifti=bool(header.facts.version)), itk_reading(path))
     candidates = (*(reading.geometry for reading in readings), header.facts.sform, header.facts.qform)

@@ -72,8 +72,31 @@ def test_one_hot_label(tmp_path):
     only(scan_data(nnunet(tmp_path, scans)), "label-channels", "error", "44x36x22x2", "regions")
 
 
-def test_colour_masks_throughout_are_a_note_outside_nnunet(tmp_path):
+@pytest.mark.parametrize("count", [1, 4, 6])
+def test_colour_masks_are_one_warning_without_a_known_trainer(tmp_path, count):
+    scans = planes()
+    for scan in scans[:count]:
+        scan.label = np.stack([scan.label] * 3, -1)
+    outcome = scan_data(paired(tmp_path, scans, ".png"))
+    only(outcome, "label-channels", "warning", f"{count} of 6 labels", "RGB), though grey", "convert('L')")
+
+
+def test_a_varying_number_of_layers_is_a_warning_without_a_known_trainer(tmp_path):
+    scans = ct()
+    scans[1].label = np.stack([scans[1].label == k for k in (1, 2)], -1).astype(np.uint8)
+    only(scan_data(paired(tmp_path, scans)), "label-channels", "warning", "case_1")
+
+
+@pytest.mark.parametrize("count", [5, 6])
+def test_alpha_in_most_images_is_one_warning(tmp_path, count):
+    scans = planes()
+    for index, scan in enumerate(scans):
+        scan.image = np.asarray(Image.fromarray(rgb(scan.image)).convert("RGBA" if index < count else "RGB"))
+    only(scan_data(paired(tmp_path, scans, ".png")), "channel-count", "warning", f"{count} images", "convert('RGB')")
+
+
+def test_a_fourth_stain_is_no_alpha(tmp_path):
     scans = planes()
     for scan in scans:
-        scan.label = np.stack([scan.label * 100] * 3, -1)
-    only(scan_data(paired(tmp_path, scans, ".png")), "label-channels", "info", "6 labels in colour")
+        scan.image = np.dstack([rgb(scan.image), scan.image[::-1]])
+    quiet(scan_data(paired(tmp_path, scans, ".png")), "channel-count")

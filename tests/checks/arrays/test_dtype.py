@@ -37,3 +37,7 @@ def test_mixed_types_are_a_note_unless_one_is_expected(tmp_path):
     root = hdf5(tmp_path, with_types("f4", "f8", "f4"))
     only(scan_data(root), "dtype-mixed", "info", "2 as float32, 1 as float64")
     only(scan_as(root, dtype="float32"), "dtype-expected", "error", "case_1", "float64; expected float32")
+
+
+def test_the_types_of_nifti_files_are_for_their_reader_to_cast(tmp_path):
+    quiet(scan_data(paired(tmp_path, with_types("f4", "u2", "i2"))), "dtype-awkward", "dtype-mixed")

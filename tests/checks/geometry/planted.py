@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.checks.geometry.test_headers import PIXDIM_Z, sheared
+from tests.checks.geometry.test_headers import OFFSET, PIXDIM_Z, sheared
 from tests.support.content import ct, nnunet, pair_of, patch_header, restored, set_forms
 from tests.support.phantoms import affine
 from tests.support.planted import data, plants
@@ -99,4 +99,11 @@ def image_with_a_wrong_spacing(folder):
 def image_in_metres(folder):
     root = nnunet(folder, ct(3))
     patch_header(pair_of(root, 1)[:1], "B", UNITS, METRE)
+    return data(root)
+
+
+@plants("nifti-header", beside="shape-mismatch")
+def cut_label_with_an_offset_of_zero(folder):
+    root = label_at(folder, None, depth=-1)
+    patch_header(pair_of(root, 1)[1:], "<f", OFFSET, 0)
     return data(root)

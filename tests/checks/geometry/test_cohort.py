@@ -14,13 +14,25 @@ def reorient(scan, order):
     scan.image, scan.matrix = restored(scan.image, scan.matrix, order)
 
 
-@pytest.mark.parametrize(("reader", "severity"), [(None, "warning"), ("NibabelIOWithReorient", "info")])
-def test_a_minority_in_another_orientation(tmp_path, reader, severity):
+def test_a_minority_in_another_orientation(tmp_path):
     scans = ct(8)
     for scan in scans[:2]:
         reorient(scan, [[0, -1], [1, -1], [2, 1]])
-    outcome = scan_data(nnunet(tmp_path, scans, reader=reader))
-    only(outcome, "geometry-orientation", severity, "2 scans in orientation LPS, against 6 in RAS")
+    outcome = scan_data(nnunet(tmp_path, scans))
+    only(outcome, "geometry-orientation", "warning", "2 scans in orientation LPS, against 6 in RAS")
+    reoriented = scan_data(nnunet(tmp_path, scans, reader="NibabelIOWithReorient"))
+    assert status(reoriented, "geometry-orientation") == "skipped"
+
+
+def test_oblique_scans_are_alike_until_one_is_flipped(tmp_path):
+    scans = ct(7)
+    for scan, angle in zip(scans, np.radians([30, 38, 41, 44, 46, 52, 60]), strict=True):
+        turn = np.eye(4)
+        turn[:2, :2] = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
+        scan.matrix = turn @ scan.matrix
+    quiet(scan_data(paired(tmp_path, scans)), "geometry-orientation")
+    reorient(scans[5], [[0, 1], [1, 1], [2, -1]])
+    only(scan_data(paired(tmp_path, scans)), "geometry-orientation", "warning", "case_5", "1 scan in")
 
 
 def test_slice_axis_first_with_thin_and_thick_slices(tmp_path):
@@ -66,10 +78,10 @@ def test_one_scan_in_metres(tmp_path, reader, severity):
     only(scan_data(root, ignore=("nnunet",)), "spacing-units", severity, "case_1", "'meter'", "'mm'")
 
 
-def test_microns_throughout_are_a_note(tmp_path):
+def test_microns_throughout_are_fine(tmp_path):
     root = nnunet(tmp_path, ct())
     patch_header(sorted(root.glob("*/*.nii.gz")), "B", UNITS, MICRON)
-    only(scan_data(root), "spacing-units", "info", "micron")
+    quiet(scan_data(root), "spacing-units")
 
 
 @pytest.mark.parametrize(("factor", "word"), [(1000, "Divide"), (0.001, "Multiply")])

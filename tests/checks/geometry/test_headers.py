@@ -1,11 +1,17 @@
+import gzip
+import struct
+import sys
+
+import nibabel
 import numpy as np
 import pytest
+import SimpleITK as sitk
 
 from tests.support.content import ct, nnunet, only, pair_of, paired, patch_header, quiet, set_forms
 from tests.support.phantoms import affine
-from tests.support.running import scan_data
+from tests.support.running import findings, scan_data
 
-PIXDIM_Z, SLOPE = 88, 112
+PIXDIM_Z, OFFSET, SLOPE = 88, 108, 112
 
 
 @pytest.fixture
@@ -26,16 +32,24 @@ def test_valid_headers_with_no_scaling_and_no_units(root, slope):
     quiet(scan_data(root), *checks, "reader-refused", "spacing-invalid", "spacing-units", "label-not-integer")
 
 
-@pytest.mark.parametrize(("reader", "severity"), [(None, "error"), ("NibabelIO", "info")])
-def test_shear_is_judged_by_the_reader(tmp_path, reader, severity):
-    root = nnunet(tmp_path, ct(), reader=reader)
-    set_forms(pair_of(root, 4), qform=None, sform=sheared())
-    assert len(only(scan_data(root), "geometry-sheared", severity, "case_4", "0.057").files) == 2
+def test_shear_is_judged_by_the_reader(tmp_path):
+    for reader in (None, "NibabelIO"):
+        root = nnunet(tmp_path / str(reader), ct(), reader=reader)
+        set_forms(pair_of(root, 4), qform=None, sform=sheared())
+        if reader:
+            quiet(scan_data(root), "geometry-sheared", "geometry-readers", "reader-refused")
+        else:
+            assert len(only(scan_data(root), "geometry-sheared", "error", "case_4", "0.057").files) == 2
 
 
-def test_shear_beside_a_qform_is_a_note(root):
+def test_shear_is_a_note_where_the_reader_is_not_known(tmp_path):
+    set_forms(paired(tmp_path, ct()).glob("*/case_4*"), qform=None, sform=sheared())
+    only(scan_data(tmp_path), "geometry-sheared", "info", "2 files", "SimpleITK refuses")
+
+
+def test_shear_beside_a_qform_is_fine(root):
     set_forms(pair_of(root, 4), qform=sheared(), sform=sheared())
-    only(scan_data(root), "geometry-sheared", "info", "would refuse 0")
+    quiet(scan_data(root), "geometry-sheared", "geometry-readers")
 
 
 def test_qform_against_sform(root):
@@ -93,3 +107,67 @@ def test_refusal_in_a_case_and_in_a_lone_file(tmp_path):
 def test_a_note_on_the_scale_hides_no_conflict_of_the_forms(root):
     set_forms(pair_of(root, 1), qform=affine(), sform=np.eye(4), sform_code=2)
     only(scan_data(root), "geometry-qform-sform", "warning", "case_1")
+
+
+@pytest.mark.parametrize(("offset", "reader"), [(0, None), (0, "NibabelIO"), (348, None), (348, "NibabelIO")])
+def test_voxels_that_start_inside_the_header(tmp_path, offset, reader):
+    root = nnunet(tmp_path, ct(), reader=reader)
+    image = pair_of(root, 1)[0]
+    patch_header([image], "<f", OFFSET, offset)
+    assert not np.array_equal(sitk.GetArrayFromImage(sitk.ReadImage(image)).T, ct()[1].image)
+    only(scan_data(root), "nifti-header", "error", "case_1_0000", f"vox_offset is {offset}")
+    patch_header([image], "<f", OFFSET, 352)
+    quiet(scan_data(root), "nifti-header")
+
+
+@pytest.mark.parametrize(
+    ("slope", "place", "reader", "severity"),
+    [(0, 1, None, "error"), (np.nan, 1, None, "error"), (0, 0, None, "warning"), (0, 1, "NibabelIO", "warning")],
+)
+def test_an_intercept_that_only_simpleitk_adds(tmp_path, slope, place, reader, severity):
+    root = nnunet(tmp_path, ct(), reader=reader)
+    path = pair_of(root, 1)[place]
+    patch_header([path], "<2f", SLOPE, slope, 1)
+    assert sitk.GetArrayFromImage(sitk.ReadImage(path)).max() == nibabel.load(path).get_fdata().max() + 1
+    only(scan_data(root), "nifti-header", severity, path.name, "scl_inter 1")
+
+
+def add_extensions(path, content):
+    raw = gzip.decompress(path.read_bytes())
+    path.write_bytes(gzip.compress(raw[:348] + b"\1\0\0\0" + content + raw[352:], 1))
+    patch_header([path], "<f", OFFSET, 352 + len(content))
+
+
+WHOLE = struct.pack("<2i8s", 16, 6, b"comment")
+
+
+@pytest.mark.parametrize("content", [bytes(16), WHOLE + bytes(16), struct.pack("<2i8x", 48, 6)], ids=range(3))
+def test_an_extension_that_nibabel_refuses(tmp_path, content):
+    for reader in (None, "NibabelIO"):
+        root = nnunet(tmp_path / str(reader), ct(), reader=reader)
+        add_extensions(pair_of(root, 1)[1], content)
+        if reader:
+            only(scan_data(root), "reader-refused", "error", "case_1", "extension")
+        else:
+            quiet(scan_data(root), "reader-refused")
+    add_extensions(paired(tmp_path / "plain", ct(3)) / "labels/case_1.nii.gz", content)
+    only(scan_data(tmp_path / "plain"), "reader-refused", "warning", "case_1", "nibabel")
+
+
+def test_whole_extensions_need_no_library(root):
+    add_extensions(pair_of(root, 1)[1], WHOLE * 2)
+    outcome = scan_data(root)
+    quiet(outcome, "reader-refused")
+    assert outcome.dataset.cases[1].label.readings == ()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only Unicode names")
+@pytest.mark.parametrize("ending", [".nii.gz", ".nrrd"])
+def test_a_name_that_simpleitk_cannot_open(tmp_path, ending):
+    root = nnunet(tmp_path, ct(), ending=ending)
+    for old, new in (("case_1", "Müller"), ("case_2", "M\udcfcller")):
+        assert not findings(scan_data(root), "reader-refused")
+        for path in list(root.glob(f"*/{old}*")):
+            path.rename(path.with_name(path.name.replace(old, new)))
+    (finding,) = findings(scan_data(root), "reader-refused")
+    assert (finding.severity, "not UTF-8" in finding.message, "ASCII" in finding.fix) == ("error", True, True)

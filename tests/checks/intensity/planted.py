@@ -50,6 +50,12 @@ def pet_and_ct_exchanged(folder):
 
 
 @plants("image-scale", beside="image-hounsfield")
+def one_normalised_scan(folder):
+    scans = ct()
+    scans[1].image = scans[1].image / np.float32(1000)
+    return data(nnunet(folder, scans))
+
+
 @plants("channel-normalisation", beside="image-hounsfield")
 def one_normalised_scan_under_another_name(folder):
     scans = ct()

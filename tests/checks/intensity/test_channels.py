@@ -16,11 +16,11 @@ def test_repeated_channel(tmp_path):
     only(scan_data(nnunet(tmp_path, scans, NAMES)), "channel-repeated", "warning", "channel 1 (T2) is identical")
 
 
-def test_grey_repeated_in_every_array_is_a_note(tmp_path):
+def test_grey_repeated_in_every_array_is_fine(tmp_path):
     scans = mr(3)
     for scan in scans:
         scan.image = np.stack([scan.image] * 3)
-    only(scan_data(hdf5(tmp_path, scans)), "channel-repeated", "info")
+    quiet(scan_data(hdf5(tmp_path, scans)), "channel-repeated")
 
 
 def test_swapped_channels_on_arbitrary_scales(tmp_path):

@@ -2,8 +2,8 @@ import nibabel
 import numpy as np
 import pytest
 
-from tests.support.content import ct, hdf5, mr, nnunet, only, paired, quiet, sliced, status
-from tests.support.running import findings, scan_data
+from tests.support.content import ct, hdf5, mr, nnunet, only, paired, quiet, save, sliced, status
+from tests.support.running import alarms, findings, scan_data
 
 
 def padded(image, value=-3024):
@@ -86,7 +86,19 @@ def test_scans_on_another_scale_are_one_finding(tmp_path):
     scans = mr(8)
     scans[1].image, scans[2].image = scans[1].image * 500, scans[2].image / 100
     only(scan_data(hdf5(tmp_path, scans)), "image-scale", "warning", "case_1", "case_2", "2 scans of 8")
-    only(scan_data(nnunet(tmp_path / "raw", scans, ("T1",))), "image-scale", "info", "times wider")
+    assert status(scan_data(nnunet(tmp_path / "raw", scans, ("T1",))), "image-scale") == "skipped"
+
+
+@pytest.mark.parametrize(("names", "apart"), [(("CT", "PET"), True), (("north", "south"), False)])
+def test_modalities_are_compared_each_among_its_own(tmp_path, names, apart):
+    for index, scan in enumerate(ct(13)):
+        name, image = (names[0], scan.image) if index < 8 else (names[1], (scan.image + 1100) / np.float32(300))
+        save(tmp_path / f"images/{name}_{index}.nii.gz", image, scan.matrix)
+        save(tmp_path / f"labels/{name}_{index}.nii.gz", scan.label, scan.matrix)
+    assert bool(alarms(scan_data(tmp_path))) != apart
+    if apart:
+        save(tmp_path / "images/PET_12.nii.gz", image * 300, scan.matrix)
+        only(scan_data(tmp_path), "image-scale", "warning", "PET_12")
 
 
 def test_scales_that_vary_widely_are_normal(tmp_path):

@@ -173,3 +173,8 @@ def renumbered(folder):
     root = nnunet(folder, scans, ending=".nrrd")
     export_segments(root / "labelsTr/case_1.nrrd", ("Tumour", "Organ"))
     return data(root)
+
+
+@beside_a_fraction("label-class-missing", 10)
+def merged(scan):
+    scan.label[scan.label == 1] = 2

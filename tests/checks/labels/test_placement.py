@@ -166,15 +166,11 @@ def test_missing_slices(tmp_path):
     only(scan_data(paired(tmp_path, scans)), "label-gaps", "warning", "case_1", "class 1 is missing from 3 of the")
 
 
-def test_unfinished_labels_are_notes(tmp_path):
+def test_an_unfinished_label_is_a_note(tmp_path):
     scans = mr(20)
-    scans[1].label[scans[1].label == 2] = 1
     scans[2].label[:34][scans[2].label[:34] == 1] = 0
     scans[2].label[:, :22][scans[2].label[:, :22] == 1] = 0
-    messages = [finding.message for finding in findings(scan_data(hdf5(tmp_path, scans)), "label-size")]
-    assert len(messages) == 2
-    assert "times smaller" in messages[0]
-    assert "lacks class 2, which 19 of 20" in messages[1]
+    only(scan_data(hdf5(tmp_path, scans)), "label-size", "info", "case_2", "times smaller")
 
 
 def test_shells_left_by_interpolation(tmp_path):

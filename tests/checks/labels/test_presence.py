@@ -36,8 +36,8 @@ def test_many_negatives_are_a_note(tmp_path):
     only(scan_data(nnunet(tmp_path, with_empty(10, 6))), "label-empty", "info", "6 of 10 cases (60%)")
 
 
-def test_empty_slices_are_a_note(tmp_path):
-    only(scan_data(sliced(tmp_path, mr(10), (0, 14))), "label-empty", "info", "10 of 20 slices")
+def test_empty_slices_of_labelled_scans_are_fine(tmp_path):
+    quiet(scan_data(sliced(tmp_path, mr(10), (0, 14))), "label-empty")
 
 
 def test_declared_class_that_never_occurs(tmp_path):
