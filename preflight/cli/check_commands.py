@@ -12,7 +12,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from preflight.cli.flags import DatasetFlags, NoEnvFlag, PolicyFlags, ProbeFlags, PythonFlag, ReadFlags, ReportFlags
+from preflight.cli.flags import (
+    DatasetFlags,
+    NoEnvFlag,
+    PolicyFlags,
+    ProbeFlags,
+    PythonFlag,
+    ReadFlags,
+    ReportFlags,
+    fix_arguments,
+)
 from preflight.model.errors import UsageError
 
 if TYPE_CHECKING:
@@ -44,6 +53,7 @@ def scan(
     outcome = run_scan(
         dataset, policy.choices(), reading.options(), arranging.given(), complain, env=not no_env, **vars(probing)
     )
+    outcome = dataclasses.replace(outcome, fix_arguments=fix_arguments(dataset, arranging, policy))
     raise typer.Exit(reporting.publish(outcome))
 
 

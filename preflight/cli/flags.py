@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import inspect
+import itertools
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -177,6 +179,24 @@ class PolicyFlags:
         from preflight.scanning.options import gate_for
 
         return gate_for(target, dataclasses.replace(self.choices(), reads_data=reads_data), complain)
+
+
+def fix_arguments(dataset: str, arranging: DatasetFlags, policy: PolicyFlags, **more: object) -> tuple[str, ...]:
+    """For the `preflight fix` that a report suggests. The copy keeps the dataset's name, which nnU-Net goes by."""
+    from preflight.nnunet.folders import resolve_dataset
+    from preflight.scanning.options import as_path
+
+    source = resolve_dataset(as_path(dataset))
+    folder = source if source.is_dir() else source.parent
+    folder = Path(os.path.abspath(folder)) if folder.name in ("", "..") else folder
+    copies = (folder.parent / f"fixed{f'-{n}' if n > 1 else ''}" / folder.name for n in itertools.count(1))
+    paths = (str(source), str(next(copy for copy in copies if not os.path.lexists(copy))))
+    arguments = [f"./{path}" if path.startswith("-") else path for path in paths]
+    for name, given in {**arranging.given(), **vars(policy), "write_baseline": None, **more}.items():
+        flag = f"--{name.replace('_', '-')}"
+        for value in given if isinstance(given, list) else [] if given in (None, False) else [given]:
+            arguments += [flag] if value is True else [flag, str(value)]
+    return tuple(arguments)
 
 
 @dataclass(frozen=True)

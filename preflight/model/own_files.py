@@ -7,7 +7,10 @@ HEAD_BYTES = 4096
 
 _VERDICT = rb"(?:PASS|FAIL|INCOMPLETE)"
 _VERDICT_LINE = _VERDICT + rb"(?: \(.*\))?  (?:[\d,]+ checks? [a-z]+|no check ran)"
-_FIRST_BLOCK = rb"(?:error|warning|info|waived|skipped|repaired)  [a-z][a-z0-9-]*\s|crashed  the |" + _VERDICT_LINE
+_FIRST_BLOCK = (
+    rb"(?:error|warning|info|waived|skipped|repair|repaired|judged)  [a-z-][a-z0-9-]*\s|no repair  |crashed  the |"
+    + _VERDICT_LINE
+)
 _TEXT = rb".*\n  (?:inferred|not read): |(?:.*\n\n)?(?:%b)" % _FIRST_BLOCK
 _OTHER_FORMATS = (
     rb'\{\s*"schema_version":\s*\d+,\s*"preflight_version":',

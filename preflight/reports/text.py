@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from preflight.model.finding import Severity
 from preflight.model.report import Outcome, Report, ReportedFinding, Summary
-from preflight.reports import Style, wording
+from preflight.reports import Style, repairs, wording
 from preflight.reports.escaping import plain, plain_lines
 from preflight.reports.groups import FindingGroup, by_check, by_fix
 
@@ -18,14 +18,19 @@ def render(outcome: Outcome, style: Style) -> str:
     # A dataset gives notes by the dozen, while those of the other commands are part of the answer.
     brief = report.summary.layout is not None and not style.verbose
     groups = by_check(report.findings)
-    blocks = [
-        _heading(report.summary, style),
+    verdict = style.paint(report.verdict.upper(), report.verdict) + plain(wording.after_verdict(report))
+    findings = [
         *(group_lines(group, style) for group in groups if not brief or group.severity is not Severity.INFO),
         *([_notes(groups, style)] if brief else []),
+    ]
+    blocks = [
+        _heading(report.summary, style),
+        repairs.made(report.changes, style),
+        *(findings if outcome.plan is None else repairs.planned(outcome, outcome.plan, style)),
         _waived(report, style),
         _skipped(report, style),
         [_columns(style.paint("crashed", "incomplete"), plain(wording.breakage(r))) for r in wording.crashed(report)],
-        [style.paint(report.verdict.upper(), report.verdict) + plain(wording.after_verdict(report))],
+        [*(repairs.offer(outcome) if outcome.plan is None else ()), verdict],
     ]
     return "\n\n".join(text for block in blocks if (text := "\n".join(block))) + "\n"
 

@@ -1,0 +1,85 @@
+"""What a worker does for `preflight fix`."""
+
+import errno
+import os
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from isal import igzip
+
+from preflight.formats import BUILT_IN_FORMATS
+from preflight.formats.gzip_stream import GZIP_MAGIC
+from preflight.model import repairs
+from preflight.processes.worker import tick
+from preflight.repair.task import Rewrite, Rewritten
+from preflight.rewriting import containers, files
+from preflight.rewriting.transforms import repaired, with_channels
+from preflight.rewriting.voxels import Refused, Voxels
+
+_FORMATS = {format.name: format for format in BUILT_IN_FORMATS}
+_MOST_GZIP_LAYERS = 4
+_BLOCK_BYTES = 1 << 20
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def rewrite(payload: Any) -> Rewritten:
+    job = msgspec.convert(payload, Rewrite)
+    path, *outputs = (Path(os.fsdecode(path)) for path in (job.path, *job.outputs))
+    key = None
+    try:
+        if any(isinstance(repair, repairs.Recompress) for repair in job.repairs):
+            _recompress(path, outputs[0])
+            return Rewritten()
+        arrays: dict[str | None, Voxels] = {}
+        for header in job.headers:
+            key, source = header.key, files.Source(path, _FORMATS[job.format], header)
+            arrays[key] = files.load(source, tick)
+            for repair in job.repairs:
+                if repair.key == key and isinstance(repair, repairs.ArrayRepair):
+                    arrays[key] = repaired(arrays[key], repair, job.partners)
+        if job.format in files.CONTAINERS:
+            write = containers.write_hdf5 if job.format == "hdf5" else containers.write_npz
+            write(path, outputs[0], {str(key): voxels for key, voxels in arrays.items()}, _moves(job))
+        elif any(isinstance(repair, repairs.SplitChannels) for repair in job.repairs):
+            for channel, output in zip(range(arrays[key].header.channel_count), outputs, strict=True):
+                files.save(with_channels(arrays[key], (channel,)), output, source, tick)
+        else:
+            files.save(arrays[key], outputs[0], source, tick)
+    except Refused as refusal:
+        return Rewritten(str(refusal), key)
+    except Exception as error:
+        if getattr(error, "errno", None) in _NO_ROOM:
+            return Rewritten(disk_error=os.strerror(error.errno))  # type: ignore[attr-defined]
+        if shutil.disk_usage(outputs[0].parent).free < _BLOCK_BYTES:  # ITK and HDF5 say it in their own words
+            return Rewritten(disk_error=os.strerror(errno.ENOSPC))
+        raise
+    return Rewritten()
+
+
+def _moves(job: Rewrite) -> dict[str, str | None]:
+    moves: dict[str, str | None] = {}
+    for repair in job.repairs:
+        if isinstance(repair, repairs.Exchange):
+            moves |= {str(repair.key): repair.other_key, str(repair.other_key): repair.key}
+        elif isinstance(repair, repairs.RenameKey | repairs.Remove):
+            moves[str(repair.key)] = getattr(repair, "to", None)
+    return moves
+
+
+def _recompress(path: Path, output: Path) -> None:
+    from preflight.rewriting.nifti import compressed
+
+    with ExitStack() as stack:
+        stream: Any = stack.enter_context(path.open("rb"))
+        for _ in range(_MOST_GZIP_LAYERS):
+            if stream.peek(2).startswith(GZIP_MAGIC):
+                stream = stack.enter_context(igzip.IGzipFile(fileobj=stream, mode="rb"))
+        target = stack.enter_context(output.open("wb"))
+        if output.suffix.lower() == ".gz":
+            target = stack.enter_context(compressed(target))
+        while block := stream.read(_BLOCK_BYTES):
+            target.write(block)
+            tick()
