@@ -29,7 +29,7 @@ class Tally:
         self._counter = ClassCounter(shape)
 
     def add(self, corner: Shape, block: NDArray[Any]) -> None:
-        block = _computable(block)
+        block = computable(block)
         high = float(block.max())
         low = 0.0 if block.dtype.kind == "u" and not block.item(0) else float(block.min())
         if math.isfinite(low) and math.isfinite(high):
@@ -41,7 +41,7 @@ class Tally:
             self._hash.update(b"0")
             self._counter.skip(block.size)
             return
-        narrow, whole = _narrowed(block, low, high)
+        narrow, whole = narrowed(block, low, high)
         self._whole &= whole
         self._hash.update(narrow.dtype.str.encode())
         self._hash.update(narrow.data)
@@ -115,7 +115,7 @@ def _nonzero_box(block: NDArray[Any]) -> list[tuple[int, int]]:
         mask = mask[first] if first == last else np.logical_or.reduce(mask[first : last + 1])
 
 
-def _computable(block: NDArray[Any]) -> NDArray[Any]:
+def computable(block: NDArray[Any]) -> NDArray[Any]:
     """Contiguous, real, in native byte order, and of a type that NumPy computes on quickly."""
     if block.dtype.kind == "c":
         block = np.abs(block)
@@ -126,7 +126,7 @@ def _computable(block: NDArray[Any]) -> NDArray[Any]:
     return np.ascontiguousarray(block, block.dtype.newbyteorder("="))
 
 
-def _narrowed(block: NDArray[Any], low: float, high: float) -> tuple[NDArray[Any], bool]:
+def narrowed(block: NDArray[Any], low: float, high: float) -> tuple[NDArray[Any], bool]:
     """The block in the one type that its values alone decide, for hashing, and whether they are whole numbers."""
     integers = block.dtype.kind != "f"
     if not integers and not (low.is_integer() and high.is_integer() and _is_whole(block.ravel()[::1021])):

@@ -12,12 +12,16 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from preflight.formats.raw import Shape, boxes, storage_shape
+from preflight.measure.rows import RowTally, may_be_stack
+from preflight.measure.slices import slice_samplers
 from preflight.measure.values import Tally, union
 from preflight.model.plugin import Stream
 from preflight.model.stats import ClassStats, Stats
 from preflight.model.volume import Volume
 
 MOST_CHANNELS = 32
+_MOST_COLOURS = 4
+_MOST_VALUES_OF_A_MASK = 16
 
 
 def measure(stream: Stream, on_block: Callable[[int], None] = lambda voxels: None) -> Volume:
@@ -28,18 +32,28 @@ def measure(stream: Stream, on_block: Callable[[int], None] = lambda voxels: Non
         axis = len(shape) - 1 - axis
     apart = axis if axis is not None and shape[axis] <= MOST_CHANNELS else None
     tallies = [Tally(shape, axis)] if apart is None else [Tally(_without(shape, apart)) for _ in range(shape[apart])]
+    rows = RowTally(shape) if may_be_stack(header) and (axis != 0 or shape[0] > _MOST_COLOURS) else None
+    samplers = slice_samplers(header) if axis == apart else []
     with np.errstate(all="ignore"):
         for corner, block in blocks(stream.slabs, shape):
-            if apart is None:
-                tallies[0].add(corner, block)
-            else:
-                for index, channel in enumerate(np.moveaxis(block, apart, 0), corner[apart]):
-                    tallies[index].add(_without(corner, apart), channel)
+            if rows:
+                rows.add(corner, block)
+            for index, place, channel in _channels(corner, block, apart):
+                tallies[index].add(place, channel)
+                for sampler in () if index else samplers:
+                    sampler.add(place, channel)
             on_block(block.size)
         channels = tuple(tally.stats(header.first_axis_fastest) for tally in tallies)
-    if len(channels) == 1:
-        return replace(header, measured=channels[0])
-    return replace(header, measured=_merged(channels), channels=channels)
+        is_mask = channels[0].classes is not None and len(channels[0].classes) <= _MOST_VALUES_OF_A_MASK
+        slices = () if is_mask else tuple(sampler.slices() for sampler in samplers)
+    whole, parts = (channels[0], ()) if len(channels) == 1 else (_merged(channels), channels)
+    return replace(header, measured=whole, channels=parts, rows=rows.rows() if rows else None, slices=slices)
+
+
+def _channels(corner: Shape, block: NDArray[Any], axis: int | None) -> list[tuple[int, Shape, NDArray[Any]]]:
+    if axis is None:
+        return [(0, corner, block)]
+    return [(n, _without(corner, axis), part) for n, part in enumerate(np.moveaxis(block, axis, 0), corner[axis])]
 
 
 def _without(values: Shape, axis: int) -> Shape:

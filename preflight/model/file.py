@@ -1,5 +1,6 @@
 """One file of a dataset, and what stood in the way of reading it."""
 
+from functools import cached_property
 from typing import Literal
 
 from preflight.model.dicom import Dicom
@@ -39,6 +40,7 @@ ProblemKind = Literal[
 TRANSIENT: frozenset[str] = frozenset({"no-permission", "io-error", "changed", "crashed", "timeout", "internal"})
 """What says more about the moment than about the file, and is never cached."""
 
+_FEW_KEYS = 16
 _HARMLESS_TO_READING = frozenset({"wrong-compression", "trailing-data", "unwritten", "link-loop"})
 
 
@@ -55,7 +57,7 @@ class Problem(Fact, array_like=True):
     """The file at fault in a source of several, as an index into `DataFile.members`."""
 
 
-class DataFile(Fact, kw_only=True, omit_defaults=True):
+class DataFile(Fact, kw_only=True, omit_defaults=True, gc=True, dict=True):
     """A file that a worker opened, or several that make one volume."""
 
     path: str = ""
@@ -85,4 +87,10 @@ class DataFile(Fact, kw_only=True, omit_defaults=True):
         """The array under a key; without a key, the only array."""
         if key is None:
             return self.volumes[0] if len(self.volumes) == 1 else None
-        return next((volume for volume in self.volumes if volume.key == key), None)
+        if len(self.volumes) <= _FEW_KEYS:
+            return next((volume for volume in self.volumes if volume.key == key), None)
+        return self._by_key.get(key)
+
+    @cached_property
+    def _by_key(self) -> dict[str | None, Volume]:
+        return {volume.key: volume for volume in reversed(self.volumes)}

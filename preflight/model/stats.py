@@ -87,3 +87,45 @@ class Stats(Fact, array_like=True):
     @property
     def constant(self) -> bool:
         return self.minimum == self.maximum
+
+
+class Rows(Fact, array_like=True):
+    """For each index of the slowest axis of an array without a header, which may be a stack of samples."""
+
+    packed_ranges: bytes
+    packed_digests: bytes
+
+    def ranges(self) -> "NDArray[np.float32]":
+        """Each row's lowest and highest value. They are not both finite where the row holds NaN or Inf."""
+        import numpy as np
+
+        return np.frombuffer(self.packed_ranges, "<f4").reshape(-1, 2)
+
+    def digests(self) -> "NDArray[np.uint64]":
+        """Equal for rows of equal values, whatever the dtype."""
+        import numpy as np
+
+        return np.frombuffer(self.packed_digests or self.packed_ranges, "<u8")
+
+
+class Slices(Fact, array_like=True):
+    """How the slices along one axis of a 3D image follow each other, from up to 24x24 samples of each.
+
+    A step is the distance between the samples of two neighbouring slices.
+    """
+
+    axis: int
+    smoothness: float = 0.0
+    """The mean step over the mean distance of slices that lie two apart: near 1 where they are in no order."""
+    jumps: float = 0.0
+    """The share of the slices that are clearly more like a distant slice than like either neighbour."""
+    by_name: float = 1.0
+    """The mean step after undoing the order 1, 10, 11, 2, over the mean step as stored."""
+    period: int = 0
+    """The number of slices after which they start again; 0 where they do not."""
+    doubled: bool = False
+    """Each slice is there twice in a row, while the voxels within a slice are not."""
+    misplaced: tuple[int, int] | None = None
+    """A slice that fits neither of its neighbours, and a distant one that it resembles."""
+    blank: tuple[tuple[int, int, float], ...] = ()
+    """The first and last slice of the first few gaps, and the share of a slice that holds one value there."""

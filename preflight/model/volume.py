@@ -4,7 +4,7 @@ import msgspec
 
 from preflight.model.fact import Fact
 from preflight.model.geometry import Geometry
-from preflight.model.stats import Stats
+from preflight.model.stats import Rows, Slices, Stats
 
 
 class NiftiHeader(Fact, array_like=True):
@@ -67,6 +67,10 @@ class Volume(Fact, kw_only=True, omit_defaults=True):
     """None until the voxels are read. A check only meets volumes that were, so it uses `stats`."""
     channels: tuple[Stats, ...] = ()
     """One for each channel, where there are 2 to 32."""
+    rows: Rows | None = None
+    """For an array without a header that could be a stack of up to 4 million samples, or their class labels."""
+    slices: tuple[Slices, ...] = ()
+    """For a 3D image, or its first channel: along the slowest axis, and another that may be the scanner's."""
 
     @property
     def stats(self) -> Stats:

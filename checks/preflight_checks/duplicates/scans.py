@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from preflight import Case, Dataset, Finding, Severity, Skip, Split, Volume, dataset_check
+from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check
 from preflight_checks.analysis.grids import SHAPE, shapes_agree
 from preflight_checks.analysis.labels import has_many_values, skip_unless_classes
 from preflight_checks.analysis.memo import once_per_dataset
@@ -12,6 +12,7 @@ from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, grouped
 from preflight_checks.analysis.roles import is_flat, is_layered, scan_of, skip_preprocessed, with_labels
 from preflight_checks.analysis.trainers import trainer_of
+from preflight_checks.duplicates.sides import crossing
 from preflight_checks.duplicates.similar import similar_pairs, turned_pairs, upright_shape
 
 _SAME_SCAN = 0.999
@@ -37,35 +38,13 @@ def _comparable(dataset: Dataset) -> list[list[Copy]]:
     return list(grouped(copies, lambda copy: copy.image.stats.digest).values())
 
 
-@once_per_dataset
-def _splits_by_case(dataset: Dataset) -> dict[str, list[Split]]:
-    splits: dict[str, list[Split]] = {}
-    for split in dataset.splits:
-        for id in split.cases if split.role != "other" else ():
-            splits.setdefault(id, []).append(split)
-    return splits
-
-
-def _crossing(copies: list[Copy], dataset: Dataset) -> tuple[str, str] | None:
-    """Two lists that must share no scan, and that hold different copies of this one."""
-    seen: dict[str, dict[str, tuple[str, str]]] = {}
-    for case, _ in copies:
-        for split in _splits_by_case(dataset).get(case.id, ()):
-            roles = seen.setdefault(split.fold, {})
-            for role, (name, id) in roles.items():
-                if role != split.role and id != case.id:
-                    return name, split.name
-            roles.setdefault(split.role, (split.name, case.id))
-    return ("the training cases", "the test images") if len({case.test for case, _ in copies}) > 1 else None
-
-
 def _by_scans(groups: list[list[Copy]]) -> list[list[list[Copy]]]:
     """The channels and slices that the same scans share belong together."""
     return list(grouped(groups, lambda copies: frozenset(scan_of(copy.case) for copy in copies)).values())
 
 
 def _finding(dataset: Dataset, groups: list[list[Copy]], likeness: str, sure: bool) -> Finding:
-    crossing = next(filter(None, (_crossing(copies, dataset) for copies in groups)), None)
+    sides = next(filter(None, (crossing([copy.case for copy in copies], dataset) for copies in groups)), None)
     original, *copies = groups[0]
     others = list(dict.fromkeys(copy.case.id for copy in (original, *copies[:-1])))
     message = f"{likeness} case {listed(others, 3)}"
@@ -75,15 +54,19 @@ def _finding(dataset: Dataset, groups: list[list[Copy]], likeness: str, sure: bo
     if sure and any(len({_label_digests(copy.case) for copy in group} - {()}) > 1 for group in groups):
         message += ", with a different label that conflicts with it"
         fix = "Keep the copy whose label is right."
-    if crossing:
-        message += f"; the copies are in both {crossing[0]} and {crossing[1]}, which is leakage"
+    classes = dict.fromkeys(" + ".join(case.category.names) for case, _ in groups[0] if case.category)
+    if len(named := [name for name in classes if name]) > 1:
+        message += f"; they are in different classes ({listed(named, 3)})"
+        fix = "Keep the copy whose class is right."
+    if sides:
+        message += f"; the copies are in both {sides[0]} and {sides[1]}, which is leakage"
     elif trainer_of(dataset).makes_folds and not dataset.splits:
         message += "; nnU-Net's random folds may train on one copy and validate on the other"
     return Finding(
         message,
         *(copy.image for group in groups for copy in reversed(group)),
         fix=f"{fix} If both are meant to stay, keep them on one side of every split.",
-        severity=Severity.ERROR if crossing and sure else None,
+        severity=Severity.ERROR if sides and sure else None,
         case=copies[-1].case,
     )
 

@@ -9,6 +9,7 @@ from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.phrases import called, counted, number, span, values
 from preflight_checks.analysis.robust import FEWEST_SLICES
 from preflight_checks.analysis.roles import is_bare, is_flat, library, skip_preprocessed, with_arrays, with_images
+from preflight_checks.analysis.stacks import in_rows, not_finite
 
 _OVERFLOWS_WHEN_SQUARED = 1.8e19
 
@@ -29,10 +30,12 @@ def finite(case: Case, dataset: Dataset) -> Iterator[Finding]:
             kinds = ((stats.nan, "NaN"), (stats.infinite, "Inf"))
             seen = " and ".join(f"{name} in {counted(count, 'voxel')}" for count, name in kinds if count)
             zeroed = library(dataset) == "SimpleITK" and volume.nifti is not None
+            rows, at = in_rows(volume, dataset, not_finite)
             yield Finding(
-                f"{seen} of {stats.voxels:,}; expected finite values" + ("; SimpleITK reads them as 0" * zeroed),
+                f"{seen} of {stats.voxels:,}{rows}; expected finite values" + ("; SimpleITK reads them as 0" * zeroed),
                 volume,
                 severity=Severity.WARNING if zeroed and not stats.constant else None,
+                at=at,
             )
 
 

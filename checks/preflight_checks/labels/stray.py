@@ -8,6 +8,7 @@ from preflight_checks.analysis.labels import FEW_VALUES, Label, class_maps, dist
 from preflight_checks.analysis.phrases import number, values
 from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW
 from preflight_checks.analysis.roles import or_skip, scan_of
+from preflight_checks.analysis.stacks import among, in_rows
 from preflight_checks.labels.values import describe_values
 
 _RARE, _NEARLY_ALL = 0.1, 0.8
@@ -47,8 +48,9 @@ def stray_values(dataset: Dataset) -> Iterator[Finding]:
             fix = f"Map {values(odd)} to the class that is meant, or to 0. If it is a class, declare the classes."
             if len(odd) == 1 and (meant := strays[min(odd)]) is not None:
                 fix = f"Use one value for this class in every label: map {values(odd)} to {number(meant)}."
-            message = f"{describe_values(label.stats, odd)}; the other labels hold {values(usual | {0})}"
-            yield Finding(message, label, fix=fix, case=case, explained_by=distorting_faults(case, dataset))
+            rows, at = in_rows(label, dataset, among(odd))
+            message = f"{describe_values(label.stats, odd)}{rows}; the other labels hold {values(usual | {0})}"
+            yield Finding(message, label, fix=fix, case=case, at=at, explained_by=distorting_faults(case, dataset))
 
 
 def _values(label: Volume, dataset: Dataset) -> set[float]:

@@ -6,6 +6,7 @@ from preflight import Case, Dataset, Finding, Severity, Skip, Stats, Volume, cas
 from preflight_checks.analysis.labels import faults_of, labels_with, looks_like_mask, undeclared_values, usable_labels
 from preflight_checks.analysis.phrases import called, counted, listed, number, span, values
 from preflight_checks.analysis.roles import library, or_skip
+from preflight_checks.analysis.stacks import among, in_rows, not_finite
 
 _ROUNDING = 0.02
 """Scaling to 8 bits moves a class number by less than this."""
@@ -72,12 +73,14 @@ def whole_numbers(case: Case, dataset: Dataset) -> Iterator[Finding]:
 def _not_finite(label: Volume, dataset: Dataset) -> Finding:
     stats = label.stats
     zeroed = stats.whole and label.nifti is not None and library(dataset) == "SimpleITK"
+    rows, at = in_rows(label, dataset, not_finite)
     return Finding(
-        f"NaN or Inf in {counted(stats.nan + stats.infinite, 'voxel')}; expected finite class numbers"
+        f"NaN or Inf in {counted(stats.nan + stats.infinite, 'voxel')}{rows}; expected finite class numbers"
         + ("; SimpleITK reads them as 0" if zeroed else ""),
         label,
         fix="Set those voxels to the background or to the ignore label.",
         severity=Severity.WARNING if zeroed else None,
+        at=at,
     )
 
 
@@ -174,7 +177,8 @@ def declared_values(case: Case, dataset: Dataset) -> Iterator[Finding]:
     declared, source = sorted(dataset.classes or ()), dataset.classes_source or "the dataset"
     for label in _faulty_labels(case, dataset, "label-undeclared"):
         stats, odd = label.stats, undeclared_values(label, case, dataset)
-        message = f"{describe_values(stats, odd)}; {source} declares {values(declared)}"
+        rows, at = in_rows(label, dataset, among(odd))
+        message = f"{describe_values(stats, odd)}{rows}; {source} declares {values(declared)}"
         fix = _remapping(stats, odd, declared, source)
         if scaling := _scaling(label):
             message = f"after scaling by the header's {scaling}: {message}"
@@ -182,7 +186,7 @@ def declared_values(case: Case, dataset: Dataset) -> Iterator[Finding]:
         # Interpolation and scaling leave some whole numbers among many fractions.
         fractions = sum(entry.count for entry in stats.classes or () if entry.value % 1)
         by_product = not stats.whole and (scaling or stats.classes is None or fractions > _voxels(stats, odd))
-        yield Finding(message, label, fix=fix, explained_by="label-not-integer" if by_product else None)
+        yield Finding(message, label, fix=fix, at=at, explained_by="label-not-integer" if by_product else None)
 
 
 def _voxels(stats: Stats, odd: Collection[float]) -> int:
