@@ -14,6 +14,7 @@ from preflight.model.volume import Volume
 
 _FEWEST_ROWS, _MOST_ROWS = 2, 4_000_000
 _WIDEST_CLASS_ROW = 32
+_NARROWEST_FLATTENED_PICTURE = 28 * 28
 _ROWS_PER_COLUMN = 8
 """A table that is so much longer than wide is no picture."""
 
@@ -26,7 +27,11 @@ def may_be_stack(header: Volume) -> bool:
         return False
     if len(shape) != 2:
         return len(shape) != 3 or header.channel_axis is None
-    return shape[0] >= _ROWS_PER_COLUMN * shape[1] or shape[1] < min(shape[0], _WIDEST_CLASS_ROW + 1)
+    count, width = shape
+    is_flattened = width != count and any(math.sqrt(width / channels).is_integer() for channels in (1, 3))
+    if is_flattened and width >= _NARROWEST_FLATTENED_PICTURE:
+        return True
+    return count >= _ROWS_PER_COLUMN * width or width < min(count, _WIDEST_CLASS_ROW + 1)
 
 
 class RowTally:

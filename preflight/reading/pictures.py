@@ -74,7 +74,7 @@ def _request(
     def stored(volume: Volume) -> StoredVolume:
         file = dataset.files[volume.path]
         path, *members = (os.fsencode(os.path.join(dataset.root, name)) for name in (volume.path, *file.members))
-        sendable = replace(volume, path=encodable(volume.path), name=volume.name and encodable(volume.name))
+        sendable = replace(volume, path=encodable(volume.path), name=volume.name and encodable(volume.name), rows=None)
         return ReadRequest(path, file.format, tuple(members), plugins=Plugins(outcome.worker_plugins, {})), sendable
 
     return PictureRequest(

@@ -7,7 +7,7 @@ from preflight import Case, Dataset, Location, Skip, Volume
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.numeric import Flags, Indices, Samples, np
 from preflight_checks.analysis.phrases import counted
-from preflight_checks.analysis.roles import is_preprocessed, loose_volumes, or_skip
+from preflight_checks.analysis.roles import is_bare, is_preprocessed, loose_volumes, or_skip
 
 SCRAMBLED = 0.35
 """The share of slices that resemble a distant one, from which they are in no order."""
@@ -44,7 +44,8 @@ def stacks(dataset: Dataset) -> list[Case]:
 
 def _has_rows(case: Case) -> bool:
     image = case.images[0]
-    return _has_classes(case) or (image.rows is not None and len(image.shape) > 2)
+    is_volume = is_bare(image) and len(image.spatial_shape) > 2
+    return _has_classes(case) or is_volume or (image.rows is not None and len(image.shape) > 2)
 
 
 def _has_classes(case: Case) -> bool:
@@ -74,7 +75,7 @@ def _stacked(dataset: Dataset) -> set[str]:
 
 
 def is_stacked(array: Volume, dataset: Dataset) -> bool:
-    return array.rows is not None and array.where in _stacked(dataset)
+    return array.where in _stacked(dataset)
 
 
 def row_ranges(array: Volume) -> Samples:

@@ -63,9 +63,9 @@ def _conflicts(one: Case, originals: Indices, other: Case, copies: Indices) -> F
 
 def _finding(one: Case, originals: Indices, other: Case, copies: Indices, dataset: Dataset) -> Finding:
     original, copy = one.images[0], other.images[0]
-    source = "itself" if one is other else called(original) if original.path == copy.path else original.where
+    source = "an earlier row" if one is other else f"a row of {original.where}"
     pairs = ", ".join(f"row {a} = row {b}" for a, b in zip(copies[:_PAIRS_SHOWN], originals, strict=False))
-    message = f"{called(copy)} has {counted(len(copies), 'duplicate')} of rows of {source}: {pairs}"
+    message = f"in {counted(len(copies), 'row')}, {called(copy)} holds a duplicate of {source}: {pairs}"
     message += ", ..." * (len(copies) > _PAIRS_SHOWN)
     if (conflicts := _conflicts(one, originals, other, copies)).any():
         differs = "is in two classes" if other.class_labels else "has two labels that conflict"

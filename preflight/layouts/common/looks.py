@@ -37,6 +37,18 @@ def mostly_intensities(volumes: Iterable[Volume | None]) -> bool:
     return majority([not looks_like_label(volume) for volume in volumes if volume])
 
 
+def are_classes(label: Volume, image: Volume) -> bool:
+    """Whether a label is a number or a short row for each sample, rather than a map."""
+    if len(label.shape) < 2 or (set(label.shape[1:]) == {1} and set(image.shape[1:]) != {1}):
+        return True
+    if len(label.shape) > 2 or label.shape == image.spatial_shape:
+        return False
+    if len(image.shape) == 2:  # flattened pictures
+        return bool(image.rows and label.rows) and label.shape[0] == image.shape[0] and label.shape[1] < image.shape[1]
+    sides = [length for axis, length in enumerate(image.shape) if axis not in (0, image.channel_axis)]
+    return len(sides) > 1 and label.shape[1] < min(sides[:2])
+
+
 def arrays(file: DataFile) -> list[Volume]:
     """Those of two or more axes."""
     return [volume for volume in file.volumes if len(volume.shape) > 1]

@@ -53,9 +53,9 @@ def keyed(folder: Folder) -> Dataset | None:
     draft = Draft(folder, _READERS[formats[0]])
     classified = _is_classification(units, slots)
     _add_cases(draft, units, slots, classified)
+    _note_absent_helpers(draft, units, slots)
     _add_splits(draft, units)
     _note_odd_names(draft, containers)
-    draft.leave_out(paths)
     for role, found in (("image", slots.images), ("label", slots.labels), ("helper", slots.helpers)):
         if found:
             draft.inferred.append(f"{role} key{'s' * (len(found) > 1)}: {', '.join(found)}")
@@ -108,18 +108,23 @@ def _choose_slots(folder: Folder, units: Sequence[_Unit]) -> Roles:
     images = images or [slot for slot in nameless if slot not in masks and slot not in labels]
     if not folder.settings.image_key:
         images = _on_the_grid(images, labels, spread)
-    helpers = [slot for slot in (*named, *masks) if arrays.get(slot) and slot not in (*labels, *images)]
+    # Scribbles and the like are labels too, while padded copies lie on another grid.
+    drawn = [slot for slot in common if key_role(slot) == "helper" and not names.is_output(slot) and labels]
+    drawn = [slot for slot in drawn if looks.mostly_labels(arrays[slot]) and _fits(slot, labels[0], spread)]
+    helpers = [slot for slot in (*named, *masks, *drawn) if arrays.get(slot) and slot not in (*labels, *images)]
     return Roles(images, labels, helpers, certain)
 
 
 def _on_the_grid(images: list[str], labels: Sequence[str], units: Sequence[_Unit]) -> list[str]:
     """Of several image keys, those that are not thumbnails, other scales or tables."""
+    if len(images) < 2 or not labels:
+        return images
+    return [slot for slot in images if _fits(slot, labels[0], units)] or images[:1]
 
-    def fits(slot: str) -> bool:
-        pairs = [(unit.volumes.get(slot), unit.volumes.get(labels[0])) for unit in units]
-        return any(a and b and a.spatial_shape == b.spatial_shape for a, b in pairs)
 
-    return list(filter(fits, images)) or images[:1] if len(images) > 1 and labels else images
+def _fits(slot: str, label: str, units: Sequence[_Unit]) -> bool:
+    pairs = [(unit.volumes.get(slot), unit.volumes.get(label)) for unit in units]
+    return any(a and b and a.spatial_shape == b.spatial_shape for a, b in pairs)
 
 
 def _is_classification(units: Sequence[_Unit], slots: Roles) -> bool:
@@ -128,8 +133,7 @@ def _is_classification(units: Sequence[_Unit], slots: Roles) -> bool:
     for unit in units[:_SAMPLE] if slots.images and slots.labels else ():
         image, label = unit.volumes.get(slots.images[0]), unit.volumes.get(slots.labels[0])
         if image and label:
-            rows = len(label.shape) == 2 and len(image.shape) > 2 and label.shape[1] < min(image.shape[1:3])
-            votes.append(len(label.shape) < 2 or (rows and label.shape != image.spatial_shape))
+            votes.append(looks.are_classes(label, image))
     return majority(votes)
 
 
@@ -155,6 +159,19 @@ def _add_cases(draft: Draft, units: Sequence[_Unit], slots: Roles, classified: b
         fields: dict[str, Any] = {"class_labels": draft.volume(labels.pop())} if classified and labels else {}
         images = images or [Part(unit.path, key="")]
         draft.add(unit.id, images, labels, helpers, complete=not missing, test=not needs_label, **fields)
+
+
+def _note_absent_helpers(draft: Draft, units: Sequence[_Unit], slots: Roles) -> None:
+    """A second label that nearly all labelled cases in a folder have may be the one that the loader reads."""
+    neighbours: dict[tuple[str, str | None], list[_Unit]] = defaultdict(list)
+    for unit in units if slots.helpers else ():
+        if unit.keys.keys() & slots.labels:
+            neighbours[names.parent(unit.path), _part_of(unit)].append(unit)
+    for group in neighbours.values():
+        for slot in slots.helpers:
+            lacking = [unit for unit in group if slot not in unit.keys]
+            for unit in lacking if names.is_rule(len(group) - len(lacking), len(group)) else ():
+                _lack_key(draft, unit, slot, slots, usual=False)
 
 
 def _note_odd_names(draft: Draft, paths: Sequence[str]) -> None:
@@ -184,7 +201,7 @@ def _lack_key(draft: Draft, unit: _Unit, slot: str, slots: Roles, *, usual: bool
     beside = next((known for known, key in unit.keys.items() if unit.name and known and known in key), None)
     plain = slot if unit.keys else names.join(unit.name, slot)
     key = slot.join(unit.keys[beside].rsplit(beside, 1)) if beside else plain
-    kind: GapKind = "label-key" if slot in slots.labels else "image-key"
+    kind: GapKind = "image-key" if slot in slots.images else "label-key"
     near, found = unit.keys[alike[0]] if len(alike) == 1 else None, tuple(unit.keys.values())
     draft.lack(kind, unit.id, key, unit.path, nearest=near, found=found, certain=slots.certain and usual)
 
@@ -192,8 +209,12 @@ def _lack_key(draft: Draft, unit: _Unit, slot: str, slots: Roles, *, usual: bool
 def _add_splits(draft: Draft, units: Sequence[_Unit]) -> None:
     """The splits that keys name, as train_images and val_images do, or that whole files do, as train.h5 does."""
     members: dict[tuple[str, names.SplitRole], list[str]] = defaultdict(list)
+    paths = {unit.path for unit in units}
+    # A word within a file's name counts where the names differ in nothing else: brain_train.h5, brain_val.h5.
+    rests = {tuple(word for word in names.words(path) if word not in names.SPLIT_WORDS) for path in paths}
     for unit in units:
-        file_role = names.SPLIT_WORDS.get(names.stem(unit.path).lower())
+        stem = names.stem(unit.path)
+        file_role = names.split_role(names.words(stem)) if len(rests) == 1 else names.SPLIT_WORDS.get(stem.lower())
         if role := file_role or names.split_role(names.words(unit.name)):
             members[unit.path, role].append(unit.id)
     if len({role for _, role in members}) > 1:
