@@ -38,11 +38,15 @@ class RowTally:
     """Takes an array's blocks in order. A block holds whole rows, or a part of one."""
 
     def __init__(self, shape: Shape) -> None:
-        self._ranges = np.empty((shape[0], 2), "<f4")
-        # The range of a single number is that number, so it needs no hash.
-        self._digests = np.zeros(shape[0] if math.prod(shape[1:]) > 1 else 0, "<u8")
+        self._shape = shape
+        self._ranges, self._digests = np.empty((0, 2), "<f4"), np.empty(0, "<u8")
 
     def add(self, corner: Shape, block: NDArray[Any]) -> None:
+        if not any(corner):  # no sooner, since a damaged header may promise any size
+            count, *sides = self._shape
+            self._ranges = np.empty((count, 2), "<f4")
+            # The range of a single number is that number, so it needs no hash.
+            self._digests = np.zeros(count if math.prod(sides) > 1 else 0, "<u8")
         rows = computable(block).reshape(len(block), -1)
         place = slice(corner[0], corner[0] + len(rows))
         low, high = rows.min(1), rows.max(1)

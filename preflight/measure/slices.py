@@ -19,7 +19,9 @@ _THICKER = 1.2
 _SLICES_TRIED, _JUMP, _FEWEST_JUMPS = 64, 1.15, 3
 _EQUAL = 1e-4
 """A squared distance, against the usual one from the mean slice, that is only rounding."""
-_MIRRORED = 0.75
+_SLICES_TO_SPARE_ONE, _MIRRORED = 13, 0.75
+_PLAINLY_IN_ORDER = 0.88
+"""Few slices may jump by chance, which counts for nothing below this smoothness."""
 _MOST_REPEATS = 40
 _SEAM = 1.5
 _FAR_OFF = 2.0
@@ -53,8 +55,12 @@ class SliceSampler:
         picks = [range(step // 2, length, step) for length, step in zip(shape, steps, strict=True)]
         picks[axis] = range(min(shape[axis], _MOST_SLICES))
         self._picks = picks[::-1] if reverse else picks
-        self._samples = np.zeros([len(pick) for pick in self._picks], np.float32)
         self._enlarged = self._count % 2 == 0
+
+    @functools.cached_property
+    def _samples(self) -> _Floats:
+        """Made with the first block, since a damaged header may promise any size."""
+        return np.zeros([len(pick) for pick in self._picks], np.float32)
 
     def add(self, corner: Shape, block: NDArray[Any]) -> None:
         if self._enlarged:  # until one block shows that its voxels do not come in pairs within a slice
@@ -78,11 +84,12 @@ class SliceSampler:
         step = float(steps.mean())
         if not step:
             return Slices(self._axis)
+        smoothness = step / (float(skips.mean()) or step)
         complete = len(flat) == self._count
         return Slices(
             axis=self._axis,
-            smoothness=step / (float(skips.mean()) or step),
-            jumps=_jumps(flat),
+            smoothness=smoothness,
+            jumps=_jumps(flat) if len(flat) >= _SLICES_TO_SPARE_ONE or smoothness > _PLAINLY_IN_ORDER else 0.0,
             by_name=_step_by_name(flat, steps) / step if complete else 1.0,
             period=_exact_period(flat, steps) or (_close_period(flat, steps) if complete else 0),
             doubled=self._count % 2 == 0 and not (self._enlarged or steps[::2].any()) and bool(np.median(steps[1::2])),
@@ -108,13 +115,14 @@ def _jumps(flat: _Floats) -> float:
     squares[equal] = np.inf
     beside = np.arange(len(tried)), np.stack([abs(tried - 1), count - 1 - abs(count - 2 - tried)])
     usable = ~equal[beside].any(0)
-    jumping = usable & (squares[beside].min(0) > _JUMP**2 * squares.min(1))
+    # In a symmetric body a slice's mirror image is nearer than its neighbours, so the second nearest counts.
+    rank = int(count >= _SLICES_TO_SPARE_ONE)
+    jumping = usable & (squares[beside].min(0) > _JUMP**2 * np.partition(squares, rank)[:, rank])
     likest = squares.argmin(1)[jumping]
     # A slice without noise is the likest of many noisy ones, so each counts once.
     if (jumps := len(set(likest.tolist()))) < _FEWEST_JUMPS:
         return 0.0
-    # In a symmetric body a slice's mirror image is nearer than its neighbours.
-    centres = tried[jumping] + likest
+    centres = tried[jumping] + likest  # equal for mirror images
     return 0.0 if (abs(centres - np.median(centres)) <= 1).mean() >= _MIRRORED else jumps / int(usable.sum())
 
 

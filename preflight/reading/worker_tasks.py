@@ -78,7 +78,13 @@ def _slabs(request: ReadRequest, volume: Volume) -> Generator[NDArray[Any], None
     path, format, members = _source(request)
     if not all(file.is_file() for file in members or [path]):
         raise FileNotFoundError(f"{volume.path} is gone")
-    for item in contents(path, format, members):
+    if format.name == "hdf5":
+        from preflight.formats.hdf5.reader import read as read_hdf5
+
+        items = read_hdf5(path, volume.key)
+    else:
+        items = contents(path, format, members)
+    for item in items:
         if not isinstance(item, Stream):
             continue
         if item.header.key != volume.key:

@@ -121,6 +121,7 @@ def volumes_of(case: Case) -> tuple[Volume, ...]:
 def loose_volumes(dataset: Dataset) -> list[Volume]:
     """The arrays that were read and belong to no case."""
     used = {(volume.path, volume.key) for case in dataset.cases for volume in volumes_of(case)}
+    used.update((rows.path, rows.key) for case in dataset.cases if (rows := case.class_labels))
     every = (volume for file in dataset.files.values() for volume in file.volumes if volume.measured)
     return [volume for volume in every if (volume.path, volume.key) not in used]
 

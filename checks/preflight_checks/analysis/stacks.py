@@ -39,7 +39,8 @@ def stacks(dataset: Dataset) -> list[Case]:
     mixed = sum(any(s.axis == 0 and s.jumps >= SCRAMBLED for s in case.images[0].slices) for case in cases)
     if 2 * mixed > len(cases):
         return cases
-    return [case for case in cases if _is_stack(case, among_few=len(cases) <= _FEW_ARRAYS)]
+    among_few, among_scans = len(cases) <= _FEW_ARRAYS, any(is_in_order(case.images[0]) for case in cases)
+    return [case for case in cases if _is_stack(case, among_few, among_scans)]
 
 
 def _has_rows(case: Case) -> bool:
@@ -53,14 +54,14 @@ def _has_classes(case: Case) -> bool:
     return case.class_labels is not None and case.class_labels.shape[:1] == shape[:1] and len(shape) > 1
 
 
-def _is_stack(case: Case, among_few: bool) -> bool:
+def _is_stack(case: Case, among_few: bool, among_scans: bool) -> bool:
     image = case.images[0]
     count, *sides = image.shape
     if _has_classes(case) or (count >= _LONGER * max(sides) and not is_in_order(image)):
         return True
     name = f"{image.path.rpartition('/')[2]} {image.key or ''}".lower()
     is_named = _NAME_OF_A_SET.search(name) and not (re.search(r"\d", name.replace(".h5", "")) and is_in_order(image))
-    is_long = count > max(sides) and not is_in_order(image)
+    is_long = count > max(sides) and not among_scans
     return among_few and bool(is_named or is_long or len(image.spatial_shape) > 3)
 
 
@@ -90,6 +91,11 @@ def stacked_masks(case: Case) -> list[Volume]:
     return [label for label in case.labels if label.rows and label.shape[0] == case.images[0].shape[0]]
 
 
+def either_end(odd: Flags) -> Flags:
+    """The rows whose lowest or highest value is marked."""
+    return odd[:, 0] | odd[:, 1]
+
+
 def runs_of(flags: Flags) -> Indices:
     """The first row and one past the last, for each run of marked rows."""
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
@@ -109,7 +115,7 @@ def first_row(flags: Flags) -> Location:
 
 def in_rows(array: Volume, dataset: Dataset, is_odd: Callable[[Samples], Flags]) -> tuple[str, Location | None]:
     """For a stack: words to follow a count of voxels, and the first row whose lowest or highest value is odd."""
-    if array.rows and is_stacked(array, dataset) and (flags := is_odd(array.rows.ranges()).any(1)).any():
+    if array.rows and is_stacked(array, dataset) and (flags := either_end(is_odd(array.rows.ranges()))).any():
         return f", in {named_rows(flags)}", first_row(flags)
     return "", None
 

@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Volume, dataset_check
 from preflight_checks.analysis.numeric import Samples, np
-from preflight_checks.analysis.phrases import called, counted, values
+from preflight_checks.analysis.phrases import counted, values
 from preflight_checks.analysis.robust import grouped
 from preflight_checks.analysis.roles import or_skip
 from preflight_checks.analysis.stacks import (
+    either_end,
     first_row,
     named_rows,
     row_ranges,
@@ -55,8 +56,8 @@ def labels_are_classes(dataset: Dataset) -> Iterator[Finding]:
 
 def _not_classes(case: Case, labels: Volume, dataset: Dataset) -> Iterator[Finding]:
     ranges = row_ranges(labels)
-    if (missing := ~np.isfinite(ranges).all(1)).any():
-        message = f"{called(labels)} is NaN or Inf in {named_rows(missing)}; expected a class for each sample"
+    if (missing := either_end(~np.isfinite(ranges))).any():
+        message = f"NaN or Inf in {named_rows(missing)}; expected a class for each sample"
         yield Finding(message, labels, at=first_row(missing), case=case)
     if not dataset.classes:
         return
@@ -66,14 +67,14 @@ def _not_classes(case: Case, labels: Volume, dataset: Dataset) -> Iterator[Findi
     if labels.stats.voxels == labels.shape[0] * len(declared):  # a column for each class
         odd, expected = ((ranges < 0) | (ranges > 1)) & np.isfinite(ranges), "expected 0 to 1 for each class"
     elif not _is_one_number(labels) and len(declared) > 2 and labels.stats.maximum == 1:
-        message = f"{called(labels)} has {counted(labels.shape[-1], 'column')}, one for each class; {expected}"
+        message = f"has {counted(labels.shape[-1], 'column')}, one for each class; {expected}"
         yield Finding(message, labels, fix="Declare as many classes as there are columns.", case=case)
-    if (rows := odd.any(1)).any():
+    if (rows := either_end(odd)).any():
         found = np.unique(ranges[odd]).tolist()
         fix = f"Correct or drop those rows, or declare the class in {source}."
         if found == [declared[-1] + 1] and labels.stats.minimum == declared[0] + 1:
             fix = "The labels seem to count from 1. Subtract 1 from each."
-        message = f"{called(labels)} holds {values(found)} in {named_rows(rows)}; {expected}"
+        message = f"holds {values(found)} in {named_rows(rows)}; {expected}"
         yield Finding(message, labels, fix=fix, at=first_row(rows), case=case)
 
 
@@ -90,9 +91,9 @@ def _strays(arrays: list[tuple[Case, Volume]], dataset: Dataset) -> Iterator[Fin
     strays = sorted((present & rare).difference(run)) if (run := _run_of_classes(present)) else []
     for case, labels in arrays if strays else ():
         odd = np.isin(row_ranges(labels), strays)
-        if (rows := odd.any(1)).any():
+        if (rows := either_end(odd)).any():
             yield Finding(
-                f"{called(labels)} holds {values(np.unique(row_ranges(labels)[odd]).tolist())} in {named_rows(rows)}; "
+                f"holds {values(np.unique(row_ranges(labels)[odd]).tolist())} in {named_rows(rows)}; "
                 f"the other rows hold {values(present.difference(strays))}",
                 labels,
                 fix="Correct or drop those rows. If the value is a class, declare the classes with --classes.",
@@ -107,7 +108,8 @@ def _extremes(labels: Volume) -> Samples:
     """Each row's highest value, and its lowest where that is another."""
     low, high = row_ranges(labels).T
     both = np.concatenate([high, low[low != high]])
-    return both[np.isfinite(both)]
+    finite: Samples = both[np.isfinite(both)]
+    return finite
 
 
 def _run_of_classes(present: Collection[float]) -> list[float]:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from preflight import Case, Finding, Severity, Volume, case_check
 from preflight_checks.analysis.numeric import Flags, np
-from preflight_checks.analysis.phrases import called
 from preflight_checks.analysis.stacks import (
+    either_end,
     first_row,
     is_in_order,
     named_rows,
@@ -19,11 +19,6 @@ _SCATTERED = 5
 """Blank rows in so many places are the ends of scans that were cut into slices."""
 _CHANCE = 1e-4
 _CUT_OFF = "Its writer probably stopped early: write the stack again, or keep only the first {:,} rows of each array."
-
-
-def _is_zero(array: Volume) -> Flags:
-    flags: Flags = ~row_ranges(array).any(1)
-    return flags
 
 
 def _unwritten_end(flags: Flags) -> int | None:
@@ -52,12 +47,12 @@ def filled(case: Case) -> Iterator[Finding]:
             blank_rows |= blank
             yield from _blank_images(case, image, blank)
     for label in stacked_masks(case):
-        empty = _is_zero(label)
+        empty = ~either_end(row_ranges(label) != 0)
         start = None if blank_rows[-1] or is_in_order(case.images[0]) else _unwritten_end(empty)
         if start and ((empty[:start].sum() + 1) / (start + 1)) ** (len(empty) - start) < _CHANCE:
             empty[:start] = False
             yield Finding(
-                f"{called(label)} is blank in its last {named_rows(empty)}, unlike the masks before them",
+                f"blank in its last {named_rows(empty)}, unlike the masks before them",
                 label,
                 fix=f"{_CUT_OFF.format(start)} If the samples without findings come last on purpose, nothing is wrong.",
                 at=first_row(empty),
@@ -77,7 +72,7 @@ def _blank_images(case: Case, image: Volume, blank: Flags) -> Iterator[Finding]:
     elif len(runs_of(blank)) >= _SCATTERED and not case.class_labels:
         severity, fix = Severity.INFO, "Drop those rows, unless they are slices from the ends of scans."
     yield Finding(
-        f"{called(image)} is blank in {named_rows(blank)} of {len(blank):,}{detail}; expected a sample in each",
+        f"blank in {named_rows(blank)} of {len(blank):,}{detail}; expected a sample in each",
         image,
         fix=fix,
         severity=Severity.ERROR if drawn and drawn[0].any() else severity,

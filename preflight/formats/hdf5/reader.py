@@ -28,10 +28,15 @@ _ACCESS = h5p.create(h5p.FILE_ACCESS)
 _ACCESS.set_cache(0, 1, 0, 0.0)  # no chunk is asked for twice, and a cache would be set up for every dataset
 
 
-def read(path: Path) -> Iterator[Item]:
+def read(path: Path, key: str | None = None) -> Iterator[Item]:
+    """With a key, the other arrays may be left out, so that one of thousands costs no walk over them all."""
     file = open_file(path)
     try:
-        yield from _Walk(path).group(h5g.open(file, b"/"), "", ())
+        if key and "\\" not in key:  # else it may stand for bytes that are no UTF-8
+            member = h5d.open(file, key.encode())
+            yield from read_dataset(member, key, member.shape, None, path)
+        else:
+            yield from _Walk(path).group(h5g.open(file, b"/"), "", ())
     except HDF5_ERRORS as error:
         raise damage(error, "its structure") from None
     finally:

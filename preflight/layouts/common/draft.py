@@ -124,6 +124,8 @@ class Draft:
         read_images, read_labels = self._volumes(images), self._volumes(labels)
         main = dict.fromkeys(part.path for part in (*images, *labels))
         paths = main | dict.fromkeys(part.path for part in helpers)
+        if classes := fields.get("class_labels"):
+            paths[classes.path] = None
         case = Case(
             id=id,
             images=read_images,

@@ -12,7 +12,7 @@ _MOST_FILES = 64
 _ROLE_WORDS = names.KEY_WORDS | {"class", "classes"}
 
 
-@layout("stacks", priority=52)
+@layout("stacks", priority=59)
 def stacked(folder: Folder) -> Dataset | None:
     paths = data_files(folder)
     if len(paths) > _MOST_FILES or folder.settings.image_key or folder.settings.label_key:
@@ -33,7 +33,7 @@ def stacked(folder: Folder) -> Dataset | None:
         id, role = "_".join(name) or names.stem(images[0].path), roles[name]
         if not labels and role != "test":
             expected = names.analogous(pairs[0][0].path, pairs[0][1].path, images[0].path)
-            draft.lack("label", id, expected, images[0].path)
+            draft.lack("label", id, expected, images[0].path, certain=False)
         channels, targets = ([Part(array.path, key=array.key) for array in arrays] for arrays in (images, labels))
         if classified:
             draft.add(id, channels, class_labels=labels[0] if labels else None, test=not labels and role == "test")
@@ -56,9 +56,8 @@ def _sets(folder: Folder, paths: list[str]) -> dict[tuple[str, ...], tuple[list[
         found = names.words(path.removesuffix(names.ending(path)))
         if array and array.rows and not names.is_output(path):
             images, labels = sets[tuple(word for word in found if word not in _ROLE_WORDS)]
-            if any(
-                names.key_role(word) == "label" or word.startswith("class") for word in names.words(names.base(path))
-            ):
+            own = names.words(names.stem(path))
+            if any(names.key_role(word) == "label" or word.startswith("class") for word in own):
                 labels.append(array)
             elif len(array.shape) > 1:
                 (labels if names.folder_role(names.base(names.parent(path))) == "label" else images).append(array)

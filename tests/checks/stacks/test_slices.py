@@ -21,7 +21,7 @@ def swapped(count):
     ("order", "words"),
     [
         (np.random.default_rng(0).permutation(30), "scrambled"),
-        ([*range(0, 30, 2), *range(29, 0, -2)][7:] + [*range(0, 14, 2)], "scrambled"),
+        ([*range(0, 30, 3), *range(29, 0, -3), *range(1, 30, 3)], "scrambled"),
         (sorted(range(30), key=str), "order of file names"),
         (sorted(range(30), key=lambda index: str(index + 1))[::-1], "order of file names"),
         ([*range(30)] * 2, "repeat after 30"),
