@@ -1,6 +1,7 @@
 """Turn the selected lines of a log into events, following Python's tracebacks as they go by."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +31,8 @@ _DATA_FILE = re.compile(
 )
 _CONTINUATION_LINES = 3
 _MESSAGE_LINES = 8
+_MOST_FOLLOWED = 500
+"""How often one error's message is read on. A log may repeat a traceback without end."""
 _LINES_BETWEEN_FRAMES = 12
 _UNRAISED_LINES = 2
 """How far a traceback may stand below the line that says that Python ignored it."""
@@ -58,6 +61,7 @@ class Events:
         """By rank, since the ranks' lines are mixed."""
         self._unraised: dict[str, int] = {}
         self._raised: _Raised | None = None
+        self._followed: Counter[object] = Counter()
         self._this_run: set[object] = set()
         self._latest: tuple[object, int] = (None, 0)
         self._lasting: dict[object, int] = {}
@@ -122,10 +126,22 @@ class Events:
         trace = self._open.pop(rank, None)
         ignored = trace and 0 <= trace.line - self._unraised.pop(rank, -10) <= _UNRAISED_LINES
         if not ignored or ((symptom := recognise(text)) and symptom.in_warnings):
+            self._forget_announcement(text)
             self._read_message(line, text, trace, raised=True)
             key, latest_line = self._latest
-            self._raised = _Raised(line, rank, text, trace, key, text) if latest_line == line else None
+            self._followed[key] += 1
+            followed = latest_line == line and self._followed[key] <= _MOST_FOLLOWED
+            self._raised = _Raised(line, rank, text, trace, key, text) if followed else None
         self._handled = None
+
+    def _forget_announcement(self, text: str) -> None:
+        """A handler may log an exception's message first, and its traceback after that."""
+        key = self._latest[0]
+        early = self._events.get(key)
+        if early and not (early.symptom or early.where) and early.text != text:
+            message = early.text.partition(": ")[2]
+            if message and text.endswith(message):
+                del self._events[key]
 
     def _narrows_exception(self, rank: str, text: str) -> bool:
         """Whether a further line of the latest exception's message tells its cause more exactly."""
@@ -144,17 +160,21 @@ class Events:
         return True
 
     def _read_message(self, line: int, text: str, trace: Traceback | None, *, raised: bool) -> None:
-        in_exception = raised or bool(self._raised and line - self._raised.line <= _CONTINUATION_LINES)
-        symptom = recognise(text, trace.as_text() if trace else "", raised=in_exception)
-        if symptom is None:
+        symptom = recognise(text, trace.as_text() if trace else "", raised=raised or self._continues_unknown(line))
+        if symptom is None or symptom.general:
             if raised:
-                self._add_unknown(line, text, trace)
+                self._add_unknown(line, text, trace, symptom)
         elif symptom.role == "start":
             self._this_run.clear()
         elif symptom.role == "finish":
             self._finish()
         elif symptom.role != "harmless" and not text.startswith(_QUOTED_CODE):
             self._add_known(line, text, symptom, trace, raised)
+
+    def _continues_unknown(self, line: int) -> bool:
+        key, latest_line = self._latest
+        opening = self._events.get(key)
+        return opening is not None and opening.symptom is None and line - latest_line <= _CONTINUATION_LINES
 
     def _finish(self) -> None:
         """A run that reports a dead process did not recover: the end is then another run's."""
@@ -163,10 +183,12 @@ class Events:
             self._events.update({key: replace(event, survived=True) for key, event in events.items()})
         self._this_run.clear()
 
-    def _add_unknown(self, line: int, text: str, trace: Traceback | None) -> None:
+    def _add_unknown(self, line: int, text: str, trace: Traceback | None, general: Symptom | None = None) -> None:
         confirm = "preflight loader FILE.py:NAME" if trace and trace.in_worker else ""
         quote, files, places = _quote(text, 0), _files(text), _places(trace)
         event = LogEvent(symptom=None, role="cause", line=line, text=quote, files=files, confirm=confirm, **places)
+        if general:
+            event = replace(event, meaning=general.meaning, fix=general.advice, settled=False)
         self._add(re.sub(r"\d+|\S*[/\\]\S*", "", text[:200]), event)
 
     def _add_known(self, line: int, text: str, symptom: Symptom, trace: Traceback | None, raised: bool) -> None:
@@ -184,11 +206,10 @@ class Events:
             settled=symptom.settled and not symptom.causes,
             **_places(trace),
         )
-        key, latest_line = self._latest
+        key = self._latest[0]
         opening = self._events.get(key)
-        continues = opening and opening.symptom is None and line - latest_line <= _CONTINUATION_LINES
         is_cause = event.role == "cause" and symptom.id != LOGGED_ERROR
-        if opening and continues and not raised and is_cause:  # a message of several lines
+        if opening and self._continues_unknown(line) and not raised and is_cause:  # a message of several lines
             del self._events[key]
             event = replace(event.with_own_frame_of(opening), where=opening.where, files=opening.files + event.files)
         elif opening and opening.symptom is None and key == self._handled and is_cause:
@@ -220,7 +241,8 @@ def _exception_start(text: str, *, in_message: bool) -> int | None:
         return None
     before = text[: found.start()]
     quoted = before.count('"') % 2 or len(re.findall(r"(?<!\w)'|'(?!\w)", before)) % 2
-    return None if quoted or _NOT_RAISED.search(before) or _WARNING.search(before) else found.start()
+    excused = (symptom := recognise(before, raised=False)) and symptom.role in ("harmless", "hint")
+    return None if quoted or excused or _NOT_RAISED.search(before) or _WARNING.search(before) else found.start()
 
 
 def _places(trace: Traceback | None) -> dict[str, Any]:

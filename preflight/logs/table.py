@@ -11,7 +11,7 @@ from preflight.model.log import Role
 # A line has the first symptom that fits, so the narrow ones come before the broad ones.
 _FILES = (
     *("harmless", "windows", "hdf5", "gpu", "versions", "install", "checkpoints", "workers", "nnunet", "nnunet_runs"),
-    *("transforms", "data", "losses", "networks", "scripts", "consequences"),
+    *("transforms", "data", "losses", "networks", "scripts", "consequences", "general"),
 )
 _REACH = 1000
 
@@ -29,6 +29,8 @@ class Symptom(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     """One that the exception's message must match, with its further lines."""
     raised: bool = False
     """Whether it counts only in an exception, since a healthy run may print the same words."""
+    general: bool = False
+    """Whether it only says what such an exception usually means. The error then still counts as unknown."""
     meaning: str = ""
     causes: tuple[str, ...] = ()
     """Where there are several: each with its remedy, the likeliest first."""
@@ -69,4 +71,4 @@ def recognise(line: str, frames: str = "", message: str = "", *, raised: bool = 
 
 def known_fix(error: str) -> str | None:
     symptom = recognise(error)
-    return symptom.advice if symptom and symptom.role == "cause" else None
+    return symptom.advice if symptom and symptom.role == "cause" and not symptom.general else None

@@ -13,8 +13,9 @@ LOGGED_ERROR = "logged-error"
 """A line that only calls itself an error. It counts where the log shows no other."""
 _KERNEL_ASSERTIONS = ("label-out-of-range", "bce-input", "bce-target", "kernel-index")
 # After one failed kernel, every later CUDA call fails in a way of its own.
-_AFTER_FAILED_KERNEL = ("cudnn-execution", "gpu-launch-failure")
+_AFTER_FAILED_KERNEL = ("cudnn-execution", "illegal-access", "gpu-launch-failure")
 _ENDED = ("killed", "native-crash", "time-limit", "interrupted")
+_VAGUE = (None, "path-missing")
 _RAISED_AGAIN = ("worker-raised", "device-assert", "device-assert-in-bce", *_AFTER_FAILED_KERNEL)
 
 
@@ -66,8 +67,8 @@ class TrainingLog(Fact, kw_only=True):
         causes = [event for event in failures if event.role == "cause"]
         first = (causes or failures)[0]
         # Once a process has been killed, its partners raise all manner of exceptions.
-        if first.symptom is None and any(event.symptom in _ENDED for event in failures[: failures.index(first)]):
-            first = next((event for event in causes if event.symptom), failures[0])
+        if first.symptom in _VAGUE and any(event.symptom in _ENDED for event in failures[: failures.index(first)]):
+            first = next((event for event in causes if event.symptom not in _VAGUE), failures[0])
         # A kernel's assertion is buffered, and may show after what it caused.
         if first.symptom in _AFTER_FAILED_KERNEL:
             first = next((event for event in causes if event.symptom in _KERNEL_ASSERTIONS), first)

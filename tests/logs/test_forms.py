@@ -5,7 +5,8 @@ import io
 import pytest
 from rich.console import Console
 
-from preflight.logs.reader import explain
+from preflight.logs.reader import explain, read_log
+from preflight.logs.table import known_fix
 from tests.support.logs import diagnosed, log_of
 
 NOTEBOOK = """\
@@ -69,6 +70,7 @@ def test_an_exception_in_mid_line(before):
         "epoch 3 RelativeError: 0.25",
         "Test Error: Accuracy: 71.3%",
         "ERROR 0.25",
+        "| EPOCH | ERROR | 0.25 |",
         "size mismatch for head.weight: it must be divisible by 2, so the input is left out",
         '  File "train.py", line 3, in <module>\n    warn_once()',
     ],
@@ -84,6 +86,7 @@ def test_a_line_that_only_mentions_an_error(tmp_path, line):
     [
         ("import argparse; p = argparse.ArgumentParser(); p.add_argument('cfg'); p.parse_args()", "command-line"),
         ("import logging; logging.error('no fold 7')", "logged-error"),
+        ("print('2025-03-01 10:00:00,1 - train - CRITICAL - no fold 7')", "logged-error"),
         ("def train(:", "syntax"),
     ],
 )
@@ -120,3 +123,39 @@ def test_a_later_line_of_the_message_narrows_the_cause(tmp_path, readers, sympto
     ]
     report = diagnosed(tmp_path, (joint.join(lines) + "\n") * 2)
     assert [(event["symptom"], event["count"]) for event in report.facts["log"]["events"]] == [(symptom, 2)]
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("None.train()", "is None"),
+        ("model.train()", "never set"),
+        ("dice, count = [0.5]", "number of values"),
+        ("next(iter([]))", "nothing left"),
+        ("{}['label']", "lacks the key"),
+        ("[][1]", "beyond the size"),
+        ("{}.spacing", "lacks the attribute"),
+        ("int('case')", "should be a number"),
+    ],
+)
+def test_pythons_own_exceptions_get_their_usual_causes_and_stay_unknown(tmp_path, source, words):
+    event = explain(log_of(tmp_path, source).decode())
+    assert (event.symptom, event.settled, event.own_source) == (None, False, source)
+    assert words in event.meaning
+    assert known_fix(event.text) is None
+
+
+def test_an_error_that_is_logged_before_its_traceback_is_one_error(tmp_path):
+    source = """
+        import logging
+        try: {}["image_meta_dict"]
+        except KeyError as error: logging.exception("Exception: %s", error)
+    """
+    (finding,) = diagnosed(tmp_path, log_of(tmp_path, source)).findings
+    assert "image_only=False" in finding.fix
+
+
+def test_a_traceback_that_repeats_without_end_is_not_read_every_time():
+    block = b'Traceback (most recent call last):\n  File "a.py", line 1, in f\n    f()\nLookupError: odd\n' * 1000
+    (event,) = read_log([block] * 5).events
+    assert event.count < 1000

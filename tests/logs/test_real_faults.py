@@ -12,7 +12,7 @@ import SimpleITK
 
 from tests.support.loaders import failing_locks, forks, messages
 from tests.support.logs import diagnosed, log_of, symptoms
-from tests.support.phantoms import save_nifti
+from tests.support.phantoms import nnunet_dataset, rewrite, save_nifti
 
 AUGMENTER = """
     import os, h5py
@@ -161,8 +161,6 @@ def test_what_the_readers_say_about_bad_files(tmp_path, symptom, fault):
 
 def test_nnunets_verifier_on_an_undeclared_label(tmp_path):
     pytest.importorskip("nnunetv2")
-    from tests.support.phantoms import nnunet_dataset, rewrite
-
     dataset = nnunet_dataset(tmp_path, cases=2)
     label = next((dataset / "labelsTr").iterdir())
     rewrite(label, lambda voxels: voxels + 40)
@@ -173,3 +171,29 @@ def test_nnunets_verifier_on_an_undeclared_label(tmp_path):
     report = diagnosed(tmp_path, log_of(tmp_path, source))
     assert symptoms(report) == ["nnunet-label-undeclared"]
     assert report.findings[0].files == (str(label),)
+
+
+def _empty_labels(dataset):
+    for label in (dataset / "labelsTr").iterdir():
+        rewrite(label, lambda voxels: voxels * 0)
+
+
+def _images_without_suffix(dataset):
+    for image in (dataset / "imagesTr").iterdir():
+        image.rename(image.with_name(image.name.replace("_0000", "_scan")))
+
+
+@pytest.mark.parametrize(
+    ("symptom", "damage"),
+    [("nnunet-no-foreground", _empty_labels), ("nnunet-case-without-image", _images_without_suffix)],
+)
+def test_nnunets_fingerprint_on_a_bad_dataset(tmp_path, symptom, damage):
+    pytest.importorskip("nnunetv2")
+    dataset = nnunet_dataset(tmp_path, cases=2)
+    damage(dataset)
+    source = f"""
+        from nnunetv2.experiment_planning.dataset_fingerprint.fingerprint_extractor import DatasetFingerprintExtractor
+        if __name__ == "__main__": DatasetFingerprintExtractor({dataset.name!r}, 1).run()
+    """
+    log = log_of(tmp_path, source, nnUNet_raw=str(dataset.parent), nnUNet_preprocessed=str(tmp_path / "out"))
+    assert symptoms(diagnosed(tmp_path, log))[0] == symptom, log.decode()

@@ -92,6 +92,10 @@ FAULTS = {
         ("text-encoding", "'Jäger'.encode().decode('ascii')"),
         ("json-number", "json.dumps(np.float32(1))"),
         ("path-missing", "os.listdir('data/train')"),
+        ("folder-not-walked", "next(os.walk('data'))"),
+        ("option-not-given", "import argparse; args = argparse.Namespace(root=None); 'data/' + args.root"),
+        ("assertion-on-path", "assert os.path.isdir('data')"),
+        ("assertion-on-count", "assert len(glob.glob('*.nii')) > 0"),
     ],
     "monai": [
         ("path-missing", "monai.transforms.LoadImage()('case_1')"),
@@ -109,6 +113,11 @@ FAULTS = {
     ],
     "torchio": [
         ("dataset-empty", "torchio.SubjectsDataset([])"),
+        ("path-missing", "torchio.ScalarImage('case_1').load()"),
+        (
+            "grids-differ",
+            "torchio.Subject({n: torchio.LabelMap(tensor=t) for n, t in dict(a=image, b=out.detach()).items()}).shape",
+        ),
         ("array-rank", "torchio.ScalarImage(tensor=label)"),
     ],
     "sklearn.model_selection": [("dataset-empty", "sklearn.model_selection.train_test_split([], test_size=0.2)")],
@@ -116,9 +125,12 @@ FAULTS = {
         ("metric-input", "sklearn.metrics.f1_score([0, 1], [0.2, 0.7])"),
         ("metric-nan", "sklearn.metrics.roc_auc_score([0, 1], [0.2, np.nan])"),
     ],
+    "PIL.Image": [("pillow-fill", "PIL.Image.new('L', (4, 4)).rotate(9, fillcolor=(0, 0, 0))")],
     "cv2": [
         ("opencv-read-nothing", "cv2.resize(cv2.imread('a.png'), (4, 4))"),
         ("opencv-read-nothing", "cv2.imread('a.png').astype('f4')"),
+        ("opencv-none", "cv2.imread('a.png')[..., None]"),
+        ("opencv-refuses", "cv2.cvtColor(np.ones((4, 4), 'u1'), cv2.COLOR_BGR2GRAY)"),
     ],
 }
 

@@ -75,7 +75,7 @@ def test_the_cudnn_snippet_becomes_a_command(tmp_path, joint):
 def test_the_earliest_cause_comes_first_and_a_second_one_is_kept(tmp_path):
     log = "Connected to pydev debugger\nRuntimeError: CUDA out of memory.\n" + CUDNN + "OSError: Disk quota exceeded\n"
     report = diagnosed(tmp_path, log)
-    assert [f.check for f in report.findings] == ["log-cause", "log-other-error", "log-consequence", "log-hint"]
+    assert [f.check for f in report.findings] == ["log-cause", "log-other-error", *["log-consequence"] * 2, "log-hint"]
     assert "line 2: RuntimeError: CUDA out of memory" in report.findings[0].message
     assert "--conv-shape" in report.findings[0].fix
 
@@ -102,6 +102,8 @@ HANDLING = "\nDuring handling of the above exception, another exception occurred
         (raised("ImportError: libcudnn.so.9: cannot open shared object file"), "shared library"),
         (raised("ImportError: nndet/_C.so: undefined symbol: _ZN2at4_ops"), "another version"),
         (raised("FileNotFoundError: [Errno 2] No such file or directory: 'nnUNetPlans.json'"), "preprocess"),
+        ("Killed\n" + raised("FileNotFoundError: [Errno 2] No such file or directory: '/tmp/pymp-a'"), "was killed"),
+        ("failed to log: OSError: busy\n" + DEAD, "a worker died"),
         ("job.sh: line 9: nnUNetv2_train: command not found", "PATH"),
         ("job.sh: line 9: 4711 Illegal instruction (core dumped) python train.py", "CPU"),
     ],
@@ -150,7 +152,7 @@ def test_each_symptom_has_advice_and_is_not_hidden_by_an_earlier_one(symptom):
     assert symptom.advice
     assert symptom.confirm == "" or symptom.confirm.startswith("preflight ")
     conditions = [re.compile(pattern).pattern for pattern in (symptom.pattern, symptom.frames, symptom.message)]
-    for phrase in () if any(conditions) else symptom.text:
+    for phrase in () if any(conditions) or symptom.general else symptom.text:
         assert [event.symptom for event in read_log([f"RuntimeError: {phrase}\n".encode()]).events] == [symptom.id]
 
 

@@ -14,7 +14,7 @@ def _quote(event: LogEvent) -> str:
 
 def _fix(event: LogEvent, log: TrainingLog) -> str:
     confirm = event.confirm
-    if log.conv_shape and (event.symptom or "").startswith(("cudnn", "gpu")):
+    if log.conv_shape and (event.symptom or "").startswith(("cudnn", "gpu", "illegal")):
         confirm = f"preflight env --conv-shape {log.conv_shape}"
     if confirm:
         return f"{event.fix or _UNKNOWN_FIX}\nTo confirm: {confirm}"
