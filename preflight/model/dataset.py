@@ -31,6 +31,8 @@ class Category(Fact, kw_only=True):
     line: int | None = None
     missing: str | None = None
     """What stands in place of a class, for a message: "an empty cell", "nan"."""
+    disagreeing: tuple[int, ...] = ()
+    """The lines of the rows that name the image, where they give it different classes."""
     certain: bool = True
     """False where preflight chose the table or the column."""
 

@@ -53,6 +53,8 @@ class Gap(Fact, kw_only=True):
     """The keys or channels that the case has instead."""
     listed: bool = False
     """A document names it, so no naming rule is involved."""
+    line: int | None = None
+    """Where that document is a table."""
     certain: bool = True
     """False where it may be absent on purpose, or where the expectation is a guess."""
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import DatasetSettings
 from preflight.model.plugin import Folder
+from preflight.scanning.annotations import with_annotations
 from preflight.scanning.patients import with_patients
 from preflight.scanning.scribbles import with_not_drawn
 from preflight.scanning.splits import with_splits
@@ -15,11 +16,7 @@ from preflight.scanning.splits import with_splits
 def with_settings(dataset: Dataset, folder: Folder) -> Dataset:
     settings = folder.settings
     dataset = replace(dataset, cases=with_patients(dataset.cases, settings.patient), **_stated(settings))
-    dataset = with_not_drawn(dataset)
-    # A known trainer takes its splits from its own files, which the layout has read.
-    if settings.splits or not (dataset.splits or dataset.trainer):
-        return with_splits(dataset, folder)
-    return dataset
+    return with_annotations(with_splits(with_not_drawn(dataset), folder), folder)
 
 
 def _stated(settings: DatasetSettings) -> dict[str, Any]:

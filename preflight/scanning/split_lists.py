@@ -1,21 +1,22 @@
 """Splits that list files, tables or the names of folders declare."""
 
+import json
 import posixpath
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from preflight.layouts.common import names
 from preflight.layouts.common.documents import Document
-from preflight.layouts.common.names import SPLIT_COLUMNS, SplitRole
+from preflight.layouts.common.names import SplitRole
+from preflight.layouts.common.sheets import ENDINGS, plain_number
 from preflight.model.dataset import Case
 from preflight.model.text import composed
 
-_ENDINGS = (".list", ".lst", ".txt", ".csv", ".tsv", ".json")
+_ENDINGS = (".list", ".lst", ".txt", ".json", *ENDINGS)
 _LIST_WORDS = frozenset({"all", "labeled", "labelled", "split", "splits", "meta", "metadata", "participants"})
 _LABELLED_WORDS = frozenset({"label", "labeled", "labelled"})
-_ROWS_TO_SAMPLE = 50
 _TWO_PATHS = re.compile(r"([^\s,;]{1,999}\.[a-zA-Z]\w{0,7})[\s,;]+([^\s,;]{1,999}\.[a-zA-Z]\w{0,7})")
 
 
@@ -29,6 +30,8 @@ class Entries:
     fold: str = ""
     labelled: bool | None = None
     """Whether its cases have labels, where its name says so."""
+    lines: Mapping[str, int] | None = None
+    """For a table, the line of each entry."""
 
 
 class CaseIndex:
@@ -41,6 +44,8 @@ class CaseIndex:
         self._cases = {case.id: case for case in cases}
         self._scans = {case.scan for case in self._cases.values() if case.scan}
         self._volumes = self._scans.intersection(self._cases)
+        self._numbers: dict[str, list[str]] = defaultdict(list)
+        self._folders = {names.base(names.parent(case.files[0])) for case in self._cases.values() if case.files}
         for case in self._cases.values():
             self._ids[case.id] = [case.id]
             for name in {names.base(case.id), *(tail for path in case.files for tail in _tails(path))}:
@@ -48,6 +53,17 @@ class CaseIndex:
             for group in {case.scan, case.patient, names.base(names.parent(case.files[0])) if case.files else None}:
                 if group:
                     self._groups[group].append(case.id)
+        for name in {*self._ids, *self._paths, *self._groups}:
+            if name.isdigit():
+                self._numbers[plain_number(name)].append(name)
+
+    def find_cell(self, cell: str) -> Sequence[str]:
+        """A spreadsheet writes the id 007 as 7 or 7.0."""
+        spellings = self._numbers.get(plain_number(cell), ())
+        return self.find(spellings[0] if len(spellings) == 1 else cell)
+
+    def is_folder(self, name: str) -> bool:
+        return name in self._folders and name not in self._ids
 
     def find(self, entry: str) -> Sequence[str]:
         if found := self._ids.get(entry):
@@ -97,15 +113,13 @@ def is_list_name(path: str) -> bool:
 
 
 def read_lists(document: Document, index: CaseIndex) -> list[Entries]:
-    """The lists in a text file, a table, or JSON of the form {"train": [...], "val": [...]}."""
+    """The lists in a text file, or in JSON of the form {"train": [...], "val": [...]}."""
     if document.path.lower().endswith(".json"):
         return _json_lists(document)
-    if document.path.lower().endswith((".csv", ".tsv")):
-        return _table_lists(document, index)
     lines = document.lines()
     _note_untidiness(document, lines)
     kept = [line for line in map(str.strip, lines) if line and not line.startswith("#")]
-    return [_named_by_file(document.path, [entry for line in kept for entry in _entries_in(line, index)])]
+    return [named_by_file(document.path, [entry for line in kept for entry in _entries_in(line, index)])]
 
 
 def _entries_in(line: str, index: CaseIndex) -> list[str]:
@@ -121,7 +135,7 @@ def _first_field(line: str) -> str:
     return re.split(r"[,;\t]|(?<=[0-9a-zA-Z]) +(?=\S+$)", line, maxsplit=1)[0].strip("\"' ") or line
 
 
-def _named_by_file(path: str, entries: Sequence[str]) -> Entries:
+def named_by_file(path: str, entries: Sequence[str]) -> Entries:
     found = names.words(names.stem(path))
     unlabelled = names.says_unlabelled(names.stem(path))
     role = names.split_role(found) or ("train" if unlabelled or {"labeled", "labelled"} & set(found) else "other")
@@ -141,37 +155,22 @@ def _note_untidiness(document: Document, lines: Sequence[str]) -> None:
 
 def _json_lists(document: Document) -> list[Entries]:
     content = document.json()
-    if isinstance(content, list) and all(isinstance(entry, str) for entry in content):
-        return [_named_by_file(document.path, content)]
+    if (whole := _json_entries(content)) is not None:
+        return [named_by_file(document.path, whole)]
     lists = []
     for number, fold in enumerate(content if isinstance(content, list) else [content]):
-        for key, entries in fold.items() if isinstance(fold, dict) else ():
+        for key, value in fold.items() if isinstance(fold, dict) else ():
             role = names.split_role(names.words(key))
-            if role and isinstance(entries, list) and all(isinstance(entry, str) for entry in entries):
+            if role and (entries := _json_entries(value)) is not None:
                 name, fold_id = (f"{key} of fold {number}", str(number)) if fold is not content else (key, "")
                 lists.append(Entries(name, role, entries, fold_id))
     return lists
 
 
-def _table_lists(document: Document, index: CaseIndex) -> list[Entries]:
-    rows = document.rows()
-    sample = rows[:_ROWS_TO_SAMPLE]
-    hits = Counter(n for row in sample for n, cell in enumerate(row) if cell and index.find(cell))
-    column = hits.most_common(1)[0][0] if hits else 0
-    titles = ((r, n) for r, row in enumerate(sample) for n, cell in enumerate(row) if cell.lower() in SPLIT_COLUMNS)
-    header, by = next(titles, (None, 0))
-    if header is None:
-        entries = [row[column] for row in rows if len(row) > column and row[column]]
-        first = next((n for n, entry in enumerate(entries) if index.find(entry) or _is_id(entry)), len(entries))
-        listed = _named_by_file(document.path, entries[first:])
-        return [listed] if listed.role != "other" else []
-    groups = defaultdict(list)
-    for row in rows[header + 1 :]:
-        if len(row) > max(by, column) and row[by] and row[column]:
-            groups[row[by].lower()].append(row[column])
-    return [Entries(name, names.split_role([name]) or "other", ids) for name, ids in groups.items()]
-
-
-def _is_id(cell: str) -> bool:
-    """Headers have no numbers or end in a word such as "ID", and titles are sentences."""
-    return bool(names.numbers(cell)) and " " not in cell and names.words(cell)[-1] not in ("id", "ids", "name")
+def _json_entries(value: object) -> list[str] | None:
+    """A null or a number among names is an entry too, and must not hide the list."""
+    if not isinstance(value, list) or any(isinstance(entry, list | dict) for entry in value):
+        return None
+    if value and not any(isinstance(entry, str) for entry in value):  # positions in a list that is not known
+        return None
+    return [entry if isinstance(entry, str) else json.dumps(entry) for entry in value]

@@ -5,18 +5,21 @@ import os
 import re
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from preflight.layouts.common import names
 from preflight.layouts.common.documents import Document, is_saved_report
+from preflight.layouts.common.lists import grouped
+from preflight.layouts.common.sheets import is_table
 from preflight.model.dataset import Case, Dataset, Split
 from preflight.model.dataset_settings import several
 from preflight.model.errors import UsageError
-from preflight.model.manifest import Gap
+from preflight.model.manifest import Gap, LeftOut, Unmatched
 from preflight.model.plugin import Folder
+from preflight.scanning.side_tables import SideTables, likely_tables
 from preflight.scanning.split_lists import CaseIndex, Entries, is_list_name, read_lists
 
 _MOST_HOMES = 8
@@ -29,16 +32,43 @@ class _Found:
     splits: list[Split] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     documents: list[Document] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+    unmatched: list[Unmatched] = field(default_factory=list)
     labelled: dict[bool | None, set[str]] = field(default_factory=lambda: defaultdict(set))
     """The cases, by whether the name of their list says that they have labels."""
 
 
 def with_splits(dataset: Dataset, folder: Folder) -> Dataset:
-    """From the files that the user names, else from list files in the dataset, else from folders such as train/."""
-    found = _read(dataset, folder)
-    in_use = _only_lists(found.splits)
+    """From the files that the user names, else from lists and tables in the dataset, else from folders such as train/.
+
+    Those tables also give patients and classes.
+    """
+    settings = folder.settings
+    # A known trainer takes its splits from its own files, which the layout has read.
+    settled = not settings.splits and bool(dataset.splits or dataset.trainer)
+    paths = _candidates(dataset, folder, settled)
+    found, index = _Found(), CaseIndex(dataset.cases if paths else ())
+    tables, excluded = SideTables(dataset, folder, index), _exclusion(folder)
+    for path, insisted in paths.items():
+        document = Document(folder.root, path, binding=False)
+        lists = tables.lists(document, insisted=insisted) if is_table(path) else read_lists(document, index)
+        _take(
+            found,
+            document,
+            lists,
+            index,
+            excluded,
+            insisted=insisted,
+            as_splits=insisted or not (settled or settings.splits),
+        )
+    return _with_found(tables.applied(dataset), found, settled)
+
+
+def _with_found(dataset: Dataset, found: _Found, settled: bool) -> Dataset:
+    in_use = set(filter(is_list_name, _only_lists(found.splits)))
     unknown = [replace(gap, certain=True) if gap.beside in in_use else gap for gap in found.gaps]
-    splits = _in_folds(found.splits) or _by_folder(dataset.cases)
+    listed = any(split.role != "other" for split in found.splits)
+    splits = [] if settled else _in_folds(found.splits) + ([] if listed else _by_folder(dataset.cases))
     lacking = {gap.case for gap in dataset.gaps if gap.is_label and not gap.nearest}
     # A test set may have no labels, but one that has some is meant to have all.
     excused = {id for split in splits if split.role == "test" and lacking.issuperset(split.cases) for id in split.cases}
@@ -48,7 +78,9 @@ def with_splits(dataset: Dataset, folder: Folder) -> Dataset:
     inferred = [f"splits: {textwrap.shorten(sources, _MOST_CHARACTERS_SHOWN, placeholder=' ...')}"] if sources else []
     return replace(
         dataset,
-        splits=tuple(splits),
+        splits=dataset.splits if settled else tuple(splits),
+        left_out=(*dataset.left_out, *found.left_out),
+        unmatched=(*dataset.unmatched, *found.unmatched),
         gaps=(*(gap for gap in dataset.gaps if not (gap.is_label and gap.case in excused)), *unknown),
         strays=tuple(stray for stray in dataset.strays if stray.path not in paths),
         flaws=(*dataset.flaws, *(flaw for document in found.documents for flaw in document.flaws)),
@@ -57,15 +89,29 @@ def with_splits(dataset: Dataset, folder: Folder) -> Dataset:
     )
 
 
-def _read(dataset: Dataset, folder: Folder) -> _Found:
-    cases, read = dataset.cases, set(dataset.documents)
-    given = [_located(folder, path) for path in several(folder.settings.splits)]
-    likely = (path for path in folder.names if is_list_name(path) and path not in read)
-    paths = given or [path for path in likely if not is_saved_report(folder.root / path)]
-    found, index = _Found(), CaseIndex(cases if paths else ())
-    for path in paths if cases else ():
-        _take(found, Document(folder.root, path, binding=False), index, folder, insisted=bool(given))
-    return found
+def _candidates(dataset: Dataset, folder: Folder, settled: bool) -> dict[str, bool]:
+    """The files to read, and whether the user named each."""
+    settings, read = folder.settings, set(dataset.documents)
+    given = [_located(folder, path) for path in several(settings.splits)]
+    lists = [] if given or settled else [path for path in folder.names if is_list_name(path)]
+    asked = settings.patient_column or settings.class_column or not dataset.trainer
+    likely = (path for path in (*lists, *(likely_tables(folder) if asked else ())) if path not in read)
+    found = [path for path in likely if not is_saved_report(folder.root / path)]
+    return {path: path in given for path in (*given, *found)} if dataset.cases else {}
+
+
+def _exclusion(folder: Folder) -> Callable[[str], bool]:
+    """Tells whether the user excluded the file that an entry would mean."""
+
+    @functools.cache
+    def homes() -> list[tuple[str, str]]:
+        counts = Counter((names.parent(path), names.ending(path)) for path in folder.files)
+        return [home for home, _ in counts.most_common(_MOST_HOMES)]
+
+    return lambda entry: (
+        folder.excluded(entry)
+        or any(folder.excluded(names.join(home, names.stem(entry) + ending)) for home, ending in homes())
+    )
 
 
 def _only_lists(splits: Sequence[Split]) -> set[str]:
@@ -91,34 +137,71 @@ def _located(folder: Folder, path: str) -> str:
     raise UsageError(f"the split file {path} exists neither in the dataset nor in the working folder")
 
 
-def _take(found: _Found, document: Document, index: CaseIndex, folder: Folder, *, insisted: bool) -> None:
-    lists = read_lists(document, index)
-    meant = {entry: index.find(entry) for listed in lists for entry in listed.entries}
+def _take(
+    found: _Found,
+    document: Document,
+    lists: Sequence[Entries],
+    index: CaseIndex,
+    excluded: Callable[[str], bool],
+    *,
+    insisted: bool,
+    as_splits: bool,
+) -> None:
+    find = index.find_cell if is_table(document.path) else index.find
+    meant = {entry: find(entry) for listed in lists for entry in listed.entries}
     hits = sum(map(bool, meant.values()))
     names_cases = hits or any(map(index.find, document.quoted))
     named_so = document.path.lower().endswith(".list") or names.stem(document.path) in _PLAIN
     # A train.txt that names no case may be a log or belong to another dataset.
-    if not (insisted or names_cases or named_so):
+    if not (insisted or names_cases or (named_so and as_splits)):
         return
-    if insisted and not lists and not document.flaws:
-        document.flaw("structure", "holds no list of cases", "Give one case a line, in a file such as train.txt.")
     found.documents.append(document)
-    for listed in lists:
-        split = _split(document.path, listed, meant)
-        found.splits.append(split)
-        found.labelled[listed.labelled].update(split.cases)
+    has_roles = any(listed.role != "other" for listed in lists)
+    if insisted and not (meant and has_roles):
+        found.unmatched += _useless(document, bool(meant))
+    # The rest of a table is no split, but its entries must exist too.
+    for listed in lists if as_splits and (meant or not insisted) else ():
+        if listed.role != "other" or listed.lines is None:
+            split = _split(document.path, listed, meant)
+            found.splits.append(split)
+            found.labelled[listed.labelled].update(split.cases)
     unknown: dict[str, str | None] = {entry: None for entry, ids in meant.items() if not ids}
     unknown.update((entry, None) for listed in lists for entry in index.lost_volumes(listed))
     unknown.update((entry, path) for entry, path in index.miswritten(meant).items() if entry not in unknown)
-    # Where the file of an entry would be, to tell whether the user excluded it.
-    homes = list({(names.parent(path), names.ending(path)) for path in folder.files})[:_MOST_HOMES] if unknown else []
-    certain = insisted or (2 * hits >= len(meant) and any(listed.role != "other" for listed in lists))
-    found.gaps += [
-        Gap(kind="entry", case=entry, expected=entry, beside=document.path, nearest=near, listed=True, certain=certain)
-        for entry, near in unknown.items()
-        if not folder.excluded(entry)
-        and not any(folder.excluded(names.join(home, names.stem(entry) + ending)) for home, ending in homes)
-    ]
+    certain = insisted or (2 * hits >= len(meant) and has_roles and as_splits and is_list_name(document.path))
+    lines = {entry: line for listed in lists for entry, line in (listed.lines or {}).items()}
+    for entry, near in unknown.items():
+        if not excluded(entry):
+            line, path = lines.get(entry), document.path
+            found.gaps.append(
+                Gap(
+                    kind="entry",
+                    case=entry,
+                    expected=entry,
+                    beside=path,
+                    nearest=near,
+                    listed=True,
+                    line=line,
+                    certain=certain,
+                )
+            )
+            if line and not meant[entry]:
+                found.left_out.append(LeftOut(path=path, line=line, reason="it names no case", kind="reported"))
+
+
+def _useless(document: Document, has_entries: bool) -> list[Unmatched]:
+    """Why a file that the user named gives no split. A union such as all.list is not meant to."""
+    if has_entries and is_list_name(document.path) and not is_table(document.path):
+        return []
+    if has_entries:
+        detail = "does not say which cases are for training, validation or testing"
+        fix = "Name the file like train.txt or val.txt, or name its column with --split-column."
+    elif any(flaw.kind in ("syntax", "unreadable", "absent") for flaw in document.flaws):
+        detail, fix = "cannot be read", "Correct the file."
+    else:
+        detail = "holds no list of cases" if not is_table(document.path) else "has no rows of cases with a split"
+        fix = "Give one case a line in a file such as train.txt, or a table with a column of splits (--split-column)."
+    return [Unmatched(flag="--splits", value=document.path, detail=detail, fix=fix, partly=has_entries)]
 
 
 def _split(source: str, listed: Entries, meant: dict[str, Sequence[str]]) -> Split:
@@ -136,16 +219,20 @@ def _split(source: str, listed: Entries, meant: dict[str, Sequence[str]]) -> Spl
 def _in_folds(splits: Sequence[Split]) -> list[Split]:
     """Lists that share a folder and a number are one fold. A fold that lacks a role takes it from the next folder up.
 
-    A number counts only where lists of two roles carry it: the 8 of train_8_label.list is a size.
+    A number counts only where lists of two roles carry it: the 8 of train_8_label.list is a size. A file that
+    holds both sides is a split of its own.
     """
+    own_roles = {source: {split.role for split in own} for source, own in grouped(splits, lambda s: s.source).items()}
+    whole = {source for source, held in own_roles.items() if "train" in held and len(held - {"other"}) > 1}
+    homes = {source: source if source in whole and len(own_roles) > 1 else names.parent(source) for source in own_roles}
     roles = defaultdict(set)
     for split in splits:
-        roles[names.parent(split.source), split.fold].add(split.role)
+        roles[homes[split.source], split.fold].add(split.role)
     folds: dict[tuple[str, str], list[Split]] = defaultdict(list)
     for split in splits:
-        place = names.parent(split.source)
+        place = homes[split.source]
         place = names.parent(place) if names.base(place).lower() in names.SPLIT_WORDS else place
-        number = split.fold if len(roles[names.parent(split.source), split.fold] - {"other"}) > 1 else ""
+        number = split.fold if len(roles[homes[split.source], split.fold] - {"other"}) > 1 else ""
         folds[place, number].append(split)
     arranged = []
     for (place, number), own in folds.items():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from preflight import Dataset, Finding, Severity, Skip, dataset_check
+from preflight import Dataset, Finding, Location, Severity, Skip, dataset_check
 
 
 def _report(dataset: Dataset, *kinds: str, unless_binding: Severity = Severity.WARNING) -> Iterator[Finding]:
@@ -10,15 +10,17 @@ def _report(dataset: Dataset, *kinds: str, unless_binding: Severity = Severity.W
         raise Skip("there is no manifest or list")
     for flaw in dataset.flaws:
         if flaw.kind in kinds:
-            yield Finding(flaw.detail, flaw.path, fix=flaw.remedy, severity=None if flaw.binding else unless_binding)
+            severity, at = None if flaw.binding else unless_binding, Location(line=flaw.line) if flaw.line else None
+            yield Finding(flaw.detail, flaw.path, fix=flaw.remedy, severity=severity, at=at)
 
 
 @dataset_check("manifest-unreadable")
 def readable(dataset: Dataset) -> Iterator[Finding]:
     """Every manifest, list and sidecar exists, can be parsed, and has the form that its trainer expects.
 
-    JSON allows no comments, single quotes or trailing commas. preflight reads up to 64 MB (1 MB of YAML) and 64 levels
-    of nesting. For a document that the trainer may not read at all, this is a warning.
+    JSON allows no comments, single quotes or trailing commas. A table has no open quote, and each row has its paths,
+    written for this machine. preflight reads up to 64 MB (1 MB of YAML) and 64 levels of nesting.
+    For a document that the trainer may not read at all, this is a warning.
 
     Fix: Correct the document at the line and column that the finding gives.
     """

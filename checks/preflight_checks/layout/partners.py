@@ -73,7 +73,8 @@ def image_missing(dataset: Dataset) -> Iterator[Finding]:
 
 def _missing(gap: Gap, role: str, fix: str, explained_by: str | None = None) -> Finding:
     if gap.listed:
-        message = f"names the {role} {gap.expected}, which does not exist"
+        where = f"line {gap.line} " if gap.line else ""
+        message = f"{where}names the {role} {gap.expected}, which does not exist{_foreign_path(gap.expected)}"
         fix = f"Supply that file, or correct or remove its entry in {gap.beside}."
         if gap.nearest:
             message, fix = f"{message}; {gap.nearest} does", f"Write {gap.nearest} in {gap.beside}."
@@ -87,9 +88,15 @@ def _missing(gap: Gap, role: str, fix: str, explained_by: str | None = None) -> 
     return Finding(message, gap.beside, fix=fix, severity=severity_of(gap), case=gap.case, explained_by=explained_by)
 
 
+def _foreign_path(path: str) -> str:
+    if re.match(r"/|[a-zA-Z]:[/\\]", path):
+        return " (an absolute path, perhaps of another machine)"
+    return " (backslashes separate folders only on Windows)" if "\\" in path else ""
+
+
 def _all_missing(dataset: Dataset, gaps: Sequence[Gap], role: str) -> Finding:
     first = gaps[0]
-    such_as = f", such as {first.expected}" if first.expected else ""
+    such_as = f", such as {first.expected}{_foreign_path(first.expected) * first.listed}" if first.expected else ""
     fix = f"Download the {role}s and put them in place; some datasets ship them apart."
     if first.listed:
         fix = f"Download the {role}s, or correct the paths. If a datalist starts from another folder, give --base-dir."

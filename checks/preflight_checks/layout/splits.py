@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from preflight import Case, Dataset, Finding, Severity, Skip, Split, dataset_check
+from preflight import Case, Dataset, Finding, Location, Severity, Skip, Split, dataset_check
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.analysis.robust import grouped
 from preflight_checks.analysis.roles import or_skip
@@ -11,13 +11,14 @@ from preflight_checks.analysis.trainers import trainer_of
 from preflight_checks.layout.leaks import folds_of
 
 _NNUNET_FOLDS = 5
+_MOST_ROWS_NAMED = 20
 _NO_SPLITS = "no splits are declared"
 _FOR_A_WHOLE_LIST = "Restore the missing files, or check that the list is for this dataset."
 
 
 @dataset_check("split-unknown-case")
 def entries_exist(dataset: Dataset) -> Iterator[Finding]:
-    """Every entry of a split names a case that exists.
+    """Every entry of a split, and every row of a table of classes or patients, names a case that exists.
 
     The loader stops with a missing file when it draws the entry. nnU-Net wants bare ids, without _0000 or an ending.
     A union such as all.list may not be in use, and nor may a list that is mostly unknown, unless it is the only one for
@@ -25,24 +26,28 @@ def entries_exist(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Restore the case, or correct or remove the entry.
     """
-    known = {split.source for split in or_skip(dataset.splits, _NO_SPLITS) if split.cases}
+    known = {split.source for split in dataset.splits if split.cases}
     unknown = sorted((gap for gap in dataset.gaps if gap.kind == "entry"), key=lambda gap: not gap.certain)
+    or_skip(dataset.splits or unknown, _NO_SPLITS)
     by_list = grouped(grouped(unknown, lambda gap: gap.expected).values(), lambda gaps: gaps[0].beside)
     for source, entries in by_list.items():
         wholly = source not in known or (len(entries) > 1 and all(gaps[0].nearest for gaps in entries))
+        wholly = wholly or (len(entries) > _MOST_ROWS_NAMED and entries[0][0].line is not None)
         for gaps in entries[:1] if wholly else entries:
             gap, more = gaps[0], f", nor do {len(entries) - 1:,} more entries" if wholly and len(entries) > 1 else ""
             fix = _FOR_A_WHOLE_LIST if more else None
+            where = f" in line {gap.line}" if gap.line else ""
             if gap.nearest in dataset.files:
                 fix = f"Correct its path; the file is {gap.nearest}."
             elif gap.nearest:
                 fix = f"Write the bare id, {gap.nearest}."
             yield Finding(
-                f"the entry {gap.expected} is unknown: it names no case that exists{more}",
+                f"the entry {gap.expected}{where} is unknown: it names no case that exists{more}",
                 *(gap.beside for gap in gaps),
                 fix=fix,
                 severity=None if gap.certain else Severity.WARNING,
                 case=gap.case,
+                at=Location(line=gap.line) if gap.line else None,
             )
 
 
@@ -59,7 +64,8 @@ def every_case_is_used(dataset: Dataset) -> Iterator[Finding]:
         if split.repeated and split.role != "other":
             message = f"{split.name} lists {listed(split.repeated, 3)} more than once"
             yield Finding(message, split.source, fix="Remove the repeats, unless they are meant to weight the cases.")
-    sources = [split.source for split in dataset.splits if split.role == "train" and split.source in dataset.documents]
+    documents = set(dataset.documents)
+    sources = [split.source for split in dataset.splits if split.role == "train" and split.source in documents]
     if not sources or len({split.role for split in dataset.splits} - {"other"}) < 2:
         return
     named = {id for split in dataset.splits if split.role != "other" for id in split.cases}
@@ -133,15 +139,20 @@ def _repeated_folds(folds: dict[str, list[Split]]) -> Iterator[Finding]:
 def classes_on_both_sides(dataset: Dataset) -> Iterator[Finding]:
     """Every class that occurs in the dataset occurs in the training and in the validation cases of each fold.
 
-    A class that training lacks is never learnt. One that validation lacks has a Dice of NaN in every epoch.
+    A class that training lacks is never learnt. One that validation lacks has a Dice of NaN in every epoch. With a
+    folder for each class, torchvision numbers the folders of each split anew, so the later classes shift by one.
 
     Fix: Stratify the split, so that each side has cases with the rare classes.
     """
     held = {case.id: _classes_in(case) for case in dataset.cases if case.labels and not case.test}
-    if dataset.label_kind != "classes" or not held or not folds_of(dataset):
+    if dataset.label_kind == "classification":
+        held = {case.id: set(case.category.names) for case in dataset.cases if case.category and not case.test}
+        # As many values as cases are a measure to predict, and no classes.
+        held = held if 2 * len(set().union(*held.values())) <= len(held) else {}
+    if dataset.label_kind not in ("classes", "classification") or not held or not folds_of(dataset):
         raise Skip("no splits of labelled cases are declared")
     counts = Counter(value for found in held.values() for value in found)
-    declared = dataset.classes or {}
+    declared = (dataset.label_kind == "classes" and dataset.classes) or {}
     # An undeclared value in a single case is likelier a stray than a class.
     classes = {v for v, count in counts.items() if (v in declared if declared else count > 1)} - {dataset.ignore_label}
     absences: dict[tuple[int | str, ...], list[tuple[str, str]]] = defaultdict(list)

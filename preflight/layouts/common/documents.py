@@ -1,6 +1,5 @@
 """Read manifests and lists: as leniently as possible, with a Flaw for all that a stricter reader would refuse."""
 
-import csv
 import os
 import re
 import stat
@@ -19,7 +18,6 @@ from preflight.model.text import UNMARKED, encoding_of
 MOST_BYTES = 64 << 20
 MOST_LEVELS = 64
 _MOST_YAML_BYTES = 1 << 20
-_ROWS_TO_SAMPLE = 50
 _BOM = "\ufeff"
 
 
@@ -68,10 +66,12 @@ class Document:
         self._binding = binding
         self._if_absent = "Write it, or copy it from the dataset's source."
 
-    def flaw(self, kind: FlawKind, detail: str, remedy: str) -> None:
-        self.flaws.append(Flaw(path=self.path, kind=kind, detail=detail, remedy=remedy, binding=self._binding))
+    def flaw(self, kind: FlawKind, detail: str, remedy: str, *, line: int | None = None, binding: bool = False) -> None:
+        """With `binding`, no loader could read past it, whichever reads the document."""
+        binding = binding or self._binding
+        self.flaws.append(Flaw(path=self.path, kind=kind, detail=detail, remedy=remedy, binding=binding, line=line))
 
-    def text(self, most_bytes: int = MOST_BYTES, *, allows_bom: bool = False) -> str | None:
+    def data(self, most_bytes: int = MOST_BYTES) -> bytes | None:
         try:
             data = first_bytes(self._file, most_bytes + 1)
         except (OSError, ValueError) as error:
@@ -89,21 +89,13 @@ class Document:
             detail = "is a report or a baseline that preflight saved, not a manifest or a list of cases"
             self.flaw("structure", detail, "Use the dataset's own file, and save the report under another name.")
             return None
-        return self._decode(data, allows_bom)
+        return data
+
+    def text(self, most_bytes: int = MOST_BYTES, *, allows_bom: bool = False) -> str | None:
+        return None if (data := self.data(most_bytes)) is None else self._decode(data, allows_bom)
 
     def lines(self) -> list[str]:
         return re.split(r"\r\n?|\n", (self.text() or "").replace("\0", "").removesuffix("\n").removesuffix("\r"))
-
-    def rows(self) -> list[list[str]]:
-        """The rows of a table that are not empty, whether commas, semicolons or tabs separate its cells."""
-        lines = self.lines()
-        sample = "".join(lines[:_ROWS_TO_SAMPLE])
-        try:
-            table = csv.reader(lines, delimiter=max(",;\t", key=sample.count), skipinitialspace=True)
-            return [cells for row in table if any(cells := [cell.strip() for cell in row])]
-        except csv.Error as error:
-            self.flaw("syntax", f"is no table: {error}", "Save it as CSV.")
-            return []
 
     def json(self) -> Any:
         text = self.text()

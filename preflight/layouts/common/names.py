@@ -28,7 +28,6 @@ SPLIT_WORDS: dict[str, SplitRole] = {
     **dict.fromkeys(("test", "testing", "testset", "ts", "holdout"), "test"),
     **dict.fromkeys(("trainval", "valtest"), "other"),
 }
-SPLIT_COLUMNS = ("split", "set", "subset", "partition")
 
 _FEWEST_FOR_A_RULE = 4
 _SHARE_FOR_A_RULE = 0.8

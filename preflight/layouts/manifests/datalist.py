@@ -2,39 +2,46 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
 from preflight.layouts.common import looks, names
+from preflight.layouts.common.columns import (
+    MOST_FOLDS,
+    Group,
+    merged,
+    named_columns,
+    no_such_column,
+    repeats_by_design,
+    unmatched_columns,
+)
 from preflight.layouts.common.declaration import declaration_of, declared_channels, declared_classes
 from preflight.layouts.common.documents import Document
-from preflight.layouts.common.draft import Draft, Part, data_files, normalised, top_json_files
+from preflight.layouts.common.draft import Draft, Part, data_files, top_json_files
 from preflight.layouts.common.foreign import format_name
-from preflight.layouts.common.lists import grouped
-from preflight.layouts.manifests.items import Item, json_items, table_items
+from preflight.layouts.common.lists import grouped, majority
+from preflight.layouts.common.sheets import is_table
+from preflight.layouts.common.tables import note_rows
+from preflight.layouts.manifests.items import Item, json_items, json_sections
+from preflight.layouts.manifests.paths import Locator
+from preflight.layouts.manifests.table_items import PathTable, chosen_tables, table_items
 from preflight.model.dataset import Dataset, Reader, Split
-from preflight.model.manifest import Declaration, Stray
+from preflight.model.dataset_settings import several
+from preflight.model.manifest import Stray
 from preflight.model.plugin import Folder, layout
 from preflight.model.text import composed
 
-_MOST_FOLDS = 16
-_SAMPLE = 16
 _TITLES = {"datalist": "MONAI datalist", "decathlon": "Medical Segmentation Decathlon", "nnunet-v1": "nnU-Net v1"}
 
 
 @layout("datalist", priority=70)
 def datalist(folder: Folder) -> Dataset | None:
-    for path in _candidates(folder):
-        is_json = path.lower().endswith(".json")
-        document = Document(folder.root, path, binding=is_json)
-        content = document.json() if is_json else None
-        items = json_items(document, content) if is_json else table_items(document)
-        if items:
-            return _arrange(folder, document, items, declaration_of(path, content if isinstance(content, dict) else {}))
-        if folder.settings.layout and "image" in document.quoted:  # say why the layout that was asked for does not fit
-            return _arrange(folder, document, [], declaration_of(path, {}))
-    return None
+    named = [folder.target] if folder.target and folder.target.lower().endswith(".json") else []
+    for path in named if folder.target else top_json_files(folder):
+        if dataset := _from_json(folder, Document(folder.root, path)):
+            return dataset
+    return _from_tables(folder)
 
 
 @layout("decathlon", priority=69)
@@ -48,57 +55,119 @@ def nnunet_v1(folder: Folder) -> Dataset | None:
     return datalist.arrange(folder) if folder.settings.layout == "nnunet-v1" else None
 
 
-def _candidates(folder: Folder) -> list[str]:
-    """The manifest that was named, else those at the top."""
-    if folder.target:
-        return [folder.target] if folder.target.lower().endswith((".json", ".csv", ".tsv")) else []
-    return top_json_files(folder)
-
-
-def _arrange(folder: Folder, document: Document, written: Sequence[Item], declaration: Declaration) -> Dataset:
-    draft, channels = Draft(folder), declared_channels(declaration)
-    start = _start(draft, written)
-    items = [_resolved(folder, start, item) for item in written]
-    id = "decathlon" if "modality" in declaration.entries and document.path == "dataset.json" else "datalist"
+def _from_json(folder: Folder, document: Document) -> Dataset | None:
+    content, draft, locator = document.json(), Draft(folder), Locator(folder)
+    written, draft.left_out = json_items(document, content, folder.settings)
+    # Without items, say why the layout that was asked for does not fit.
+    if not written and not (folder.settings.layout and "image" in document.quoted):
+        return None
+    declaration = declaration_of(document.path, content if isinstance(content, dict) else {})
+    start = locator.start([item.images[0] for item in written]) or locator.default
+    draft.inferred += ["the paths start from the folder above the manifest"] if start == ".." else []
+    items = [_resolved(locator, start, document, item) for item in written]
+    locator.report()
+    # Other projects have copied some of the Decathlon's keys, for pictures and loaders of their own.
+    resembles = "modality" in declaration.entries
+    volumes = not resembles or majority([".nii" in names.ending(item.images[0]).lower() for item in items])
+    channels = declared_channels(declaration) if volumes else ()
+    id = "decathlon" if resembles and volumes and document.path == "dataset.json" else "datalist"
     if id == "decathlon" and _omits_channels(folder, items):
         id, items = "nnunet-v1", [replace(item, images=_numbered(item.images[0], channels)) for item in items]
-    folder.read([path for item in items for path in (*item.images, *item.labels, *item.helpers)])
-    draft.reader = _reader(folder, id, items)
-    cases = _Cases(draft, document.path, channels, numbered=id == "nnunet-v1")
-    ids = cases.add(items, declares_labels=id != "datalist" and len(declaration.labels) > 1)
-    _add_splits(draft, document.path, items, ids)
-    draft.keep(document)
-    _note_unlisted(draft, matters=id != "datalist")
-    classified = any(item.classified for item in items) and not any(item.labels for item in items)
-    fields: dict[str, Any] = {} if classified else declared_classes(declaration)
+    declares_labels = id != "datalist" and len(declaration.labels) > 1
+    ids = _add_cases(draft, [document], items, id, channels, declares_labels=declares_labels)
+    _add_splits(draft, items, ids)
+    entries = (entry for section in json_sections(content).values() for entry in section if isinstance(entry, dict))
+    keys = list(dict.fromkeys(key for entry in entries for key in entry))
+    _note_unmatched(draft, [keys], set(keys))
+    fields = _label_fields(draft, items)
+    if not fields["unlabelled"] and (declared := declared_classes(declaration)):
+        fields.update(declared, label_kind="classes")
     return draft.to_dataset(
         id,
-        _TITLES[id] if document.path.lower().endswith(".json") else "table of files",
-        trainer={"nnunet-v1": "nnunet-v1", "datalist": "monai"}.get(id) if declaration.entries else None,
+        _TITLES[id] if volumes else "datalist",
+        trainer={"nnunet-v1": "nnunet-v1", "datalist": "monai"}.get(id) if declaration.entries and volumes else None,
         declaration=declaration,
         channels=channels,
-        label_kind="classification" if classified else "classes" if fields else looks.label_kind(draft.cases),
-        unlabelled=classified,
         **fields,
     )
 
 
-def _start(draft: Draft, items: Sequence[Item]) -> str:
-    """The folder from which the paths start: the manifest's own, or the one above where only that holds the files."""
-    folder = draft.folder
-    if given := folder.settings.base_dir:
-        return os.path.abspath(given if os.path.isdir(given) else folder.root / given).replace(os.sep, "/")
-    sample = [item.images[0] for item in items[:: len(items) // _SAMPLE + 1]]
-    for start in ("", ".."):
-        if any(os.path.lexists(folder.root / normalised(folder, start, path)) for path in sample):
-            draft.inferred += ["the paths start from the folder above the manifest"] if start else []
-            return start
-    return ""
+def _from_tables(folder: Folder) -> Dataset | None:
+    draft, locator = Draft(folder), Locator(folder)
+    named = Document(folder.root, folder.target, binding=False) if folder.target and is_table(folder.target) else None
+    tables = chosen_tables(folder, named, locator)
+    if not tables:
+        if not named or not any(flaw.kind != "encoding" for flaw in named.flaws):
+            return None
+        draft.keep(named)
+        return draft.to_dataset("datalist", "table of files")
+    own = [table_items(listed, locator) for listed in tables]
+    items = [item for found, _ in own for item in found]
+    draft.left_out += [row for _, rows in own for row in rows]
+    locator.report()
+    ids = _add_cases(draft, dict.fromkeys(listed.table.document for listed in tables), items, "datalist", ())
+    for listed, (found, _) in zip(tables, own, strict=True):
+        _add_table_splits(draft, listed, found, ids)
+        draft.inferred += [note for note in listed.inferred() if note not in draft.inferred]
+    settings, plain = folder.settings, [listed.table for listed in tables]
+    used = named_columns(plain, settings)
+    used.update(name for name in several(settings.image_key) if any(t.table.find(name) in t.images for t in tables))
+    used.update(name for name in several(settings.label_key or ()) if any(t.find(name) is not None for t in plain))
+    _note_unmatched(draft, [table.header for table in plain], used)
+    return draft.to_dataset(
+        "datalist",
+        "table of files",
+        declaration=declaration_of(draft.documents[0], {}),
+        certain=all(listed.certain for listed in tables),
+        **_label_fields(draft, items),
+    )
 
 
-def _resolved(folder: Folder, start: str, item: Item) -> Item:
+def _add_cases(
+    draft: Draft,
+    documents: Iterable[Document],
+    items: Sequence[Item],
+    id: str,
+    channels: Sequence[str],
+    *,
+    declares_labels: bool = False,
+) -> dict[str, str]:
+    """The id of the case for each first image."""
+    draft.folder.read([path for item in items for path in (*item.images, *item.labels, *item.helpers)])
+    draft.reader = _reader(draft.folder, id, items)
+    cases = _Cases(draft, channels, numbered=id == "nnunet-v1")
+    ids = cases.add(items, declares_labels=declares_labels)
+    for document in map(draft.keep, documents):
+        for usual in (True, False):
+            own = [item for item, is_usual in cases.unfilled if item.source == document.path and is_usual == usual]
+            faults = [
+                (item.line, f"{item.no_label}; the path of a label is expected for {item.images[0]}") for item in own
+            ]
+            note_rows(document, faults, "Write the path, or remove the entry.", binding=usual)
+    _note_unlisted(draft, matters=id != "datalist")
+    return ids
+
+
+def _label_fields(draft: Draft, items: Sequence[Item]) -> dict[str, Any]:
+    classified = any(item.category for item in items) and not any(item.labels for item in items)
+    return {
+        "label_kind": "classification" if classified else looks.label_kind(draft.cases),
+        "unlabelled": classified,
+        "patients_known": any(item.patient for item in items),
+    }
+
+
+def _note_unmatched(draft: Draft, headers: Sequence[Sequence[str]], used: set[str]) -> None:
+    settings = draft.folder.settings
+    draft.unmatched += unmatched_columns(settings, headers, used)
+    for flag, wanted in (("--image-key", settings.image_key), ("--label-key", settings.label_key or ())):
+        draft.unmatched += [no_such_column(flag, name, headers) for name in several(wanted) if name not in used]
+
+
+def _resolved(locator: Locator, start: str, document: Document, item: Item) -> Item:
     images, labels, helpers = (
-        [normalised(folder, start, path) for path in paths] for paths in (item.images, item.labels, item.helpers)
+        [locator.resolve(start, path, document, item.place, None) for path in paths]
+        for paths in (item.images, item.labels, item.helpers)
     )
     return replace(item, images=images, labels=labels, helpers=helpers)
 
@@ -124,9 +193,10 @@ def _reader(folder: Folder, id: str, items: Sequence[Item]) -> Reader | None:
 class _Cases:
     """Makes one case of each image, however often it is listed."""
 
-    def __init__(self, draft: Draft, source: str, channels: Sequence[str], *, numbered: bool) -> None:
+    def __init__(self, draft: Draft, channels: Sequence[str], *, numbered: bool) -> None:
         self._draft = draft
-        self._source = source
+        self.unfilled: list[tuple[Item, bool]] = []
+        """The items with something else in place of a label's path, and whether most beside them have one."""
         self._channels = channels
         self._numbered = numbered
         self._on_disk = {_loosely(path): path for path in data_files(draft.folder)}
@@ -141,31 +211,40 @@ class _Cases:
         ids = names.unique_ids(first)
         if all(id.endswith("_0000") for id in ids.values()):
             ids = {path: id.removesuffix("_0000") for path, id in ids.items()}
-        labelled = Counter((item.section, bool(item.labels or item.classified)) for item in first.values())
+        labelled = Counter((item.section, bool(item.labels or item.category)) for item in first.values())
         supervised = any(item.labels for item in items)
+        categories = grouped(items, lambda item: item.images[0]) if any(item.category for item in items) else {}
         for path, item in first.items():
             wanted = labelled[item.section, True] or (supervised if item.role == "val" else declares_labels)
-            lacks_label = wanted and not (item.labels or item.classified or item.role == "test")
+            wanted = wanted or (item.no_label and item.role == "train" and not names.says_unlabelled(item.section))
+            lacks_label = wanted and not (item.labels or (item.category and not supervised) or item.role == "test")
             if lacks_label:
                 usual = labelled[item.section, True] >= labelled[item.section, False]
-                self._draft.lack("label", ids[path], "", path, certain=usual)
+                if item.no_label:
+                    self.unfilled.append((item, usual))
+                else:
+                    self._draft.lack("label", ids[path], "", path, certain=usual)
+            if found := [other.category for other in categories.get(path, ()) if other.category]:
+                item = replace(item, category=merged(found))
             self._add(ids[path], item, complete=not lacks_label)
         return ids
 
     def _add(self, id: str, item: Item, *, complete: bool) -> None:
         test, one_each = item.role == "test", len(item.images) == len(self._channels)
-        images = [self._found(id, "image", path, certain=not test) for path in item.images]
-        labels = [self._found(id, "label", path, certain=not test) for path in item.labels]
+        images = [self._found(id, item, "image", path, certain=not test) for path in item.images]
+        labels = [self._found(id, item, "label", path, certain=not test) for path in item.labels]
         self._draft.add(
             id,
             [Part(path, self._channels[number] if one_each else None) for number, path in enumerate(images)],
             [Part(path, names.stem(path) if len(labels) > 1 else None) for path in labels],
-            [Part(self._found(id, "label", path, certain=False)) for path in item.helpers],
+            [Part(self._found(id, item, "label", path, certain=False)) for path in item.helpers],
             complete=complete,
             test=test,
+            category=item.category,
+            patient=item.patient,
         )
 
-    def _found(self, id: str, kind: Literal["image", "label"], path: str, *, certain: bool) -> str:
+    def _found(self, id: str, item: Item, kind: Literal["image", "label"], path: str, *, certain: bool) -> str:
         """The file that stands for a listed path. Where that is not the path itself, a gap says so."""
         folder = self._draft.folder
         if path in folder.files or folder.excluded(path):
@@ -178,7 +257,7 @@ class _Cases:
             self._draft.strays.append(Stray(path=bare, kind="channel-suffix", proper=path, matters=certain))
             return bare
         near = self._on_disk.get(_loosely(path))
-        self._draft.lack(kind, id, path, self._source, nearest=near, listed=True, certain=certain)
+        self._draft.lack(kind, id, path, item.source, nearest=near, listed=True, line=item.line, certain=certain)
         return near or path
 
 
@@ -188,17 +267,31 @@ def _loosely(path: str) -> str:
     return path.removesuffix(names.ending(path))
 
 
-def _add_splits(draft: Draft, source: str, items: Sequence[Item], ids: dict[str, str]) -> None:
+def _split(name: str, role: names.SplitRole, fold: str, source: str, ids: Iterable[str]) -> Split:
+    counts = Counter(ids)
+    repeated = tuple(id for id, count in counts.items() if count > 1)
+    return Split(name=name, source=source, role=role, fold=fold, cases=tuple(counts), repeated=repeated)
+
+
+def _add_table_splits(draft: Draft, listed: PathTable, items: Sequence[Item], ids: dict[str, str]) -> None:
+    by_line = {item.line: ids[item.images[0]] for item in items}
+    whole = Group(f'"{items[0].section}"', items[0].role, "", listed.table.rows) if items else None
+    once = repeats_by_design(listed.table)
+    for name, role, fold, rows in listed.columns.groups() or ([whole] if whole else []):
+        own = [by_line[row.line] for row in rows if row.line in by_line]
+        draft.splits.append(
+            _split(name, role, fold, listed.table.document.path, dict.fromkeys(own).keys() if once else own)
+        )
+
+
+def _add_splits(draft: Draft, items: Sequence[Item], ids: dict[str, str]) -> None:
     sections = grouped(items, lambda item: item.section)
 
     def add(name: str, role: names.SplitRole, members: Sequence[Item], fold: str = "") -> None:
-        counts = Counter(ids[item.images[0]] for item in members)
-        repeated = tuple(id for id, count in counts.items() if count > 1)
-        split = Split(name=name, source=source, role=role, fold=fold, cases=tuple(counts), repeated=repeated)
-        draft.splits.append(split)
+        draft.splits.append(_split(name, role, fold, items[0].source, (ids[item.images[0]] for item in members)))
 
     folds = sorted({item.fold for item in items if item.role == "train" and item.fold is not None and item.fold >= 0})
-    for fold in folds if 1 < len(folds) <= _MOST_FOLDS else [None]:
+    for fold in folds if 1 < len(folds) <= MOST_FOLDS else [None]:
         for section, members in sections.items():
             if fold is None or members[0].role != "train":
                 add(f'"{section}"', members[0].role, members, "" if fold is None else str(fold))
@@ -212,4 +305,3 @@ def _note_unlisted(draft: Draft, *, matters: bool) -> None:
     paths = data_files(draft.folder)
     beside = (path for path in draft.unaccounted(paths) if names.parent(path) in training)
     draft.strays += [Stray(path=path, kind="unlisted", matters=matters) for path in beside]
-    draft.leave_out(paths)

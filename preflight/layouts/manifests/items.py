@@ -1,57 +1,97 @@
-"""The items of a manifest that lists files: MONAI's and the Decathlon's JSON, or a table with a column a role."""
+"""The items of a manifest that lists files, and how MONAI's and the Decathlon's JSON give them."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from json import dumps
 from typing import Any
 
 from preflight.layouts.common import names
+from preflight.layouts.common.columns import is_patient_title, role_of
 from preflight.layouts.common.documents import Document, whole_number
-from preflight.layouts.common.names import SPLIT_COLUMNS, key_role
+from preflight.layouts.common.lists import shown
+from preflight.layouts.common.names import key_role
+from preflight.layouts.common.sheets import plain_number
+from preflight.layouts.common.tables import is_missing, is_no_path
+from preflight.layouts.manifests.paths import is_data_path
+from preflight.model.dataset import Category
+from preflight.model.dataset_settings import DatasetSettings, several
+from preflight.model.manifest import LeftOut
 
-_MOST_NAMED = 20
+MOST_NAMED = 20
 _NEARLY_ALL = 0.75
+_LONGEST_VALUE_SHOWN = 60
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Item:
-    """One entry, with its paths as they are written."""
+    """One entry or row."""
 
+    source: str
     section: str
+    role: names.SplitRole
+    place: str
+    """For a message: 'line 4', 'item 2 of "training"'."""
+    line: int | None = None
     images: list[str]
     labels: list[str]
     helpers: list[str]
-    classified: bool = False
+    no_label: str | None = None
+    """A clause that says what stands in place of its label's path."""
+    category: Category | None = None
+    patient: str | None = None
     fold: int | None = None
     keys: tuple[str, ...] = ()
     """Those under which it has its images and its label."""
 
-    @property
-    def role(self) -> names.SplitRole:
-        return names.split_role(names.words(self.section)) or "other"
 
-
-def json_items(document: Document, content: object) -> list[Item]:
-    """The items of every section that is named like a split. Empty where the content is no datalist."""
+def json_sections(content: object) -> dict[str, list[Any]]:
     sections = content if isinstance(content, dict) else {"training": content}
+    return {section: entries for section, entries in sections.items() if isinstance(entries, list)}
+
+
+def json_items(document: Document, content: object, settings: DatasetSettings) -> tuple[list[Item], list[LeftOut]]:
+    """The items of every section that is named like a split, and the other entries. No items: it is no datalist."""
     items: list[Item] = []
-    malformed = []
-    for section, entries in sections.items():
-        role = names.split_role(names.words(section))
-        for number, entry in enumerate(entries if role and isinstance(entries, list) else (), 1):
-            item = _item(section, entry if isinstance(entry, dict) else {"image": entry})
-            if item and (isinstance(entry, dict) or role == "test" or items):
+    left_out, malformed = [], []
+    for section, entries in json_sections(content).items():
+        role = names.split_role(names.words(section)) or (role_of(section) if "label" in section.lower() else None)
+        for number, entry in enumerate(entries, 1):
+            place = f'item {number} of "{section}"'
+            blank = Item(
+                source=document.path,
+                section=section,
+                role=role or "other",
+                place=place,
+                images=[],
+                labels=[],
+                helpers=[],
+            )
+            item = _item(blank, entry if isinstance(entry, dict) else {"image": entry}, settings)
+            if role and item and (isinstance(entry, dict) or role == "test" or items):
                 items.append(item)
-            else:
-                malformed.append(f'item {number} of "{section}"')
+            elif role:
+                malformed.append(place)
+                left_out.append(
+                    LeftOut(path=document.path, key=section, line=number, reason="it names no image", kind="reported")
+                )
+            elif item and is_data_path(item.images[0]):
+                reason, fix = (
+                    "the name of its section is that of no split",
+                    'Name it "training", "validation" or "test".',
+                )
+                left_out.append(LeftOut(path=document.path, key=section, line=number, reason=reason, fix=fix))
     if items and malformed:
-        more = f", nor have {len(malformed) - 1:,} more" if len(malformed) > 1 else ""
-        detail = f'{malformed[0]} has no path under "image"{more}'
+        detail = f'there is no path under "image" in {shown(malformed, MOST_NAMED)}'
         document.flaw("structure", detail, 'Write each item as {"image": "a.nii.gz", "label": "b.nii.gz"}.')
     supervised = [item for item in items if item.role in ("train", "val") and item.labels]
     _note_odd_keys(document, supervised)
     _note_odd_channels(document, supervised)
-    return items if any(item.role != "test" for item in items) or len(items) > len(malformed) else []
+    if supervised and not settings.class_column:
+        items = [replace(item, category=None) if item.category else item for item in items]
+    elif not supervised:
+        items = [replace(item, no_label=None) if item.no_label else item for item in items]
+    return items if any(item.role != "test" for item in items) or len(items) > len(malformed) else [], left_out
 
 
 def _note_odd_keys(document: Document, items: Sequence[Item]) -> None:
@@ -59,7 +99,7 @@ def _note_odd_keys(document: Document, items: Sequence[Item]) -> None:
     counts = Counter((item.section, item.keys) for item in items)
     usual = {section: keys for (section, keys), _ in reversed(counts.most_common())}
     odd = [item for item in items if not set(item.keys).issuperset(usual[item.section])]
-    for item in odd[:_MOST_NAMED]:
+    for item in odd[:MOST_NAMED]:
         found, expected = (", ".join(f'"{key}"' for key in keys) for keys in (item.keys, usual[item.section]))
         detail = f"a key is missing in the item of {item.images[0]}: it has {found}, and the others have {expected}"
         document.flaw("structure", detail, f'Give every item of "{item.section}" the keys {expected}.')
@@ -73,37 +113,64 @@ def _note_odd_channels(document: Document, items: Sequence[Item]) -> None:
     usual, count = counts.most_common(1)[0]
     keys = next(item.keys for item in items if len(item.images) == usual)
     odd = [item for item in items if len(item.images) != usual and item.keys == keys]
-    for item in odd[:_MOST_NAMED] if count >= _NEARLY_ALL * len(items) else ():
+    for item in odd[:MOST_NAMED] if count >= _NEARLY_ALL * len(items) else ():
         detail = f"the number of channel files in the item of {item.images[0]} is {len(item.images)}; expected {usual}"
         document.flaw("structure", detail, "List the same channels, in one order, in every item.")
 
 
-def table_items(document: Document) -> list[Item]:
-    rows = document.rows()
-    first = next((n for n, row in enumerate(rows) if any(names.ending(cell) for cell in row) and n), len(rows))
-    header = [title.lower() for title in rows[first - 1]] if rows else []
-    records = (dict(zip(header, row, strict=False)) for row in rows[first:] if 2 * len(row) >= len(header))
-    found = (_item(next((record[c] for c in SPLIT_COLUMNS if record.get(c)), "training"), record) for record in records)
-    return [item for item in found if item]
-
-
-def _item(section: str, entry: Mapping[str, Any]) -> Item | None:
+def _item(blank: Item, entry: Mapping[str, Any], settings: DatasetSettings) -> Item | None:
     paths = {key: found for key, value in entry.items() if (found := _paths(value))}
-    if isinstance(entry.get("image"), str) and entry["image"]:  # it may be a folder of DICOM
-        paths["image"] = [entry["image"]]
-    label_keys = sorted((key for key in paths if key_role(key) == "label"), key=lambda k: (names.label_rank(k), len(k)))
-    image_keys = [key for key in paths if key_role(key) == "image"] or [key for key in paths if not key_role(key)]
+    if isinstance(image := entry.get("image"), str) and not is_no_path(image.strip()):  # it may be a folder of DICOM
+        paths["image"] = [image]
+    targets = sorted((key for key in entry if key_role(key) == "label"), key=lambda k: (names.label_rank(k), len(k)))
+    targets = [settings.label_key] if settings.label_key in entry and settings.label_key else targets
+    label_keys = [key for key in targets if key in paths]
+    others = [key for key in paths if key not in label_keys]
+    image_keys = [key for key in several(settings.image_key) if key in paths] or [
+        key for key in others if key_role(key) == "image"
+    ]
+    if not image_keys and "image" not in entry:
+        image_keys = [key for key in others if not key_role(key)]
     if not image_keys:
         return None
-    return Item(
-        section,
-        _joined(paths, image_keys),
-        _joined(paths, label_keys[:1]),
-        _joined(paths, label_keys[1:]),
-        classified=not label_keys and any(key_role(key) == "label" and entry[key] not in (None, "") for key in entry),
-        fold=whole_number(entry.get("fold")),
+    unfilled = targets[0] if targets and not label_keys else None
+    class_key = settings.class_column if settings.class_column in entry else unfilled
+    patient_key = settings.patient_column or next(filter(is_patient_title, entry), "")
+    patient, split = (_text(entry.get(key or "")) for key in (patient_key, settings.split_column))
+    return replace(
+        blank,
+        section=split if role_of(split) else blank.section,
+        role=role_of(split) or blank.role,
+        images=_joined(paths, image_keys),
+        labels=_joined(paths, label_keys[:1]),
+        helpers=_joined(paths, label_keys[1:]),
+        no_label=unfilled and f'{blank.place} has {_written(entry[unfilled])} under "{unfilled}"',
+        category=_category(blank, entry[class_key]) if class_key else None,
+        patient=None if is_missing(patient) else patient,
+        fold=whole_number(entry.get(settings.split_column or "fold")),
         keys=(*sorted(image_keys), *label_keys[:1]),
     )
+
+
+def _category(item: Item, value: object) -> Category | None:
+    """A list of 0 and 1 marks the classes by their place. Boxes and their classes are no class of the image."""
+    values = value if isinstance(value, list) else [value]
+    if any(isinstance(part, list | dict) for part in values):
+        return None
+    texts = list(map(_text, values))
+    if any(map(is_missing, texts)):
+        return Category(names=(), source=item.source, missing=_written(value))
+    if len(texts) > 1 and {"0", "1"}.issuperset(texts):
+        texts = [str(index) for index, text in enumerate(texts) if text == "1"]
+    return Category(names=tuple(dict.fromkeys(texts)), source=item.source)
+
+
+def _text(value: object) -> str:
+    return "" if value is None else plain_number(str(int(value) if isinstance(value, bool) else value).strip())
+
+
+def _written(value: object) -> str:
+    return dumps(value, ensure_ascii=False)[:_LONGEST_VALUE_SHOWN]
 
 
 def _joined(paths: Mapping[str, list[str]], keys: Iterable[str]) -> list[str]:
@@ -113,5 +180,10 @@ def _joined(paths: Mapping[str, list[str]], keys: Iterable[str]) -> list[str]:
 def _paths(value: object) -> list[str]:
     """The paths in a value, as opposed to a class or an id."""
     texts: list[Any] = value if isinstance(value, list) else [value]
-    is_path = (isinstance(text, str) and ("/" in text or names.ending(text.strip())) for text in texts)
+    is_path = (isinstance(text, str) and _is_path(text.strip()) for text in texts)
     return texts if all(is_path) else []
+
+
+def _is_path(text: str) -> bool:
+    """N/A and a date have a slash too."""
+    return bool(names.ending(text)) or ("/" in text and not is_missing(text) and any(map(str.isalpha, text)))

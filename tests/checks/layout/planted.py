@@ -166,6 +166,13 @@ def an_unlisted_case_with_a_damaged_file(root):
     return data(root)
 
 
+@plants("class-missing", beside="class-undeclared")
+@plants("class-undeclared", beside="class-missing")
+def a_class_too_high_and_an_empty_cell(root):
+    build(root, "c{}.png")
+    return data(write(root / "cases.csv", "image,label\nc0.png,0\nc1.png,1\nc2.png,2\nc3.png,\n"), classes=2)
+
+
 @plants("split-class-absent", beside="label-not-integer")
 def a_class_in_one_case_with_half_a_voxel(root):
     root = with_splits(root, folds())
