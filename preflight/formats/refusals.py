@@ -84,6 +84,8 @@ def explain(problem: Problem, head: bytes) -> Problem:
         with suppress(zlib.error):
             if inner := _content(zlib.decompressobj(31).decompress(head, HEAD_BYTES)):
                 content = f"{inner}, gzipped"
+    if content == "a gzip archive, gzipped":
+        return Problem(problem.kind, f"{problem.detail}: it is gzipped twice", variant="gzipped-twice")
     return Problem(problem.kind, f"{problem.detail}: it is {content}") if content else problem
 
 

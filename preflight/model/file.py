@@ -51,8 +51,8 @@ class Problem(Fact, array_like=True):
     detail: str
     """A clause with what was observed and what was expected: "truncated after 11 of 27 slices"."""
     key: str | None = None
-    variant: Literal["git-lfs", "git-annex", "in-voxels"] | None = None
-    """Whose pointer it is, or that a cut lies within the voxels and not in the header or the checksum."""
+    variant: Literal["git-lfs", "git-annex", "in-voxels", "gzipped-twice"] | None = None
+    """Whose pointer it is, that a cut lies within the voxels, or that one more gzip layer hides the content."""
     member: int | None = None
     """The file at fault in a source of several, as an index into `DataFile.members`."""
 

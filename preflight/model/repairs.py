@@ -194,6 +194,9 @@ class MapValues(ArrayRepair):
 class Round(ArrayRepair):
     """Round to whole numbers, and store them without a header's scaling."""
 
+    within: float = 0.5
+    """It is refused where a value lies farther from a whole number."""
+
     def __str__(self) -> str:
         return "Save np.rint(array), with a slope of 1 in the header."
 

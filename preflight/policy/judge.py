@@ -130,8 +130,7 @@ class Judge:
         node = f"on {subject.host}: " if self._on_cluster and isinstance(subject, Environment) else ""
         location = _location(finding.at, faulty)
         repairs = aimed(plain_repairs(finding.repairs), files[0] if files else "", location.key if location else None)
-        in_one_row = location is not None and location.row is not None  # a repair would change the whole stack
-        possible = repairs and self._dataset and not in_one_row and are_possible(repairs, self._dataset.files)
+        possible = repairs and self._dataset and are_possible(repairs, self._dataset.files)
         return ReportedFinding(
             check=check.id,
             severity=severity,

@@ -110,7 +110,7 @@ class Round:
                 or sources & written.keys()
             ):
                 continue
-            if why := next(filter(None, map(self._obstacle, own)), None):
+            if why := self._obstacle(own):
                 self._made.refused.append((step, why))
                 continue
             for path, key in places:
@@ -119,20 +119,24 @@ class Round:
             work.append(_Work(step, own))
         return work
 
-    def _obstacle(self, repair: repairs.Repair) -> str | None:
-        for path in (*(path for path, _ in _places(repair)), repair.path):
-            if not self._copy.holds(path):
-                return f"{path} lies outside the dataset"
-        if repair.path and not self._copy.exists(repair.path):
-            return f"{repair.path} does not exist"
-        # Where letter case does not count, a file has its new name already.
-        taken = (
-            to for to in _new_paths(repair) if to.lower() != repair.path.lower() or not self._is_same(to, repair.path)
-        )
-        return next((f"{to} exists already" for to in taken if self._copy.exists(to)), None)
+    def _obstacle(self, own: Sequence[repairs.Repair]) -> str | None:
+        freed = set()
+        for repair in own:
+            for path in (*(path for path, _ in _places(repair)), repair.path):
+                if not self._copy.holds(path):
+                    return f"{path} lies outside the dataset"
+            if repair.path and not self._copy.exists(repair.path):
+                return f"{repair.path} does not exist"
+            for to in _new_paths(repair):
+                if to not in freed and self._copy.exists(to) and not self._is_own_name(to, repair.path):
+                    return f"{to} exists already"
+            if isinstance(repair, repairs.Rename):
+                freed.add(repair.path)
+        return None
 
-    def _is_same(self, one: str, other: str) -> bool:
-        return not self._copy.exists(one) or self._copy.path(one).samefile(self._copy.path(other))
+    def _is_own_name(self, name: str, path: str) -> bool:
+        """Also on a disk where letter case does not count."""
+        return name.lower() == path.lower() and self._copy.path(name).samefile(self._copy.path(path))
 
     def _edit(self, work: list[_Work]) -> tuple[Documents, list[tuple[str, str, str]]]:
         """A step that is refused leaves `work`, and the editing starts again without it."""

@@ -31,7 +31,7 @@ def repaired(voxels: Voxels, repair: repairs.ArrayRepair, partners: Mapping[str,
         case repairs.MapValues():
             return mapped(voxels, dict(repair.mapping))
         case repairs.Round():
-            return voxels.with_values(np.rint(voxels.values()))
+            return _rounded(voxels, repair.within)
         case repairs.Rescale():
             return _rescaled(voxels, repair)
         case repairs.Threshold():
@@ -65,6 +65,14 @@ def mapped(voxels: Voxels, mapping: Mapping[int, int]) -> Voxels:
     fields = voxels.header.metadata.items()
     metadata = {key: renumbered.get(text, text) if key.endswith("_LabelValue") else text for key, text in fields}
     return voxels.holding(voxels.array, metadata=metadata).with_values(result)
+
+
+def _rounded(voxels: Voxels, within: float) -> Voxels:
+    values = voxels.values()
+    whole = np.rint(values) + 0  # without -0
+    if (abs(values - whole) > within).any():
+        raise Refused(f"some of its values lie over {within:g} from a whole number")
+    return voxels.with_values(whole)
 
 
 def _rescaled(voxels: Voxels, repair: repairs.Rescale) -> Voxels:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from preflight import Case, Dataset, Finding, Geometry, Severity, Skip, Volume
+from preflight import Case, Dataset, Finding, Geometry, Severity, Skip, Volume, repairs
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.roles import is_bare, library, reorients, volumes_of
 
@@ -43,9 +43,15 @@ class Difference(NamedTuple):
     def under(self, *checks: str, at_most: Severity = Severity.ERROR) -> "Difference":
         return self._replace(explained_by=(*self.explained_by, *checks), at_most=_milder(self.at_most, at_most))
 
-    def finding(self, message: str, fix: str | None = None, severity: Severity = Severity.ERROR) -> Finding:
-        severity = _milder(severity, self.at_most)
-        return Finding(message, self.volume, self.reference, fix=fix, severity=severity, explained_by=self.explained_by)
+    def finding(
+        self,
+        message: str,
+        fix: str | None = None,
+        severity: Severity = Severity.ERROR,
+        repair: repairs.Repair | None = None,
+    ) -> Finding:
+        about, severity = (self.volume, self.reference), _milder(severity, self.at_most)
+        return Finding(message, *about, fix=fix, severity=severity, explained_by=self.explained_by, repair=repair)
 
 
 def _milder(one: Severity, other: Severity) -> Severity:

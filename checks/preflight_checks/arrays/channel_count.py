@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from preflight import Case, Dataset, Finding, Severity, Volume, dataset_check
+from preflight import Case, Dataset, Finding, Severity, Volume, dataset_check, repairs
 from preflight_checks.analysis.grids import spatial_readings
 from preflight_checks.analysis.labels import faults_of, has_many_values
 from preflight_checks.analysis.memo import once_per_dataset
@@ -59,6 +59,7 @@ def channels_in_file(dataset: Dataset) -> Iterator[Finding]:
             f"a network expects {count - 1}",
             *images,
             fix=f"Drop it in the loader or in the files: Image.open(path).convert('{_WITHOUT_ALPHA[colour]}').",
+            repair=[repair for image in images if (repair := _without_spare_channels(image, count - 1))],
             severity=Severity.WARNING,
         )
     for case in cases:
@@ -84,7 +85,7 @@ def _channels_in(case: Case, dataset: Dataset, alpha_is_usual: bool) -> Iterator
     for image in case.images:
         count = decoded_channels(image, dataset)
         if nnunet and count > 1 and image.colour is None and image.geometry is not None:
-            yield _unsplit(image, case)
+            yield _unsplit(image, case, declared)
         elif is_bare(image) and not is_preprocessed(dataset):
             yield from _unlike_other_arrays(image, case, array_counts)
         elif declared:
@@ -104,12 +105,16 @@ def _channels_in(case: Case, dataset: Dataset, alpha_is_usual: bool) -> Iterator
             yield _miscounted(image, count, usual, f"{counted(share, 'other image')} with {usual}", severity)
 
 
-def _unsplit(image: Volume, case: Case) -> Finding:
+def _unsplit(image: Volume, case: Case, declared: int) -> Finding:
+    start, number, ending = image.path.rpartition("_0000")
+    paths = tuple(f"{start}_{channel:04d}{ending}" for channel in range(image.channel_count))
+    is_whole_case = number and len(case.images) == 1 and image.channel_count == declared
     names = listed([f"{case.id}_{channel:04d}" for channel in range(image.channel_count)], 2)
     return Finding(
         f"4D, with {image.channel_count} channels in one file ({by(image.shape)}); nnU-Net expects 1 in each",
         image,
         fix=f"Split it into one 3D file for each channel: {names}.",
+        repair=repairs.SplitChannels(paths, level="safe") if is_whole_case else None,
     )
 
 
@@ -117,6 +122,22 @@ def _is_grey(picture: Volume) -> bool:
     """Saved with colours or alpha, but grey in every pixel."""
     colours = picture.channels[: 1 if picture.colour == "LA" else 3]
     return picture.colour is not None and len({channel.digest for channel in colours}) == 1
+
+
+def _without_spare_channels(picture: Volume, wanted: int) -> repairs.Repair | None:
+    """Safe where the channels that go are copies, or an alpha channel of one value."""
+    if (
+        picture.geometry
+        or (picture.colour is None and picture.channel_count > 1)
+        or picture.colour in ("palette", "CMYK")
+    ):
+        return None
+    is_grey = picture.colour is None or _is_grey(picture)
+    if wanted not in (1, 3) or (wanted == 1 and not is_grey) or (picture.colour is None and is_bare(picture)):
+        return None
+    is_opaque = picture.colour not in _WITHOUT_ALPHA or picture.channels[-1].constant
+    channels = (0,) * wanted if is_grey else (0, 1, 2)
+    return repairs.PickChannels(channels, level="safe" if is_opaque else "judged").of(picture)
 
 
 def _miscounted(image: Volume, count: int, wanted: int, against: str, severity: Severity | None) -> Finding:
@@ -128,7 +149,9 @@ def _miscounted(image: Volume, count: int, wanted: int, against: str, severity: 
     fix = f"Export it again with {counted(wanted, 'channel')}."
     if mode and is_picture:
         fix = f"Convert it with Pillow: Image.open(path).convert('{mode}').save(path)."
-    return Finding(f"{seen}; {against}", image, fix=fix, severity=severity)
+    return Finding(
+        f"{seen}; {against}", image, fix=fix, severity=severity, repair=_without_spare_channels(image, wanted)
+    )
 
 
 def _channels_of_array(image: Volume, case: Case) -> int | None:
@@ -175,7 +198,7 @@ def one_channel_labels(dataset: Dataset) -> Iterator[Finding]:
         # Only an image of another shape shows that an axis of a bare label holds channels.
         is_guess = is_bare(label) and all(label.shape == image.shape for image in case.images[:1])
         if count != usual and not is_guess and (count > 1 or not is_bare(label)):
-            finding = _layered(label, case, count, usual)
+            finding = _layered(label, case, count, usual, dataset)
             finding.severity = None if dataset.trainer else Severity.WARNING
             yield finding
 
@@ -194,21 +217,37 @@ def _in_colour(labels: list[Volume], total: int, dataset: Dataset) -> Iterator[F
             fix=fix,
             severity=Severity.WARNING,
             explained_by="label-is-image" if is_photograph else None,
+            repair=[repair for label in group if (repair := _as_one_map(label, dataset))],
         )
 
 
-def _layered(label: Volume, case: Case, count: int, usual: int) -> Finding:
+def _as_one_map(label: Volume, dataset: Dataset) -> repairs.Repair | None:
+    if label.colour == "palette":
+        return repairs.PickChannels((0,), level="safe").of(label)
+    if label.colour:
+        return _without_spare_channels(label, 1)
+    if not label.channels or not label.stats.whole or (label.stats.minimum, label.stats.maximum) != (0, 1):
+        return None
+    first = 0 if label.channels[0].percentile(50) else 1  # a layer that is mostly filled is the background
+    classes = sorted(dataset.classes or range(label.channel_count + first))[first:]
+    return repairs.MergeLayers(tuple(classes)).of(label) if len(classes) == label.channel_count else None
+
+
+def _layered(label: Volume, case: Case, count: int, usual: int, dataset: Dataset) -> Finding:
     expected = "expected 1 channel of class numbers" if usual == 1 else f"the other labels have {usual} channels"
+    repair = _as_one_map(label, dataset) if usual == 1 else None
     if label.colour == "palette" and count > 1:
         message = f"has a palette, which the trainer's reader expands to 3 colour channels; {expected}"
         fix = "Save its indices as grey: Image.fromarray(np.array(Image.open(path)))."
-        return Finding(message, label, fix=fix, case=case)
+        return Finding(message, label, fix=fix, case=case, repair=repair)
     fix = "Merge the layers into one label map, and declare nested structures as regions."
     if usual > 1:
         fix = f"Save it with {usual} channels, as the other labels are."
+    elif _is_grey(label):
+        fix = "Keep one channel: Image.open(path).convert('L')."
     elif label.colour:
         fix = "Map each colour to its class number, and save the result as a grey picture."
     elif label.stats.minimum == 0 and label.stats.maximum == 1:
         expected = f"it looks one-hot or layered; {expected}"
     message = f"{counted(count, 'channel')} ({label.colour or by(label.shape)}); {expected}"
-    return Finding(message, label, fix=fix, case=case)
+    return Finding(message, label, fix=fix, case=case, repair=repair)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from preflight import Case, Dataset, Finding, Severity, Skip, Volume, case_check, dataset_check
+from preflight import Case, Dataset, Finding, Severity, Skip, Volume, case_check, dataset_check, repairs
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.analysis.roles import is_bare, or_skip, with_images
 from preflight_checks.analysis.trainers import trainer_of
@@ -30,6 +30,8 @@ def native_byte_order(dataset: Dataset) -> Iterator[Finding]:
             f"{counted(len(swapped), 'array')}{keys and f' ({keys})'} in big-endian byte order; "
             "torch.from_numpy expects little-endian",
             *swapped,
+            fix="Save each as array.astype(array.dtype.newbyteorder('<')), or cast it in the loader.",
+            repair=[repairs.Cast(volume.dtype, level="safe").of(volume) for volume in swapped],
         )
 
 
@@ -58,6 +60,7 @@ def convertible_dtype(dataset: Dataset) -> Iterator[Finding]:
                 f"{seen}, which PyTorch supports poorly or not at all; {_WIDER[dtype]} is safe",
                 *group,
                 fix=f"Cast to {_WIDER[dtype]} in the file, or in the loader before torch.from_numpy.",
+                repair=[repairs.Cast(_WIDER[dtype]).of(volume) for volume in group if is_bare(volume)],
                 severity=None if unforeseen else Severity.INFO,
             )
 
@@ -100,4 +103,6 @@ def expected_dtype(case: Case, dataset: Dataset) -> Iterator[Finding]:
     for image in case.images:
         if image.dtype != wanted:
             fix = f"Save it as array.astype('{wanted}'), if its values fit."
-            yield Finding(f"stored as {image.dtype}; expected {wanted}", image, fix=fix)
+            yield Finding(
+                f"stored as {image.dtype}; expected {wanted}", image, fix=fix, repair=repairs.Cast(str(wanted))
+            )

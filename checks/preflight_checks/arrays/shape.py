@@ -1,13 +1,31 @@
 """The shapes of images and labels."""
 
+import itertools
 import operator
 from collections.abc import Iterator, Sequence
 
-from preflight import Case, Dataset, Finding, Severity, Skip, Volume, case_check, dataset_check
-from preflight_checks.analysis.grids import FEW_CHANNELS, SHAPE, Difference, differences, differing, spatial_readings
+from preflight import Case, Dataset, Finding, Severity, Skip, Volume, case_check, dataset_check, repairs
+from preflight_checks.analysis.grids import (
+    FEW_CHANNELS,
+    SHAPE,
+    Difference,
+    differences,
+    differing,
+    padded,
+    reorient,
+    spatial_readings,
+)
 from preflight_checks.analysis.phrases import by, called, counted, resampling
 from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, commonest, median
-from preflight_checks.analysis.roles import is_bare, is_flat, is_nnunet, or_skip, skip_preprocessed, with_images
+from preflight_checks.analysis.roles import (
+    is_bare,
+    is_flat,
+    is_nnunet,
+    or_skip,
+    skip_preprocessed,
+    volumes_of,
+    with_images,
+)
 
 _SAME_SPACING = 1e-3
 _SAME_EXTENT = 0.02
@@ -34,18 +52,35 @@ def _mismatch(found: Difference, case: Case) -> Finding:
     own, wanted = (v.shape if is_bare(v) else v.spatial_shape for v in (volume, reference))
     message = f"shape {by(own)}, but {called(reference)} has {by(wanted)}"
     fix = f"{resampling(volume, case)}, after checking that the two belong to one scan."
+    repair: repairs.Repair | None = None
+    is_image = any(image is volume for image in case.images)
+    resample = repairs.Resample(reference.path, "linear" if is_image else "nearest")
     if sorted(own) == sorted(wanted):
         unused = list(range(len(own)))
         order = tuple(unused.pop([own[axis] for axis in unused].index(length)) for length in wanted)
+        if own[::-1] == wanted:  # the usual slip, between two libraries' orders
+            order = tuple(reversed(range(len(own))))
         message += "; its axes are transposed"
         fix = f"Save it as array.transpose{order}, and look at an overlay."
+        repair = _transposition(volume, reference, order)
     elif _same_extent(volume, reference):
         message += "; it covers the same extent at another resolution"
+        repair = resample
     elif len(own) == len(wanted) and all(a <= b for a, b in zip(own, wanted, strict=True)):
         message += "; it may have been cropped"
+        # A crop that kept its origin lies in the wrong place, unless it was cut at the far end.
+        if volume.spacing and reference.spacing and _close(volume.spacing, reference.spacing, _SAME_SPACING):
+            repair = resample
     if volume.geometry is None and "transposed" not in message:
         fix = "Export it again from its source, cropped and resized exactly as its image was."
-    return found.finding(message, fix)
+    return found.finding(message, fix, repair=repair)
+
+
+def _transposition(volume: Volume, reference: Volume, order: tuple[int, ...]) -> repairs.Repair | None:
+    own, wanted = volume.geometry, reference.geometry
+    if own and wanted and reorient(volume, own, wanted.orientation)[0] == padded(reference.spatial_shape):
+        return repairs.Reorient(wanted.orientation)
+    return repairs.Turn(order) if len(order) == len(volume.shape) else None
 
 
 def _same_extent(volume: Volume, reference: Volume) -> bool:
@@ -154,8 +189,17 @@ def one_axis_order(dataset: Dataset) -> Iterator[Finding]:
                 f"against axis {usual} in {counted(share, 'other volume')} (about {by(map(round, typical))})",
                 case.images[0],
                 fix=f"Look at it. If it is so, transpose the image and its label, with the slices on axis {usual}.",
+                repair=_turns(case, typical),
                 case=case,
             )
+
+
+def _turns(case: Case, typical: Sequence[float]) -> list[repairs.Repair]:
+    """To the order that gives the usual lengths. Where two do, all axes are reversed, as between two libraries."""
+    volumes, shape = volumes_of(case), case.images[0].shape
+    orders = [(2, 1, 0), *itertools.permutations(range(3))] if len(shape) == 3 else []
+    order = next((order for order in orders if _close([shape[n] for n in order], typical, _USUAL_LENGTHS)), None)
+    return [repairs.Turn(order).of(volume) for volume in volumes if order and volume.shape == shape]
 
 
 def _is_bare_volume(image: Volume) -> bool:

@@ -3,11 +3,12 @@
 import shlex
 from collections.abc import Iterator
 
-from preflight import DataFile, Dataset, Finding, Severity, file_check
+from preflight import DataFile, Dataset, Finding, Severity, file_check, repairs
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.roles import library
 from preflight_checks.files.problems import finding, problems_of, with_problems
 
+_RECOMPRESS = repairs.Recompress(level="safe")
 _FETCH: dict[str | None, str] = {"git-lfs": "git lfs install && git lfs pull", "git-annex": "git annex get ."}
 
 
@@ -43,7 +44,8 @@ def wrong_content(file: DataFile) -> Iterator[Finding]:
     Fix: Get the file again from its source. If it was only renamed, convert it or give it back its own extension.
     """
     is_hidden = file.path.rpartition("/")[2].startswith(".")  # there a macOS sidecar is just what the name says
-    yield from map(finding, problems_of(file, "wrong-content", *() if is_hidden else ("sidecar",)))
+    for problem in problems_of(file, "wrong-content", *() if is_hidden else ("sidecar",)):
+        yield finding(problem, repair=_RECOMPRESS if problem.variant == "gzipped-twice" else None)
     if file.format == "picture" and (content := file.notes.get("content")):
         lossy = content == "JPEG"
         message = f"it is a {content} picture under another extension" + ("; JPEG is lossy" if lossy else "")
@@ -71,6 +73,7 @@ def compression(file: DataFile, dataset: Dataset) -> Iterator[Finding]:
             f"In the dataset's folder, run: {steps}",
             more="; SimpleITK reads it, but nibabel refuses it" if tolerated else "; nibabel refuses it",
             severity=Severity.WARNING if tolerated else None,
+            repair=_RECOMPRESS,
         )
 
 

@@ -1,6 +1,6 @@
 """From the problems that readers record to findings."""
 
-from preflight import DataFile, Dataset, Finding, Location, Problem, Severity, Skip
+from preflight import DataFile, Dataset, Finding, Location, Problem, Severity, Skip, repairs
 from preflight_checks.analysis.memo import once_per_dataset
 
 
@@ -15,8 +15,15 @@ def problems_of(file: DataFile, *kinds: str) -> list[Problem]:
     return [problem for problem in file.problems if problem.kind in kinds]
 
 
-def finding(problem: Problem, fix: str | None = None, *, more: str = "", severity: Severity | None = None) -> Finding:
+def finding(
+    problem: Problem,
+    fix: str | None = None,
+    *,
+    more: str = "",
+    severity: Severity | None = None,
+    repair: repairs.Repair | None = None,
+) -> Finding:
     if problem.key is None:
-        return Finding(problem.detail + more, fix=fix, severity=severity)
+        return Finding(problem.detail + more, fix=fix, severity=severity, repair=repair)
     message = f"key {problem.key!r}: {problem.detail}{more}"
     return Finding(message, fix=fix, severity=severity, at=Location(key=problem.key))

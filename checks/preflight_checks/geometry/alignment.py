@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from preflight import Case, Dataset, Finding, Geometry, Severity, Volume, case_check
+from preflight import Case, Dataset, Finding, Geometry, Severity, Volume, case_check, repairs
 from preflight_checks.analysis.grids import (
     AXIS_ORDER,
     HALF_A_VOXEL,
@@ -15,8 +15,11 @@ from preflight_checks.analysis.grids import (
     differing,
     differs_in_unit,
     has_unit_spacing,
+    shapes_agree,
 )
+from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.phrases import by, called, number, resampling
+from preflight_checks.analysis.robust import median
 from preflight_checks.analysis.roles import is_nnunet, reorients
 from preflight_checks.analysis.trainers import trainer_of
 
@@ -24,6 +27,8 @@ _NOTICEABLE_VOXELS = 0.1
 _ROUNDED_SPACING = 5e-3
 _NOTICEABLE_RADIANS = 1e-4
 _MUCH_CLOSER = 0.1
+_ANOTHER_UNIT = 5
+"""Spacings that differ so many times are not both those of a scan."""
 _OR_COPY = "; or, if an overlay by index looks right, copy the image's header to it."
 
 
@@ -41,17 +46,19 @@ def same_spacing(case: Case, dataset: Dataset, *, max_voxels: float = HALF_A_VOX
         digits = 5 if found.voxels > _NOTICEABLE_VOXELS else 9
         message = f"spacing {_spacing(volume, digits)}, but {called(reference)} has {_spacing(reference, digits)}"
         fix = "Copy the image's header to it (CopyInformation in SimpleITK); the voxels can stay as they are."
+        repair = _header_repair(found, case, dataset)
         if found.voxels > max_voxels:
             message += f"; the grids drift apart by {number(found.voxels, 3)} voxels{_cause(found)}"
-            yield found.finding(message, resampling(volume, case) + _OR_COPY)
+            yield found.finding(message, resampling(volume, case) + _OR_COPY, repair=repair)
         elif trainer_of(dataset).chooses_reader:
             is_channel, rounding = any(image is volume for image in case.images), _is_rounding(volume, reference)
             size = "rounding" if rounding else "under a voxel in all"
             refuser = "reader" if is_channel else "--verify_dataset_integrity"
             severity = Severity.WARNING if rounding and not is_channel else Severity.ERROR
-            yield found.finding(f"{message}; that is {size}, but nnU-Net's {refuser} rejects it", fix, severity)
+            yield found.finding(f"{message}; that is {size}, but nnU-Net's {refuser} rejects it", fix, severity, repair)
         elif found.voxels > _NOTICEABLE_VOXELS:
-            yield found.finding(f"{message}; the grids drift apart by {found.voxels:.2f} voxels", fix, Severity.WARNING)
+            message += f"; the grids drift apart by {found.voxels:.2f} voxels"
+            yield found.finding(message, fix, Severity.WARNING, repair)
 
 
 @case_check(POSITION, among=differing(POSITION), per_scan=True)
@@ -84,6 +91,7 @@ def same_position(
             f"{_what_differs(found, own, wanted)}{_cause(found)}",
             resampling(found.volume, case) + _OR_COPY,
             Severity.ERROR if found.voxels > max_voxels else Severity.WARNING,
+            _header_repair(found, case, dataset),
         )
 
 
@@ -105,6 +113,7 @@ def same_axis_order(case: Case, dataset: Dataset) -> Iterator[Finding]:
                 f"{effect}",
                 f"Reorient it to its image's orientation: sitk.DICOMOrient(image, '{wanted.orientation}').",
                 Severity.INFO if harmless else Severity.ERROR,
+                repairs.Reorient(wanted.orientation, level="judged" if found.explained_by else "safe"),
             )
 
 
@@ -126,7 +135,33 @@ def header_kept(case: Case, dataset: Dataset) -> Iterator[Finding]:
                 f"has a default header (spacing {_spacing(volume)}, no origin or direction), but {called(reference)} "
                 f"has spacing {_spacing(reference)} and origin {_point(reference.geometry.origin)}",
                 severity=Severity.ERROR if rejected or in_world_space else Severity.WARNING,
+                repair=repairs.CopyHeader(reference.path) if shapes_agree(volume, reference) else None,
             )
+
+
+def _header_repair(found: Difference, case: Case, dataset: Dataset) -> repairs.Repair | None:
+    """Arrays of one shape were nearly always made voxel for voxel, and a new header loses none of them."""
+    volume, reference = found.volume, found.reference
+    own, wanted = volume.geometry, reference.geometry
+    if own is None or wanted is None:
+        return None
+    if any(one.volume is volume and one.at_most is Severity.ERROR for one in differences(case, dataset, AXIS_ORDER)):
+        return repairs.Reorient(wanted.orientation)  # under its image's header it would be mirrored
+    if not shapes_agree(volume, reference):
+        return None
+    sizes = min(own.spacing), min(wanted.spacing)
+    if min(sizes) > 0 and max(sizes) > _ANOTHER_UNIT * min(sizes):
+        own_gap, other_gap = (abs(math.log(size / _usual_size(dataset))) for size in sizes)
+        if own_gap < other_gap:  # the image is the odd one
+            return repairs.CopyHeader(volume.path).of(reference)
+    is_rounding = _is_rounding(volume, reference) and wanted.corner_shift(own, volume.spatial_shape) <= HALF_A_VOXEL
+    return repairs.CopyHeader(reference.path, level="safe" if is_rounding and found.check == SPACING else "judged")
+
+
+@once_per_dataset
+def _usual_size(dataset: Dataset) -> float:
+    sizes = (min(image.spacing or (0,)) for case in dataset.cases for image in case.images)
+    return median([size for size in sizes if size > 0] or [1.0])
 
 
 def _is_finite(grid: Geometry) -> bool:

@@ -1,11 +1,12 @@
 """Each scan's orientation and spacing fit the other scans'."""
 
 import math
+import operator
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from preflight import Case, Dataset, Finding, Geometry, Severity, Skip, Volume, dataset_check
+from preflight import Case, Dataset, Finding, Geometry, Severity, Skip, Volume, dataset_check, repairs
 from preflight_checks.analysis.grids import (
     GRID_CHECKS,
     axis_order,
@@ -40,9 +41,30 @@ class Placed(NamedTuple):
     explained_by: tuple[str, ...]
     """Where the rest of its case does not share the image's header, the alignment checks report it already."""
 
-    def finding(self, message: str, fix: str | None, severity: Severity | None, *causes: str) -> Finding:
-        explained_by = self.explained_by + causes
-        return Finding(message, self.image, fix=fix, severity=severity, case=self.case, explained_by=explained_by)
+    def finding(
+        self, message: str, fix: str | None, severity: Severity | None, *causes: str, scale: float | None = None
+    ) -> Finding:
+        """With `scale`, its repair multiplies the spacing of every file that shares the image's."""
+        causes, size = self.explained_by + causes, min(self.grid.spacing)
+        alike = [v for v in volumes_of(self.case) if v.spacing and size / 2 < min(v.spacing) < size * 2]
+        repair = [_scaling(volume, scale) for volume in alike] if scale else None
+        return Finding(
+            message, self.image, fix=fix, severity=severity, case=self.case, explained_by=causes, repair=repair
+        )
+
+
+def _stored_grid(volume: Volume) -> Geometry | None:
+    """Before a library converts its unit."""
+    return volume.nifti.sform or volume.nifti.qform if volume.nifti else volume.geometry
+
+
+def _scaling(volume: Volume, factor: float) -> repairs.Repair:
+    """The origin is in the wrong unit too if scaling brings it nearer to the size of the scan."""
+    grid = _stored_grid(volume)
+    length = factor * max(map(operator.mul, grid.spacing, volume.spatial_shape)) if grid else 0
+    distance = math.hypot(*grid.origin) if grid else 0
+    stays = length and distance and abs(math.log(distance / length)) < abs(math.log(factor * distance / length))
+    return repairs.ScaleSpacing(factor, origin=not stays).of(volume)
 
 
 @once_per_dataset
@@ -109,13 +131,18 @@ def one_orientation(dataset: Dataset) -> Iterator[Finding]:
     else:
         fix += ", or reorient in the loader."
     for (orientation, doubts, explained_by), entries in groups.items():
-        if orientation != usual and (images := [entry.image for entry in entries if not _points_along(entry, axes)]):
+        if orientation != usual and (odd := [entry for entry in entries if not _points_along(entry, axes)]):
+            images = [entry.image for entry in odd]
+            turned = (
+                v for entry in odd for v in volumes_of(entry.case) if v.geometry and v.geometry.orientation != usual
+            )
             yield Finding(
                 f"{counted(len(images), 'scan')} in orientation {orientation}, against {share:,} in {usual}",
                 *images,
                 fix=fix,
                 severity=Severity.INFO if doubts else None,
                 explained_by=doubts + explained_by,
+                repair=None if doubts else [repairs.Reorient(usual).of(volume) for volume in turned],
             )
 
 
@@ -197,7 +224,14 @@ def one_unit(dataset: Dataset) -> Iterator[Finding]:
                 f"{by(entry.image.spacing or ())}, where theirs is about {number(typical, 3)}",
                 f"State the spacing in '{usual}' in image and label alike (nibabel: header.set_xyzt_units).",
                 Severity.WARNING if read_right else None,
+                scale=_to_millimetres(entry.image, unit, typical) if usual == "mm" else None,
             )
+
+
+def _to_millimetres(image: Volume, unit: str, typical: float) -> float | None:
+    """Either the numbers are in that unit, or only the unit is wrong."""
+    size = min(grid.spacing) if (grid := _stored_grid(image)) else 0
+    return next((f for f in (1.0, _MILLIMETRES[unit]) if 1 / _USUAL_SPREAD < f * size / typical < _USUAL_SPREAD), None)
 
 
 @dataset_check("spacing-outlier", severity=Severity.WARNING, per_scan=True)
@@ -250,7 +284,8 @@ def _in_another_unit(placed: list[Placed]) -> Iterator[tuple[str, Finding]]:
         if (size < middle) != (usual < middle):
             seen = f"spacing {by(entry.image.spacing or ())}, where other scans have about {number(usual, 3)}"
             fix = f"{'Divide' if size > usual else 'Multiply'} the spacing by 1000, in image and label alike."
-            yield entry.case.id, entry.finding(f"{seen}; it is in another unit", fix, Severity.ERROR)
+            scale = 1e-3 if size > usual else 1e3
+            yield entry.case.id, entry.finding(f"{seen}; it is in another unit", fix, Severity.ERROR, scale=scale)
 
 
 def _outlier(entry: Placed, extent: float, usual: float, ratio: float, cause: str | None) -> Finding:

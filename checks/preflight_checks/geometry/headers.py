@@ -1,8 +1,9 @@
 """Each header on its own means one thing, to whichever library reads it."""
 
+import math
 from collections.abc import Iterator
 
-from preflight import Case, Dataset, Finding, Geometry, Severity, Volume, case_check, dataset_check
+from preflight import Case, Dataset, Finding, Geometry, Severity, Volume, case_check, dataset_check, repairs
 from preflight_checks.analysis.grids import GRID_CHECKS, HALF_A_VOXEL, invalid_spacing, off_grid, origin_shift
 from preflight_checks.analysis.phrases import by, counted, number
 from preflight_checks.analysis.roles import every_volume, is_nnunet, library, or_skip, volumes_of, with_arrays
@@ -71,8 +72,16 @@ def forms_agree(case: Case, dataset: Dataset) -> Iterator[Finding]:
             f"the qform ({header.qform.orientation}, code {header.qform_code}) and the sform "
             f"({header.sform.orientation}, code {header.sform_code}) lie up to {number(shift, 3)} voxels apart{taken}",
             volume,
+            fix="Find out which is right and write it to both, with nibabel's set_qform(m, 1) and set_sform(m, 1).",
+            repair=repairs.UnifyHeader("qform" if _partner_has(header.qform, volume, case) else "sform"),
             explained_by=_header_faults(volume) + (GRID_CHECKS if case.id in off_grid(dataset) else ()),
         )
+
+
+def _partner_has(form: Geometry, volume: Volume, case: Case) -> bool:
+    """Whether a file of the case whose header means one thing lies there."""
+    grids = (other.geometry for other in volumes_of(case) if _forms_apart(other) <= HALF_A_VOXEL)
+    return any(grid and grid.corner_shift(form, volume.spatial_shape) <= HALF_A_VOXEL for grid in grids)
 
 
 @dataset_check("geometry-pixdim", severity=Severity.WARNING)
@@ -91,6 +100,8 @@ def pixdim_matches_sform(dataset: Dataset) -> Iterator[Finding]:
             + (f"; likewise {counted(len(volumes) - 1, 'more file')}" if volumes[1:] else ""),
             *volumes,
             severity=Severity.INFO if is_nnunet(dataset) else None,
+            fix="If pixdim holds the true spacing, scale the sform's columns to it, in image and label alike.",
+            repair=[repairs.UnifyHeader("pixdim").of(volume) for volume in volumes],
         )
 
 
@@ -192,4 +203,19 @@ def positive_spacing(case: Case) -> Iterator[Finding]:
     """
     for volume in volumes_of(case):
         if stored := invalid_spacing(volume):
-            yield Finding(f"the stored spacing is {by(stored)}; expected sizes above zero", volume)
+            yield Finding(
+                f"the stored spacing is {by(stored)}; expected sizes above zero",
+                volume,
+                repair=_spacing_repair(volume, case),
+            )
+
+
+def _spacing_repair(volume: Volume, case: Case) -> repairs.Repair | None:
+    """The spacing may have survived in a partner's header, or in the sform."""
+    for other in volumes_of(case):
+        if other.geometry and not invalid_spacing(other) and other.spatial_shape == volume.spatial_shape:
+            own = volume.nifti.sform if volume.nifti else None
+            if own is None or not all(own.spacing) or own.orientation == other.geometry.orientation:
+                return repairs.CopyHeader(other.path)
+    sform = volume.nifti.sform if volume.nifti else None
+    return repairs.UnifyHeader("sform") if sform and all(0 < size < math.inf for size in sform.spacing) else None

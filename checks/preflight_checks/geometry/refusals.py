@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from preflight import Case, Dataset, Finding, Severity, Skip, Volume, case_check, dataset_check
+from preflight import Case, Dataset, Finding, Severity, Skip, Volume, case_check, dataset_check, repairs
 from preflight_checks.analysis.grids import invalid_spacing
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.phrases import by, counted
@@ -105,6 +105,7 @@ def right_angles(dataset: Dataset) -> Iterator[Finding]:
                 volume,
                 fix=f"{choice if trainer_of(dataset).chooses_reader else 'Read it with nibabel'}, or {repair}",
                 case=case,
+                repair=repairs.UnifyHeader("sform"),
             )
         elif library(dataset) is None and _is_refused_for_shear(volume):
             refused.append(volume)

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from preflight import Case, Dataset, Finding, Severity, Skip, Stats, Volume, dataset_check
+from preflight import Case, Dataset, Finding, Severity, Skip, Stats, Volume, dataset_check, repairs
 from preflight_checks.analysis.labels import has_many_values, looks_like_mask
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.numeric import Floats, np
 from preflight_checks.analysis.overlay import cohorts, overlay
 from preflight_checks.analysis.phrases import usual_span
+from preflight_checks.analysis.remedies import exchange
 from preflight_checks.analysis.robust import commonest
 from preflight_checks.analysis.roles import channels_of, is_bare, is_flat, or_skip, scan_of, skip_preprocessed
 from preflight_checks.analysis.swaps import FEWEST_TO_SWAP, Swap, find_swaps
@@ -140,7 +141,17 @@ def channel_order(dataset: Dataset) -> Iterator[Finding]:
             fix=f"Look at both. If it is so, exchange channels {swap.first} and {swap.second} of this case.",
             severity=Severity.INFO if case.id in _lone_slices(dataset) else None,
             case=case,
+            repair=_exchange(case, *pair),
         )
+
+
+def _exchange(case: Case, first: int, second: int) -> repairs.Repair | None:
+    one, other = _files(case)[first], _files(case)[second]
+    if len(case.images) > 1:
+        return exchange(one, other) if one.channel_count == other.channel_count == 1 else None
+    order = list(range(one.channel_count))
+    order[first], order[second] = second, first
+    return repairs.PickChannels(tuple(order))
 
 
 class ChannelImage(NamedTuple):

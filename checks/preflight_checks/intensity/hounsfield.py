@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from preflight import Dataset, Finding, Severity, Skip, Stats, dataset_check
+from preflight import Dataset, Finding, Severity, Skip, Stats, dataset_check, repairs
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.phrases import counted, span, usual_span
 from preflight_checks.analysis.robust import FEWEST_SCANS
@@ -165,7 +165,13 @@ def hounsfield_units(dataset: Dataset) -> Iterator[Finding]:
                     *(sample.image for sample in samples),
                     fix=_DESCRIPTIONS[scale][1],
                     severity=Severity.ERROR if clear else None,
+                    repair=_shifts(samples) if scale == "offset" else None,
                 )
+
+
+def _shifts(samples: list[ChannelImage]) -> list[repairs.Repair]:
+    """A file with several channels would be shifted in all of them."""
+    return [repairs.Rescale(offset=-1024).of(sample.image) for sample in samples if sample.image.channel_count == 1]
 
 
 def _seen(samples: list[ChannelImage], scale: Scale) -> str:
@@ -206,6 +212,7 @@ def fitting_normalisation(dataset: Dataset) -> Iterator[Finding]:
                 *source,
                 fix=f'Name it "{channel.place}": "CT". Several channels may have that name.',
                 severity=Severity.INFO if chosen else None,
+                repair=_named_ct(channel.place, dataset),
             )
     for channel in images_by_channel(dataset):
         asserted = channel.samples + channel.misplaced if (channel.name or "").casefold() == "rgb_to_0_1" else []
@@ -217,6 +224,12 @@ def fitting_normalisation(dataset: Dataset) -> Iterator[Finding]:
                 fix=f'Name channel {channel.place} "zscore" or "rescale_to_0_1", or save the images with 8 bits.',
                 severity=Severity.ERROR,
             )
+
+
+def _named_ct(place: int, dataset: Dataset) -> repairs.Repair | None:
+    key, declaration = trainer_of(dataset).channel_key, dataset.declaration
+    names = {str(number): "CT" if number == place else name for number, name in enumerate(dataset.channels)}
+    return repairs.SetEntries({key: names}).of(declaration.path) if key and declaration else None
 
 
 @dataset_check("image-modality", severity=Severity.WARNING)

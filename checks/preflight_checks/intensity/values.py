@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from preflight import Case, Dataset, Finding, Severity, Stats, Volume, case_check
+from preflight import Case, Dataset, Finding, Severity, Stats, Volume, case_check, repairs
 from preflight_checks.analysis.labels import FEW_VALUES, foreground, looks_like_mask
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.phrases import called, counted, number, span, values
@@ -36,6 +36,9 @@ def finite(case: Case, dataset: Dataset) -> Iterator[Finding]:
                 volume,
                 severity=Severity.WARNING if zeroed and not stats.constant else None,
                 at=at,
+                fix="Replace them deliberately, for instance with np.nan_to_num(array, nan=0, posinf=0, neginf=0).",
+                # Where nothing else is left, only the source can help.
+                repair=repairs.FillNonFinite() if not stats.constant else None,
             )
 
 

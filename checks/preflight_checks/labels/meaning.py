@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from preflight import Case, ClassStats, Dataset, Finding, Severity, Volume, dataset_check
+from preflight import Case, ClassStats, Dataset, Finding, Severity, Volume, dataset_check, repairs
 from preflight_checks.analysis.grids import axis_order
 from preflight_checks.analysis.labels import class_maps, distorting_faults
 from preflight_checks.analysis.numeric import Floats, np
 from preflight_checks.analysis.overlay import grid_faults
 from preflight_checks.analysis.phrases import counted, number
+from preflight_checks.analysis.remedies import exchange, value_map
 from preflight_checks.analysis.roles import class_name, or_skip, skip_preprocessed, with_labels
 from preflight_checks.analysis.swaps import FEWEST_TO_SWAP, Swap, find_swaps
 from preflight_checks.labels.fit import Fit, fits, sum_by_unit
@@ -94,11 +95,16 @@ def _swap_finding(dataset: Dataset, case: Case, swap: Swap, classes: list[float 
     pair = classes[swap.first], classes[swap.second]
     first, second = (key if isinstance(key, str) else class_name(dataset, key) for key in pair)
     one, other = (key if isinstance(key, str) else number(key) for key in pair)
+    masks = [label for label in case.labels if label.name in pair]
+    repair = exchange(*masks) if len(masks) == 2 else None
+    if case.label:
+        repair = value_map({float(one): float(other), float(other): float(one)})
     return Finding(
         f"{first} and {second} seem swapped: in {_FEATURES[swap.feature]} they lie {swap.stored:.1f} deviations from "
         f"the other cases as stored, and {swap.swapped:.1f} when exchanged",
-        *([label for label in case.labels if label.name in pair] or case.labels),
+        *(masks or case.labels),
         fix=f"Look at an overlay. If it is so, map {one} to {other} and {other} to {one}.",
+        repair=repair,
         case=case,
         explained_by=(*_CAUSES, *grid_faults(case, dataset), *distorting_faults(case, dataset)),
     )
@@ -152,4 +158,15 @@ def one_table_of_values(dataset: Dataset) -> Iterator[Finding]:
             mapping = ", ".join(f"{value} to {right}" for _, value, right, _ in wrong)
             fix = f"Map {mapping}, or export it with one fixed colour table."
             message = f"its segment '{name}' has the value {value}; {source} {right}"
-            yield Finding(message, *case.labels, fix=fix, case=case)
+            repair = _by_names(case.labels[0], [(value, right) for _, value, right, _ in wrong])
+            fix = fix if repair else "Export it with one fixed colour table."
+            yield Finding(message, *case.labels, fix=fix, case=case, repair=repair)
+
+
+def _by_names(label: Volume, pairs: list[tuple[str, str]]) -> repairs.Repair | None:
+    """None where a segment would take the value of another that stays."""
+    if not all(text.isdecimal() for pair in pairs for text in pair):
+        return None
+    mapping = {float(old): float(new) for old, new in pairs}
+    held = {entry.value for entry in label.stats.classes or ()}
+    return value_map(mapping) if len({mapping.get(value, value) for value in held}) == len(held) else None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check
+from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check, repairs
 from preflight_checks.analysis.labels import distorting_faults, foreground
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.numeric import Flags, Floats, np
@@ -137,16 +137,29 @@ def not_mirrored(dataset: Dataset) -> Iterator[Finding]:
                 *case.labels,
                 case.images[0],
                 fix=f"Look at an overlay. If it is so, save {code} under the same header.",
+                repair=[_turn(move, label) for label in case.labels],
                 severity=severity,
                 case=case,
                 explained_by=("channel-swapped", *grid_faults(case, dataset)),
             )
 
 
-def _spelled(move: Move, label: Volume) -> tuple[str, str]:
-    """In words and in code, with the axes numbered as in the file."""
+def _in_file(move: Move, label: Volume) -> Move:
+    """With the axes numbered as in the file."""
     axes = [axis for axis, length in enumerate(label.shape) if length > 1 and axis != label.channel_axis]
-    flipped, exchanged = ([axes[axis] for axis in part] for part in move)
+    return Move(*(tuple(axes[axis] for axis in part) for part in move))
+
+
+def _turn(move: Move, label: Volume) -> repairs.Repair:
+    flipped, exchanged = _in_file(move, label)
+    partner = dict(zip(exchanged, reversed(exchanged), strict=True))
+    order = tuple(partner.get(axis, axis) for axis in range(len(label.shape))) if exchanged else ()
+    return repairs.Turn(order, flipped).of(label)
+
+
+def _spelled(move: Move, label: Volume) -> tuple[str, str]:
+    """In words and in code."""
+    flipped, exchanged = _in_file(move, label)
     words, code = [], "array"
     if exchanged:
         words.append(f"transposed in axes {exchanged[0]} and {exchanged[1]}")

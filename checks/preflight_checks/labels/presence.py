@@ -7,6 +7,7 @@ from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_ch
 from preflight_checks.analysis.labels import class_maps, faults_of, foreground, has_structure_masks
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.phrases import counted, listed, number, values
+from preflight_checks.analysis.remedies import value_map
 from preflight_checks.analysis.robust import FEWEST_SCANS, FEWEST_SLICES, TOO_FEW, median
 from preflight_checks.analysis.roles import class_name, is_flat, labelled, scan_of, skip_preprocessed, with_labels
 
@@ -129,7 +130,15 @@ def mostly_background(dataset: Dataset) -> Iterator[Finding]:
         elif label.stats.minimum <= 0:
             filling = number(max(label.stats.classes or (), key=lambda entry: entry.count).value)
             fix = f"Look at an overlay. If {filling} is the background, map it to 0 and the rest to their classes."
-            yield Finding(f"seems inverted, with the background swapped for a class: {seen}", label, fix=fix, case=case)
+            top = label.stats.maximum
+            repair = value_map({0: top, top: 0}) if _hold_only(top, dataset) else None
+            message = f"seems inverted, with the background swapped for a class: {seen}"
+            yield Finding(message, label, fix=fix, case=case, repair=repair)
+
+
+def _hold_only(value: float, dataset: Dataset) -> bool:
+    """Among several classes, an inverted mask has lost which is which."""
+    return all(entry.value in (0, value) for _, label in class_maps(dataset) for entry in label.stats.classes or ())
 
 
 @dataset_check("label-class-absent", severity=Severity.WARNING)

@@ -1,10 +1,12 @@
 """The classes that dataset.json declares: background, numbering, the ignore label and regions."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
-from preflight import Dataset, Declaration, Finding, Severity, Skip, dataset_check
+from preflight import Dataset, Declaration, Finding, Severity, Skip, dataset_check, repairs
 from preflight_checks.analysis.phrases import listed, values
+from preflight_checks.analysis.remedies import renumbering
 from preflight_checks.analysis.trainers import trainer_of
 from preflight_checks.layout.declaration import declaration_of
 from preflight_checks.layout.wording import as_json
@@ -40,7 +42,12 @@ def background(dataset: Dataset) -> Iterator[Finding]:
         zero = next((name for name, held in declaration.labels.items() if held == (0,)), None)
         message = f'the value 0 is called "{zero}"; expected "background"' if zero else 'no "background" is declared'
         fix = f'Rename "{zero}" to "background".' if zero else 'Add "background": 0 to "labels".'
-        yield Finding(message, declaration.path, fix=fix, explained_by=explained_by)
+        others = {name: value for name, value in written.items() if name != zero}
+        # A structure at 0 means that the classes count from 0, and then renaming it would lose one.
+        is_plain = zero is None or re.fullmatch(r"bg|back[ _-]?ground|none|void|.*label|0", zero.strip().lower())
+        repair = repairs.SetEntries({"labels": {"background": 0, **others}}, level="safe" if is_plain else "judged")
+        fix += "" if is_plain else " If it is a structure, add 1 to every value instead, to match the masks."
+        yield Finding(message, declaration.path, fix=fix, explained_by=explained_by, repair=repair)
     elif isinstance(written["background"], list) or declaration.labels.get("background") != (0,):
         message = f'"background" is {as_json(written["background"], 40)}; expected 0'
         yield Finding(message, declaration.path, explained_by=explained_by)
@@ -74,6 +81,7 @@ def consecutive(dataset: Dataset) -> Iterator[Finding]:
             f"the labels are {values(declared)}; expected consecutive values, 0 to {len(declared) - 1}",
             declaration.path,
             fix=f"Map {_mapping(declared)} in {where}, and declare the new values.",
+            repair=None if trainer.detects else renumbering([*_ordered(declared), *ignore], dataset),
         )
     uses = Counter(held for name, held in declaration.labels.items() if name != "ignore")
     if twins := [name for name, held in declaration.labels.items() if len(held) == 1 and uses[held] > 1]:
@@ -81,9 +89,12 @@ def consecutive(dataset: Dataset) -> Iterator[Finding]:
         yield Finding(message, declaration.path, fix="Give each class its own value.", severity=Severity.WARNING)
 
 
+def _ordered(declared: list[int]) -> list[int]:
+    return sorted(declared, key=lambda value: (value < 0, value))
+
+
 def _mapping(declared: list[int]) -> str:
-    ordered = sorted(declared, key=lambda value: (value < 0, value))
-    return listed([f"{old} to {new}" for new, old in enumerate(ordered) if old != new], 40)
+    return listed([f"{old} to {new}" for new, old in enumerate(_ordered(declared)) if old != new], 40)
 
 
 def _gap_in_masks(dataset: Dataset) -> Iterator[Finding]:
@@ -96,6 +107,7 @@ def _gap_in_masks(dataset: Dataset) -> Iterator[Finding]:
         yield Finding(
             f"the labels use {values(usual)}; a loss that indexes by class expects consecutive values",
             fix=f"Make sure that the loader maps {_mapping(usual)}.",
+            repair=renumbering(usual, dataset),
             severity=Severity.INFO,
         )
 
@@ -115,11 +127,18 @@ def ignore_label(dataset: Dataset) -> Iterator[Finding]:
         raise Skip("no ignore label is declared")
     for name in near:
         message = f'"{name}" would be trained as a class; only "ignore" marks voxels to leave out'
-        yield Finding(message, declaration.path, fix=f'Rename "{name}" to "ignore".', severity=Severity.WARNING)
+        renamed = {"ignore" if key == name else key: value for key, value in written.items()}
+        repair = repairs.SetEntries({"labels": renamed}) if len(renamed) == len(written) else None
+        yield Finding(
+            message, declaration.path, fix=f'Rename "{name}" to "ignore".', severity=Severity.WARNING, repair=repair
+        )
     if "ignore" in declaration.labels and "ignore" in written:
         if type(written["ignore"]) is not int:
             message = f'"ignore" is {as_json(written["ignore"], 40)}; expected the plain number {expected}'
-            yield Finding(message, declaration.path, fix=f'Write "ignore": {expected}.')
+            held = declaration.labels["ignore"]  # the masks hold it, so it changes only together with them
+            repair = repairs.SetEntries({"labels": {**written, "ignore": held[0]}}, level="safe")
+            fix = f'Write "ignore": {expected}, and give it that value in the masks.'
+            yield Finding(message, declaration.path, fix=fix, repair=None if held[1:] else repair)
         elif written["ignore"] != expected:
             classes = sorted({0, *_class_values(declaration)} - {written["ignore"]})
             order = [*classes, written["ignore"]] if written["ignore"] else []
@@ -128,6 +147,7 @@ def ignore_label(dataset: Dataset) -> Iterator[Finding]:
                 f'"ignore" is {written["ignore"]}; expected {expected}, one above the highest class',
                 declaration.path,
                 fix=f"Map {moves} in the masks and in dataset.json." if moves else f'Write "ignore": {expected}.',
+                repair=renumbering(order, dataset) if written["ignore"] not in _class_values(declaration) else None,
             )
 
 
@@ -144,29 +164,29 @@ def regions(dataset: Dataset) -> Iterator[Finding]:
     if all(len(held) == 1 for held in declaration.labels.values()):
         raise Skip("no regions are declared")
     named = {name: set(held) for name, held in declaration.labels.items() if name != "ignore" and set(held) != {0}}
-    order, fix = declaration.entries.get("regions_class_order"), _region_fix(declaration, named)
+    order, repair = declaration.entries.get("regions_class_order"), _region_repair(declaration, named)
     if not isinstance(order, list) or len(order) != len(named) or not all(type(value) is int for value in order):
         found = "missing" if order is None else as_json(order, 80)
         message = f"regions_class_order is {found}; expected a number for each of the {len(named)} regions"
-        yield Finding(message, declaration.path, fix=fix)
+        yield Finding(message, declaration.path, repair=repair)
         return
     painter = {value: name for name, held in named.items() for value in held}
     painted = dict(zip(named, order, strict=True))
     if hidden := [name for name in named if name not in painter.values()]:
         message = f"the region {listed(hidden)} is wholly painted over by later ones, and would never be exported"
-        yield Finding(message, declaration.path, fix=fix)
+        yield Finding(message, declaration.path, repair=repair)
     # Values that no region tells apart have to come out as one; it only matters that it is one of them.
     elif wrong := [
         f"{v} as {painted[name]}" for v, name in sorted(painter.items()) if painter.get(painted[name]) != name
     ]:
         message = f"regions_class_order {as_json(order)} would export {listed(wrong)}; each is expected to stay itself"
-        yield Finding(message, declaration.path, fix=fix, severity=Severity.WARNING)
+        yield Finding(message, declaration.path, repair=repair, severity=Severity.WARNING)
 
 
-def _region_fix(declaration: Declaration, named: dict[str, set[int]]) -> str:
+def _region_repair(declaration: Declaration, named: dict[str, set[int]]) -> repairs.Repair:
     widest_first = sorted(named, key=lambda name: -len(named[name]))
     painter = {value: name for name in widest_first for value in named[name]}
     order = [min([v for v in named[name] if painter[v] == name] or named[name]) for name in widest_first]
     written = {name: list(held) if len(held) > 1 else held[0] for name, held in declaration.labels.items()}
     labels = {"background": 0, **{name: written[name] for name in (*widest_first, "ignore") if name in written}}
-    return f'Write "labels": {as_json(labels, 2000)}, "regions_class_order": {as_json(order)}.'
+    return repairs.SetEntries({"labels": labels, "regions_class_order": order})

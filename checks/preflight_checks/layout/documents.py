@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from preflight import Dataset, Finding, Location, Severity, Skip, dataset_check
+from preflight import Dataset, Finding, Location, Severity, Skip, dataset_check, repairs
+
+_OF_THE_TEXT = ("encoding", "untidy")
 
 
 def _report(dataset: Dataset, *kinds: str, unless_binding: Severity = Severity.WARNING) -> Iterator[Finding]:
@@ -11,7 +13,8 @@ def _report(dataset: Dataset, *kinds: str, unless_binding: Severity = Severity.W
     for flaw in dataset.flaws:
         if flaw.kind in kinds:
             severity, at = None if flaw.binding else unless_binding, Location(line=flaw.line) if flaw.line else None
-            yield Finding(flaw.detail, flaw.path, fix=flaw.remedy, severity=severity, at=at)
+            repair = repairs.Reencode(flaw.kind == "untidy", level="safe") if flaw.kind in _OF_THE_TEXT else None
+            yield Finding(flaw.detail, flaw.path, fix=flaw.remedy, severity=severity, at=at, repair=repair)
 
 
 @dataset_check("manifest-unreadable")
@@ -36,7 +39,7 @@ def plain_text(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Save the file as UTF-8 without a BOM, with one name a line.
     """
-    return _report(dataset, "encoding", "untidy", unless_binding=Severity.INFO)
+    return _report(dataset, *_OF_THE_TEXT, unless_binding=Severity.INFO)
 
 
 @dataset_check("manifest-repeated-key")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from preflight import Case, Dataset, Finding, Severity, Skip, case_check, dataset_check
+from preflight import Case, Dataset, Finding, Severity, Skip, case_check, dataset_check, repairs
 from preflight_checks.analysis.phrases import by, counted, listed
 from preflight_checks.analysis.robust import commonest, grouped
 from preflight_checks.layout.wording import severity_of
@@ -43,6 +43,7 @@ def key_missing(dataset: Dataset) -> Iterator[Finding]:
                 fix=fix,
                 severity=severity_of(gap),
                 case=None if everywhere else gap.case,
+                repair=repairs.RenameKey(gap.expected, key=gap.nearest) if gap.nearest and not everywhere else None,
             )
 
 

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from preflight import Dataset, Finding, Severity, Skip, Split, dataset_check
+from preflight import Case, Dataset, Finding, Severity, Skip, Split, dataset_check, repairs
+from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.analysis.robust import grouped
-from preflight_checks.analysis.roles import has_numbered_files, or_skip
+from preflight_checks.analysis.roles import has_numbered_files, is_flat, or_skip
 
 
 @dataclass
@@ -80,10 +81,13 @@ def no_overlap(dataset: Dataset) -> Iterator[Finding]:
     """
     folds = or_skip(_two_sided(dataset), "no two splits to compare")
     for subject, ids, leak in _overlaps(dataset, folds):
+        split = leak.sides[0][0]
+        is_listed = split.source in dataset.documents
         yield Finding(
             f"{listed(ids, 3)} {'is' if len(ids) == 1 else 'are'} in both {leak.where()}; one side is expected",
             *(split.source for split, _ in leak.sides),
-            fix=f"Remove {'it' if len(ids) == 1 else 'them'} from {leak.sides[0][0].name}.",
+            fix=f"Remove {'it' if len(ids) == 1 else 'them'} from {split.name}.",
+            repair=repairs.Unlist(tuple(ids), split.name).of(split.source) if is_listed else None,
             severity=None if leak.touches_training else Severity.WARNING,
             case=subject,
         )
@@ -108,6 +112,7 @@ def patients_stay_together(dataset: Dataset) -> Iterator[Finding]:
         return
     overlapping = {id: subject for subject, ids, _ in _overlaps(dataset, folds) for id in ids}
     leaks = _leaks(folds, lambda id: cases[id].patient if id in cases else None, overlapping)
+    by_patient = grouped(dataset.cases, lambda case: case.patient)
     for patient, leak in leaks.items():
         (one, first), (other, second) = leak.sides[:2]
         yield Finding(
@@ -119,7 +124,36 @@ def patients_stay_together(dataset: Dataset) -> Iterator[Finding]:
             severity=None if dataset.patients_known and leak.touches_training else Severity.WARNING,
             case=overlapping.get(leak.through or "") or patient,
             explained_by="split-overlap" if leak.through else None,
+            repair=_gathering(by_patient[patient], dataset),
         )
+
+
+def _gathering(cases: list[Case], dataset: Dataset) -> list[repairs.Repair]:
+    """To the side that most of them are on. Slices cannot join a list of volumes."""
+    members = _members(dataset)
+    places = {case.id: tuple(split for split, ids in members if case.id in ids) for case in cases}
+    cases = [case for case in cases if places[case.id]]
+    if len({is_flat(case.images[0]) for case in cases if case.images}) > 1:
+        return []
+    stay = max(grouped(cases, lambda case: places[case.id]).values(), key=len)
+    home, moved = places[stay[0].id], [case for case in cases if places[case.id] != places[stay[0].id]]
+    if home[0].source in dataset.documents:
+        return [repairs.MoveCases(tuple(case.id for case in moved), stay[0].id).of(home[0].source)]
+    found: list[repairs.Repair] = []
+    for case in moved:  # the splits are folders, such as train/images and labels/train
+        old, new = (split.source.rpartition("/")[2] for split in (places[case.id][0], home[0]))
+        for path in case.files:
+            if (to := f"/{path}".replace(f"/{old}/", f"/{new}/", 1)[1:]) == path:
+                return []
+            found.append(repairs.Rename(to).of(path))
+    return found
+
+
+@once_per_dataset
+def _members(dataset: Dataset) -> list[tuple[Split, set[str]]]:
+    """Each split without its cases, which would be slow to compare, and those as a set."""
+    splits = (split for split in dataset.splits if split.role != "other")
+    return [(Split(name=s.name, source=s.source, role=s.role, fold=s.fold), set(s.cases)) for s in splits]
 
 
 def _left_to_chance(dataset: Dataset) -> Iterator[Finding]:

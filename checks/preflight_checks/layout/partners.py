@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from preflight import Dataset, Finding, Gap, Severity, Skip, dataset_check
+from preflight import Dataset, Finding, Gap, Severity, Skip, dataset_check, repairs
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.layout.wording import rename, severity_of
 
@@ -48,7 +48,15 @@ def label_missing(dataset: Dataset) -> Iterator[Finding]:
         if gap.nearest and not gap.listed:
             message = f"its label is missing under the name {gap.expected}; {gap.nearest} seems to be meant"
             fix = f"Rename it: {rename(gap.nearest, gap.expected)}"
-            yield Finding(message, gap.beside, gap.nearest, fix=fix, severity=severity_of(gap), case=gap.case)
+            yield Finding(
+                message,
+                gap.beside,
+                gap.nearest,
+                fix=fix,
+                severity=severity_of(gap),
+                case=gap.case,
+                repair=_renaming(gap),
+            )
         else:
             yield _missing(gap, "label", "Supply the label, or move the image out of the training set.")
 
@@ -85,7 +93,31 @@ def _missing(gap: Gap, role: str, fix: str, explained_by: str | None = None) -> 
         if gap.nearest:
             message = f"is named unlike the other cases' files: {gap.expected} is missing"
             fix = f"Rename it: {rename(gap.nearest, gap.expected)}"
-    return Finding(message, gap.beside, fix=fix, severity=severity_of(gap), case=gap.case, explained_by=explained_by)
+    return Finding(
+        message,
+        gap.beside,
+        fix=fix,
+        severity=severity_of(gap),
+        case=gap.case,
+        explained_by=explained_by,
+        repair=_renaming(gap),
+    )
+
+
+def _renaming(gap: Gap) -> repairs.Repair | None:
+    """Judged where the names differ in more than spelling, since the file may then be another case's."""
+    if not gap.nearest or not gap.expected:
+        return None
+    if gap.listed:
+        return repairs.ReplaceEntry(gap.expected, gap.nearest, level="safe").of(gap.beside)
+    if _ending(gap.nearest) != _ending(gap.expected):
+        return repairs.Convert(gap.expected, level="safe").of(gap.nearest)
+    is_spelling = _WORD.findall(gap.nearest.lower()) == _WORD.findall(gap.expected.lower())
+    return repairs.Rename(gap.expected, level="safe" if is_spelling else "judged").of(gap.nearest)
+
+
+def _ending(path: str) -> tuple[str, bool]:
+    return path.lower().removesuffix(".gz").rpartition(".")[2], path.lower().endswith(".gz")
 
 
 def _foreign_path(path: str) -> str:
@@ -131,15 +163,30 @@ def channel_missing(dataset: Dataset) -> Iterator[Finding]:
             f"all {training:,} cases lack a channel: they have {listed(first.found)}, and "
             f"{counted(len(dataset.channels), 'channel')} declared ({listed(dataset.channels)}) count from 0000",
             *(gap.beside for gap in gaps),
-            fix=f"Renumber them from 0000: {rename(first.nearest, first.expected)}" if first.nearest else fix,
+            fix="Renumber the files of each case from 0000, in their present order." if first.nearest else fix,
+            repair=_renumbering(gaps, len(dataset.channels), "safe"),
         )
         return
     for gap in gaps:
         message = f"the channel {gap.expected} is missing; the case has {listed(gap.found)}"
         fix = "Supply the missing channel, or take the case out."
-        if gap.nearest:
+        repair = [*_renumbering([gap], len(dataset.channels), "judged")]
+        if repair[1:]:
+            fix = "Renumber its files from 0000, in their present order, if they are those channels."
+        elif gap.nearest:
             fix = f"Renumber it, if it is that channel: {rename(gap.nearest, gap.expected)}"
-        yield Finding(message, gap.nearest or gap.beside, fix=fix, severity=severity_of(gap), case=gap.case)
+        yield Finding(
+            message, gap.nearest or gap.beside, fix=fix, severity=severity_of(gap), case=gap.case, repair=repair
+        )
+
+
+def _renumbering(gaps: Sequence[Gap], channels: int, level: repairs.Level) -> Iterator[repairs.Repair]:
+    """Where the numbers count from 1, moving only the last file to 0000 would change the order of the channels."""
+    for gap in {gap.case: gap for gap in gaps if gap.nearest and len(gap.found) == channels}.values():
+        if named := re.fullmatch(r"(.*_)[0-9]{4}(\..*)", gap.expected):
+            for number, own in enumerate(gap.found):
+                if own != (wanted := f"{number:04d}"):
+                    yield repairs.Rename(named[1] + wanted + named[2], level=level).of(named[1] + own + named[2])
 
 
 @dataset_check("pair-none", severity=Severity.WARNING)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from preflight import Case, Dataset, Finding, Severity, Skip, Volume, case_check
+from preflight import Case, Dataset, Finding, Severity, Skip, Volume, case_check, repairs
 from preflight_checks.analysis.phrases import by, values
 from preflight_checks.analysis.roles import or_skip
 
@@ -70,7 +70,12 @@ def tiff_spacing(case: Case) -> Iterator[Finding]:
             f"the spacing {by(spacing)} looks like x, y, z, but the array of {by(case.images[0].shape)} is z, y, x",
             *spacings,
             fix=f'Write {{"spacing": {list(spacing[::-1])}}}, if the slices lie along the first axis.',
+            repair=[repairs.SetEntries({"spacing": spacing[::-1]}).of(_sidecar(path, case)) for path in spacings],
         )
+
+
+def _sidecar(path: str, case: Case) -> str:
+    return f"{path.rpartition('/')[0]}/{case.id.rpartition('/')[2]}.json"
 
 
 def _is_reversed(image: Volume, spacing: tuple[float, ...]) -> bool:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from preflight import Case, Dataset, Finding, Location, Severity, Skip, Split, dataset_check
+from preflight import Case, Dataset, Finding, Gap, Location, Severity, Skip, Split, dataset_check, repairs
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.analysis.robust import grouped
 from preflight_checks.analysis.roles import or_skip
@@ -12,6 +12,8 @@ from preflight_checks.layout.leaks import folds_of
 
 _NNUNET_FOLDS = 5
 _MOST_ROWS_NAMED = 20
+_FEW_UNKNOWN = 0.1
+"""As a share of the cases."""
 _NO_SPLITS = "no splits are declared"
 _FOR_A_WHOLE_LIST = "Restore the missing files, or check that the list is for this dataset."
 
@@ -48,7 +50,21 @@ def entries_exist(dataset: Dataset) -> Iterator[Finding]:
                 severity=None if gap.certain else Severity.WARNING,
                 case=gap.case,
                 at=Location(line=gap.line) if gap.line else None,
+                repair=_corrections([gap for own in entries for gap in own] if wholly else gaps, len(entries), dataset),
             )
+
+
+def _corrections(gaps: list[Gap], unknown: int, dataset: Dataset) -> list[repairs.Repair]:
+    """Many unknown entries point to a download that is not complete, and removing them would hide that."""
+    is_few = unknown <= max(1, _FEW_UNKNOWN * len(dataset.cases))
+    if not all(gap.nearest for gap in gaps) and unknown > len(dataset.cases):
+        return []
+    return [
+        repairs.ReplaceEntry(
+            gap.expected, gap.nearest, level="safe" if gap.nearest or (is_few and gap.certain) else "judged"
+        ).of(gap.beside)
+        for gap in gaps
+    ]
 
 
 @dataset_check("split-stale", severity=Severity.WARNING)
@@ -63,7 +79,10 @@ def every_case_is_used(dataset: Dataset) -> Iterator[Finding]:
     for split in or_skip(dataset.splits, _NO_SPLITS):
         if split.repeated and split.role != "other":
             message = f"{split.name} lists {listed(split.repeated, 3)} more than once"
-            yield Finding(message, split.source, fix="Remove the repeats, unless they are meant to weight the cases.")
+            fix = "Remove the repeats, unless they are meant to weight the cases."
+            yield Finding(
+                message, split.source, fix=fix, repair=repairs.Unlist(split.repeated, split.name, repeats=True)
+            )
     documents = set(dataset.documents)
     sources = [split.source for split in dataset.splits if split.role == "train" and split.source in documents]
     if not sources or len({split.role for split in dataset.splits} - {"other"}) < 2:

@@ -40,7 +40,7 @@ FAULTS = [
     ("file-pointer", content(lambda b: b"version https://git-lfs.github.com/spec/v1\nsize 5\n"), "git lfs pull"),
     ("file-pointer", replace_with(lambda p: p.symlink_to("../.git/annex/objects/x")), "git annex get ."),
     ("file-wrong-content", content(lambda b: b"<!DOCTYPE html><title>Quota exceeded</title>"), "web page"),
-    ("file-wrong-content", content(lambda b: gzip.compress(b)), "gzip archive, gzipped"),
+    ("file-wrong-content", content(lambda b: gzip.compress(b)), "gzipped twice"),
     ("file-wrong-content", content(lambda b: b"\0\5\x16\7" + bytes(80)), "AppleDouble"),
     ("file-compression", content(gzip.decompress), "SimpleITK reads it"),
     ("file-unsupported", decoded(lambda b: b[:70] + b"\0\6" + b[72:]), "128-bit float"),
