@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from preflight.formats.raw import Shape, boxes, storage_shape
 from preflight.measure.rows import RowTally, may_be_stack
+from preflight.measure.signature import signature
 from preflight.measure.slices import slice_samplers
 from preflight.measure.values import Tally, union
 from preflight.model.plugin import Stream
@@ -47,7 +48,14 @@ def measure(stream: Stream, on_block: Callable[[int], None] = lambda voxels: Non
         is_mask = channels[0].classes is not None and len(channels[0].classes) <= _MOST_VALUES_OF_A_MASK
         slices = () if is_mask else tuple(sampler.slices() for sampler in samplers)
     whole, parts = (channels[0], ()) if len(channels) == 1 else (_merged(channels), channels)
-    return replace(header, measured=whole, channels=parts, rows=rows.rows() if rows else None, slices=slices)
+    return replace(
+        header,
+        measured=whole,
+        channels=parts,
+        rows=rows.rows() if rows else None,
+        slices=slices,
+        signature=b"" if is_mask else signature(whole.grid, header.geometry),
+    )
 
 
 def _channels(corner: Shape, block: NDArray[Any], axis: int | None) -> list[tuple[int, Shape, NDArray[Any]]]:

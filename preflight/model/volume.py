@@ -71,6 +71,8 @@ class Volume(Fact, kw_only=True, omit_defaults=True):
     """For an array without a header that could be a stack of up to 4 million samples, or their class labels."""
     slices: tuple[Slices, ...] = ()
     """For a 3D image, or its first channel: along the slowest axis, and another that may be the scanner's."""
+    signature: bytes = b""
+    """For a picture or volume with many values: 160 numbers that a resampled or slightly cropped copy nearly shares."""
 
     @property
     def stats(self) -> Stats:

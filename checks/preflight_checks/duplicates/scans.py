@@ -8,10 +8,12 @@ from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_ch
 from preflight_checks.analysis.grids import SHAPE, shapes_agree
 from preflight_checks.analysis.labels import has_many_values, skip_unless_classes
 from preflight_checks.analysis.memo import once_per_dataset
-from preflight_checks.analysis.phrases import counted, listed
+from preflight_checks.analysis.phrases import by, counted, listed
 from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, grouped
 from preflight_checks.analysis.roles import is_flat, is_layered, scan_of, skip_preprocessed, with_labels
+from preflight_checks.analysis.stacks import is_stacked
 from preflight_checks.analysis.trainers import trainer_of
+from preflight_checks.duplicates.resampled import close_pairs, is_moved
 from preflight_checks.duplicates.sides import crossing
 from preflight_checks.duplicates.similar import similar_pairs, turned_pairs, upright_shape
 
@@ -102,12 +104,14 @@ def no_copies(dataset: Dataset) -> Iterator[Finding]:
 
 
 @dataset_check("duplicate-near", severity=Severity.WARNING)
-def no_near_copies(dataset: Dataset, *, min_correlation: float = _SAME_SCAN) -> Iterator[Finding]:
+def no_near_copies(
+    dataset: Dataset, *, min_correlation: float = _SAME_SCAN, resampled: bool = True
+) -> Iterator[Finding]:
     """No two cases hold nearly the same image.
 
     A copy that was rescaled, rounded, compressed with loss or reoriented still correlates with its original above
-    `min_correlation`, and a mirrored one holds the same values. A copy that was cropped or resampled is not found.
-    Slices of one patient are not compared.
+    `min_correlation`, and a mirrored one holds the same values. One that was resampled or slightly cropped is found
+    where it is much more like its original than either is like any other image, unless `resampled` is off. Slices of one patient are not compared.
 
     Fix: Look at both, then keep one, or keep both on one side of every split.
     """
@@ -122,20 +126,39 @@ def no_near_copies(dataset: Dataset, *, min_correlation: float = _SAME_SCAN) -> 
             pairs.append([first, second])
 
     for copies in by_shape.values():
-        numbers: dict[str, int] = {}
-        owners = [numbers.setdefault(_owner(copy), len(numbers)) for copy in copies]
-        if len(numbers) > 1:
+        if any(owners := _owners(copies)):
             for first, second, correlation in similar_pairs([copy.image for copy in copies], owners, min_correlation):
                 add(copies[first], copies[second], f"it correlates at {correlation:.4f} with")
     copies = [copy for group in by_shape.values() for copy in group]
     for first, second in turned_pairs([copy.image for copy in copies]):
         if _owner(copies[first]) != _owner(copies[second]):
             add(copies[first], copies[second], "it holds, mirrored or transposed, the same values as")
+    for original, copy, likeness in _resampled(copies, dataset) if resampled else ():
+        add(original, copy, likeness)
     for groups in _by_scans(pairs):
         yield _finding(dataset, groups, likenesses[groups[0][1].case.id], sure=False)
     for (original, *_, copy), *_ in _exact_copies(dataset):
         message = f"a duplicate: its voxels are identical to those of case {original.case.id}"
         yield Finding(message, copy.image, severity=Severity.INFO, case=copy.case, explained_by="duplicate-scan")
+
+
+def _resampled(copies: list[Copy], dataset: Dataset) -> Iterator[tuple[Copy, Copy, str]]:
+    signed = (copy for copy in copies if copy.image.signature and not is_stacked(copy.image, dataset))
+    for group in grouped(signed, lambda copy: is_flat(copy.image)).values():
+        for first, second, correlation in close_pairs([copy.image.signature for copy in group], _owners(group)):
+            one, other = group[first], group[second]
+            if upright_shape(one.image) != upright_shape(other.image):
+                how = f"resampled or cropped ({by(other.image.spatial_shape)} against {by(one.image.spatial_shape)})"
+            elif is_moved(one.image, other.image):
+                how = "slightly shifted or cropped"
+            else:
+                continue
+            yield one, other, f"{how}, it correlates at {correlation:.2f} with"
+
+
+def _owners(copies: list[Copy]) -> list[int]:
+    numbers: dict[str, int] = {}
+    return [numbers.setdefault(_owner(copy), len(numbers)) for copy in copies]
 
 
 def _owner(copy: Copy) -> str:

@@ -2,10 +2,13 @@ import json
 
 import numpy as np
 import pytest
+from scipy.ndimage import zoom
 
+from preflight_checks.duplicates.resampled import close_pairs
 from tests.support.content import ct, hdf5, mr, nnunet, only, quiet, restored, save, sliced
 from tests.support.phantoms import affine
 from tests.support.running import findings, scan_data
+from tests.support.stacks import tissue
 
 
 def with_copy(change=lambda image: image):
@@ -103,3 +106,44 @@ def test_labels_that_are_shared_by_design(tmp_path):
     for first, second in zip(scans[::2], scans[1::2], strict=True):
         second.label = first.label
     quiet(scan_data(nnunet(tmp_path, scans)), "duplicate-label")
+
+
+def textures(folder, count, copy, shape=(48, 40, 30)):
+    """Unrelated scans, of which the last is made from the second."""
+    images = [tissue(seed, shape, shape[0] / 14) for seed in range(count)]
+    for index, image in enumerate([*images, copy(images[1])]):
+        save(folder / f"scan_{index}.nii", image, affine())
+    return folder
+
+
+@pytest.mark.parametrize("count", [5, 80])
+@pytest.mark.parametrize(
+    "copy", [lambda image: zoom(image, (0.8, 0.8, 1.3), order=1), lambda image: image[1:, 1:, :-1]]
+)
+def test_resampled_or_cropped_copy(tmp_path, copy, count):
+    (finding,) = findings(scan_data(textures(tmp_path, count, copy)), "duplicate-near")
+    assert set(finding.files) == {"scan_1.nii", f"scan_{count}.nii"}
+    assert "resampled or cropped" in finding.message
+
+
+def test_crop_that_was_resized_to_the_common_shape(tmp_path):
+    root = textures(tmp_path, 9, lambda image: zoom(image[3:, 2:], (128 / 125, 128 / 126), order=1), (128, 128))
+    (finding,) = findings(scan_data(root), "duplicate-near")
+    assert "shifted or cropped" in finding.message
+
+
+def test_another_frame_of_one_scan_is_no_copy(tmp_path):
+    def beating(image):
+        image = image.copy()
+        image[20:28, 16:24] += 60
+        return image
+
+    assert findings(scan_data(textures(tmp_path, 9, beating)), "duplicate-near") == []
+
+
+def test_copies_among_many_signatures():
+    random = np.random.default_rng(0)
+    rows = random.normal(0, 30, (5000, 160))
+    rows[-50:] = rows[:50] + random.normal(0, 6, (50, 160))
+    signatures = [row.tobytes() for row in rows.clip(-127, 127).astype(np.int8)]
+    assert [pair[:2] for pair in close_pairs(signatures, range(5000))] == [(n, 4950 + n) for n in range(50)]
