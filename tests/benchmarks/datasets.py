@@ -126,3 +126,28 @@ def _tiny_case(root, index):
 def tiny(root, files):
     _each(partial(_tiny_case, root), files // 2)
     _manifest(root, "CT", files // 2)
+
+
+@kept
+def keys(root, count):
+    random = np.random.default_rng(0)
+    with h5py.File(root / "cases.h5", "w") as file:
+        for index in range(count // 2):
+            image, label = _squares(random, 1)
+            file[f"case_{index:05d}/image"], file[f"case_{index:05d}/label"] = image[0], label[0]
+
+
+@kept
+def stack(root, count):
+    random, part = np.random.default_rng(0), count // 100
+    with h5py.File(root / "stack.h5", "w") as file:
+        images, masks = (file.create_dataset(key, (count, 28, 28), np.uint8) for key in ("images", "masks"))
+        for start in range(0, count, part):
+            images[start : start + part], masks[start : start + part] = _squares(random, part)
+
+
+def _squares(random, count):
+    """Noisy pictures with a bright square, and their masks."""
+    down, across = abs(np.arange(28) - random.integers(6, 22, (2, count, 1))) < 5
+    masks = (down[:, :, None] & across[:, None, :]).astype(np.uint8)
+    return 100 * masks + random.integers(1, 100, masks.shape, np.uint8), masks

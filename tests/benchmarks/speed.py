@@ -82,6 +82,20 @@ def many():
     yield f"all processes together {sides[1].peaks()[1]:.0f} MB (target 1,500)"
 
 
+def keys():
+    with tempfile.TemporaryDirectory() as folder:
+        for title, flags in (("", ()), (" with the HTML report", ("--output", Path(folder, "report.html")))):
+            fewer, more = medians(*(scan(datasets.keys(DATA, n), "--no-cache", *flags) for n in (4000, 40_000)), runs=1)
+            yield f"4,000 keys{title} {fewer:.1f} s, 40,000 {more:.1f} s: {more / fewer:.1f} times the time (target 11)"
+
+
+def rows():
+    for count in (100_000, 1_000_000):
+        side = scan(datasets.stack(DATA, count))
+        seconds, (largest, _) = side.run(), side.peaks()
+        yield f"{count:,} rows of 28x28 with masks: {seconds:.1f} s, largest process {largest:.0f} MB (target 300)"
+
+
 def start():
     own, typer = medians(Side([PREFLIGHT, "--help"]), Side([sys.executable, "-c", "import typer"]), runs=21)
     yield f"--help {1000 * own:.0f} ms, import typer {1000 * typer:.0f} ms: {own / typer:.2f} times (target 2)"
@@ -109,7 +123,7 @@ def _slowed(side, root, microseconds):
         return seconds, log.read_text()
 
 
-ROWS = {row.__name__: row for row in (ct, floor, small, hdf5, cached, huge, many, start, latency)}
+ROWS = {row.__name__: row for row in (ct, floor, small, hdf5, cached, huge, many, keys, rows, start, latency)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(ROWS):

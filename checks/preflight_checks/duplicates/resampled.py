@@ -92,7 +92,7 @@ def is_moved(one: Volume, other: Volume) -> bool:
 
 
 def _smoothed(values: Samples) -> Samples:
-    values = (values - values.mean()) / (values.std() or 1)
+    smooth: Samples = (values - values.mean()) / (values.std() or 1)
     for _ in range(2 * values.ndim):
-        values = np.moveaxis(values[1:] + values[:-1] if len(values) > _FEW_SLICES else values, 0, -1)
-    return values
+        smooth = np.moveaxis(smooth[1:] + smooth[:-1] if len(smooth) > _FEW_SLICES else smooth, 0, -1)
+    return smooth

@@ -1,6 +1,7 @@
 """No scan is in the dataset twice, and no label serves two scans."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ _SAME_SCAN = 0.999
 """The correlation from which two images are taken for one scan."""
 _FEWEST_VOXELS = 100
 """Smaller masks may be equal by chance."""
+_NEXT_SLICES = 2
 _RARE = 0.2
 """Where a larger share of the labels is shared, that is the design."""
 
@@ -111,7 +113,8 @@ def no_near_copies(
 
     A copy that was rescaled, rounded, compressed with loss or reoriented still correlates with its original above
     `min_correlation`, and a mirrored one holds the same values. One that was resampled or slightly cropped is found
-    where it is much more like its original than either is like any other image, unless `resampled` is off. Slices of one patient are not compared.
+    where it is much more like its original than either is like any other image, unless `resampled` is off.
+    Slices of one patient are not compared.
 
     Fix: Look at both, then keep one, or keep both on one side of every split.
     """
@@ -149,11 +152,19 @@ def _resampled(copies: list[Copy], dataset: Dataset) -> Iterator[tuple[Copy, Cop
             one, other = group[first], group[second]
             if upright_shape(one.image) != upright_shape(other.image):
                 how = f"resampled or cropped ({by(other.image.spatial_shape)} against {by(one.image.spatial_shape)})"
-            elif is_moved(one.image, other.image):
+            elif not _are_consecutive(one.case.id, other.case.id) and is_moved(one.image, other.image):
                 how = "slightly shifted or cropped"
             else:
                 continue
             yield one, other, f"{how}, it correlates at {correlation:.2f} with"
+
+
+def _are_consecutive(one: str, other: str) -> bool:
+    """Whether two names may be those of neighbouring slices or frames."""
+    first, second = (re.fullmatch(r"(.*?)([0-9]{1,9})([^0-9]*)", id) for id in (one, other))
+    if not (first and second) or first.group(1, 3) != second.group(1, 3):
+        return False
+    return abs(int(first[2]) - int(second[2])) <= _NEXT_SLICES
 
 
 def _owners(copies: list[Copy]) -> list[int]:

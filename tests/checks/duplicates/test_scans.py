@@ -147,3 +147,11 @@ def test_copies_among_many_signatures():
     rows[-50:] = rows[:50] + random.normal(0, 6, (50, 160))
     signatures = [row.tobytes() for row in rows.clip(-127, 127).astype(np.int8)]
     assert [pair[:2] for pair in close_pairs(signatures, range(5000))] == [(n, 4950 + n) for n in range(50)]
+
+
+def test_neighbouring_slices_are_no_copies(tmp_path):
+    root = textures(tmp_path, 9, lambda image: np.roll(image, 1, 0), (128, 128))
+    assert len(findings(scan_data(root), "duplicate-near")) == 1
+    (root / "scan_2.nii").unlink()
+    (root / "scan_9.nii").rename(root / "scan_2.nii")
+    assert findings(scan_data(root), "duplicate-near") == []
