@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from preflight.layouts.common import names
 from preflight.layouts.common.foreign import foreign_files
+from preflight.layouts.folders.roles import is_output
 from preflight.model.dataset import Dataset
 from preflight.model.file import DataFile
 from preflight.model.manifest import LeftOut
 from preflight.model.plugin import Folder
 
 _WORTH_WITHOUT_LABEL = 0.25
+_WORTH_MISNAMED = 0.75
 _STRAY_REASONS = {
     "hidden": "hidden",
     "ambiguous": "another file has the same case and role",
@@ -24,9 +26,12 @@ _STRAY_REASONS = {
 def explained_share(dataset: Dataset, folder: Folder) -> float:
     """From 0 to 1, half by files and half by bytes, so that many small previews do not outweigh a few volumes."""
     worth: dict[str, float] = {}
+    misnamed = {gap.case: gap.nearest for gap in dataset.gaps if gap.nearest in folder.files}
     for case in dataset.cases:
         paired = bool(case.images and (case.labels or case.class_labels))
         worth.update(dict.fromkeys(case.files, 1 if paired else _WORTH_WITHOUT_LABEL))
+        if not paired and (nearest := misnamed.get(case.id)):
+            worth.update(dict.fromkeys((*case.files, nearest), _WORTH_MISNAMED))
     files = folder.files
     by_bytes = sum(share * files[path].size for path, share in worth.items() if path in files)
     return (sum(worth.values()) / max(len(files), 1) + by_bytes / max(sum(f.size for f in files.values()), 1)) / 2
@@ -69,8 +74,8 @@ def _files(dataset: Dataset, folder: Folder, held: Counter[str]) -> Iterator[Lef
             yield LeftOut(path=path, reason="a pickle, which is never loaded", kind="aside")
         elif dataset.preprocessed:
             yield LeftOut(path=path, reason="not in a configuration of nnU-Net", kind="aside")
-        elif names.is_output(names.parent(path)):
-            yield LeftOut(path=path, reason="in a folder of predictions or previews", kind="aside")
+        elif is_output(path):
+            yield LeftOut(path=path, reason="a prediction or a preview, by its name", kind="aside")
         elif folder.settings.images:
             yield LeftOut(path=path, reason="matched by no pattern", fix="Widen the patterns, or use --exclude.")
         else:

@@ -10,6 +10,7 @@ from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.layout.contents import strays_of
 
 _MOST_OF_IT = 0.5
+_LITTLE = 0.1
 
 
 @dataset_check("layout-unused", severity=Severity.INFO)
@@ -56,9 +57,12 @@ def _units_with_much_left(dataset: Dataset, real_share: float) -> set[str]:
     left, files = Counter(item.unit for item in items), dataset.files
     in_cases = {path for case in dataset.cases for path in case.files if path in files}
     lost_bytes = sum(files[item.path].size for item in items if item.unit == "file" and item.path in files)
+    all_bytes = lost_bytes + sum(files[path].size for path in in_cases)
+    if lost_bytes < _LITTLE * all_bytes:  # small files in another format than the cases' are results of some kind
+        formats = {files[path].format for path in in_cases}
+        left["file"] -= sum(i.unit == "file" and i.path in files and files[i.path].format not in formats for i in items)
     much = {
-        "file": left["file"] >= real_share * (left["file"] + len(in_cases))
-        or lost_bytes > _MOST_OF_IT * (lost_bytes + sum(files[path].size for path in in_cases)),
+        "file": left["file"] >= real_share * (left["file"] + len(in_cases)) or lost_bytes > _MOST_OF_IT * all_bytes,
         "row": left["row"] >= real_share * (left["row"] + len(dataset.cases)),
         "key": left["key"] > _MOST_OF_IT * sum(len(files[path].volumes) for path in in_cases),
     }

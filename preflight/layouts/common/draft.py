@@ -97,6 +97,10 @@ class Draft:
         if kind.endswith("-key") or not self.folder.excluded(expected):
             self.gaps.append(Gap(kind=kind, case=case, expected=expected, beside=beside, **fields))
 
+    def if_free(self, path: str) -> str:
+        """A path that was worked out for a missing file, unless it is that of another case's file."""
+        return "" if path in self.folder.files else path
+
     def fill(self, slots: dict[str, str], slot: str, path: str, *, matters: bool = True) -> None:
         """Put a file in a slot. Where another is there already, it is a stray."""
         if slots.setdefault(slot, path) != path:
@@ -161,8 +165,9 @@ class Draft:
         )
 
     def unaccounted(self, paths: Iterable[str]) -> list[str]:
-        """The files among these that no case holds and that are no strays yet."""
+        """The files among these that no case holds, and for which no reason is given yet."""
         taken = {path for case in self.cases for path in case.files} | {stray.path for stray in self.strays}
+        taken.update(item.path for item in self.left_out if item.unit == "file")
         return [path for path in paths if path not in taken]
 
     def set_aside(self, paths: Iterable[str], reason: str) -> None:

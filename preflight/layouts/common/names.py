@@ -39,6 +39,7 @@ _WORD = re.compile(r"[0-9]+|[A-Z][a-z]{1,2}TS(?![a-z])|[A-Z]+s?(?![a-z])|[A-Z]?[
 _HASH = re.compile(r"(?<![^\W_])(?=(?:[a-zA-Z]*[0-9]+[a-zA-Z]){2})([a-z0-9]{20,}|[A-Z0-9]{20,})")
 _ENDING = re.compile(r"(\.npy(?=\.h5$)|\.seg(?=\.nrrd$))?\.[a-z][a-z0-9]{0,7}(\.gz)?$", re.IGNORECASE)
 _LAST_PIECE = re.compile(r"(.*[^\W_]\)?)[-_. ]+([^\W_]*[^\W_0-9][^\W_]*|000[0-9])")
+_BETWEEN_SEPARATORS = re.compile(r"(?:[^\W_]|#)+")
 _DIGITS = re.compile(r"[0-9]+")
 _PIECE = re.compile(r"[0-9]+|[^\W_0-9]+|.")
 
@@ -48,6 +49,11 @@ def words(text: str) -> tuple[str, ...]:
     """The words and numbers of a name, in lower case: "imagesTr/CT_01" has images, tr, ct and 01."""
     found = (_WORD.findall(part) if number % 2 == 0 else [part] for number, part in enumerate(_HASH.split(text)))
     return tuple(word.lower() for part in found for word in part)
+
+
+def pieces(text: str) -> list[str]:
+    """The parts between separators, in lower case: "Eye_01L (2)" has eye, 01l and 2."""
+    return _BETWEEN_SEPARATORS.findall(text.lower())
 
 
 def parent(path: str) -> str:
@@ -103,6 +109,7 @@ def names_label(text: str) -> bool:
     return not LABEL_WORDS.isdisjoint(words(text))
 
 
+@functools.lru_cache(maxsize=4096)
 def is_output(text: str) -> bool:
     return not OUTPUT_WORDS.isdisjoint(words(text))
 
@@ -177,13 +184,13 @@ def _transferred(example: str, partner: str, text: str, shortest: int = 1) -> st
     """`partner` with the change that turns `example` into `text`."""
     if len(example) >= shortest and example in partner:
         return partner.replace(example, text, 1)
-    old, new, pieces = _PIECE.findall(example), _PIECE.findall(text), _PIECE.findall(partner)
+    old, new, parts = _PIECE.findall(example), _PIECE.findall(text), _PIECE.findall(partner)
     for end in (0, -1):
         while len(old) > 1 and len(new) > 1 and old[end] == new[end]:
             del old[end], new[end]
-    for start in range(len(pieces)) if len("".join(old)) >= shortest else ():
-        if pieces[start : start + len(old)] == old:
-            return "".join([*pieces[:start], *new, *pieces[start + len(old) :]])
+    for start in range(len(parts)) if len("".join(old)) >= shortest else ():
+        if parts[start : start + len(old)] == old:
+            return "".join([*parts[:start], *new, *parts[start + len(old) :]])
     return partner
 
 

@@ -11,13 +11,23 @@ from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, Roles, single_array_files
 from preflight.layouts.common.foreign import foreign_count
 from preflight.layouts.common.lists import grouped, shown
-from preflight.layouts.folders.groups import FileGroup, add_groups, drop_other_grids, lack_slots, path_like, usual_slots
+from preflight.layouts.folders import evidence
+from preflight.layouts.folders.groups import (
+    FileGroup,
+    add_groups,
+    drop_other_grids,
+    lack_slots,
+    lack_structures,
+    path_like,
+    usual_slots,
+)
+from preflight.layouts.folders.patterns import describe_patterns
+from preflight.layouts.folders.roles import is_output
 from preflight.model.dataset import Dataset
 from preflight.model.plugin import Folder, layout
 
 _MOST_CHANNELS = 12
 _FEWEST_HELD_OUT = 3
-_SAMPLE = 32
 _MOST_SHOWN = 6
 _MOST_PLACES = 16
 _HELPER_FOLDERS = frozenset({"instances"})
@@ -27,7 +37,7 @@ Slots = dict[str, str]
 
 @layout("case-folders", priority=40)
 def case_folders(folder: Folder) -> Dataset | None:
-    paths = single_array_files(folder)
+    paths = [path for path in single_array_files(folder) if not is_output(path)]
     cases = _gather(paths)
     if not cases or 2 * sum(map(len, cases.values())) < len(paths):
         return None
@@ -46,6 +56,7 @@ def case_folders(folder: Folder) -> Dataset | None:
     for what, slots in (("images", channels), ("labels", roles.labels), ("helper masks", roles.helpers)):
         if slots:
             draft.inferred.append(f"{what}: {shown([slot or 'named as the folder' for slot in slots], _MOST_SHOWN)}")
+    describe_patterns(draft, list(groups.values()))
     kind = looks.label_kind(draft.cases)
     return draft.to_dataset("case-folders", "a folder a case", certain=roles.certain, label_kind=kind)
 
@@ -93,14 +104,16 @@ def _roles(folder: Folder, cases: dict[str, Slots]) -> Roles:
     named = sorted(slot for slot in own if 2 * counts[slot] >= often and (counts[slot] > 1 or often == 1))
     plain = [slot for slot, _ in counts.most_common() if not _is_mask(slot)]
     rest = sorted(usual.intersection(plain))[: 20 * _MOST_CHANNELS] or plain[:1] * (len(plain) <= _MOST_CHANNELS)
-    sample = list(cases.values())[:: len(cases) // _SAMPLE + 1]
-    masks = [
-        slot
-        for slot in rest
-        if names.folder_role(slot) != "image"
-        and looks.mostly_labels(looks.only_volume(folder.files[slots[slot]]) for slots in sample if slot in slots)
-    ]
-    masks = masks if len(masks) < len(rest) else []
+    files_of = grouped((item for slots in cases.values() for item in slots.items()), lambda item: item[0])
+
+    def holds_masks(slot: str) -> bool:
+        paths = [path for _, path in evidence.sample(files_of[slot])]
+        return 2 * (evidence.mask_share(evidence.volumes(paths, folder.files)) or 0) > 1
+
+    # A structure or a finding need not be in most cases.
+    repeated = sorted({*rest, *(slot for slot in plain[: 20 * _MOST_CHANNELS] if counts[slot] > 1)})
+    masks = [slot for slot in repeated if names.folder_role(slot) != "image" and holds_masks(slot)]
+    masks = masks if set(rest).difference(masks) else []
     best = min(map(names.label_rank, named), default=0)
     targets = [slot for slot in named if names.label_rank(slot) == best]
     labels = targets if targets and (best == 0 or not structures) else structures or masks
@@ -160,8 +173,7 @@ def _record_gaps(draft: Draft, cases: dict[str, Slots], groups: dict[str, FileGr
             held_out = len(bare) >= _FEWEST_HELD_OUT and bare == members[len(labelled) :]
             certain = roles.certain and len(bare) <= len(labelled) and not held_out
             lack_slots(draft, bare, "label", expected, label_path, certain=certain)
-            # A structure that lies outside the scan may have no file.
-            lack_slots(draft, labelled, "label", [slot for slot in expected if slot], label_path, certain=False)
+            lack_structures(draft, labelled, label_path)
     channels = usual_slots([group.images for group in everyone])
     lack_slots(draft, everyone, "image", channels or [""], path_like(everyone, "image"), certain=roles.certain)
     _point_to_odd_files(draft, first, cases, groups)
@@ -194,5 +206,7 @@ def _point_to_odd_files(draft: Draft, first: int, cases: dict[str, Slots], group
     gaps = Counter(gap.case for gap in draft.gaps[first:])
     odd = {group.id: [p for slot, p in cases[home].items() if counts[slot] == 1] for home, group in groups.items()}
     for index, gap in enumerate(draft.gaps[first:], first):
-        if gaps[gap.case] == 1 and len(odd[gap.case]) == 1 and gap.kind != "image" and odd[gap.case] != [gap.beside]:
-            draft.gaps[index] = replace(gap, nearest=odd[gap.case][0])
+        if gaps[gap.case] == 1 and len(odd[gap.case]) == 1 and odd[gap.case] != [gap.beside]:
+            share = evidence.mask_share(evidence.volumes(odd[gap.case], draft.folder.files))
+            if share is None or bool(share) == gap.is_label:
+                draft.gaps[index] = replace(gap, nearest=odd[gap.case][0])

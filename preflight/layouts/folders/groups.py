@@ -8,10 +8,12 @@ from typing import Literal
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, GapKind, Part
 from preflight.model.dataset_settings import several
+from preflight.model.manifest import LeftOut
 
 Role = Literal["image", "label"]
 
 _SAMPLE = 32
+_MOST_WITHOUT = 0.1
 
 
 @dataclass
@@ -30,8 +32,16 @@ class FileGroup:
         return self.images if role == "image" else self.labels
 
     @property
+    def masks(self) -> tuple[str, ...]:
+        return (*self.labels.values(), *self.helpers.values())
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (*self.images.values(), *self.masks)
+
+    @property
     def first(self) -> str:
-        return next(iter((*self.images.values(), *self.labels.values(), *self.helpers.values())))
+        return next(iter((self.images or self.labels or self.helpers).values()))
 
 
 PathOf = Callable[[FileGroup, str], str]
@@ -57,7 +67,12 @@ def drop_other_grids(draft: Draft, groups: Sequence[FileGroup]) -> None:
     if off and len(off) < len(votes):
         draft.inferred.append(f"not on the label's grid, so taken for no channel: {', '.join(sorted(off))}")
         for group in groups:
-            group.images = {slot: path for slot, path in group.images.items() if slot not in off} or group.images
+            if kept := {slot: path for slot, path in group.images.items() if slot not in off}:
+                dropped = (path for slot, path in group.images.items() if slot in off)
+                draft.left_out += [
+                    LeftOut(path=path, reason="not on its label's grid", kind="aside") for path in dropped
+                ]
+                group.images = kept
 
 
 def lack_slots(
@@ -70,8 +85,17 @@ def lack_slots(
         # One gap says that a case has none at all.
         for slot in [slot for slot in slots if slot not in held][: None if held else 1]:
             sure = certain and not group.test
-            draft.lack(kind, group.id, path_of(group, slot), group.first, found=(*held,), certain=sure)
+            draft.lack(kind, group.id, draft.if_free(path_of(group, slot)), group.first, found=(*held,), certain=sure)
             group.complete = False
+
+
+def lack_structures(draft: Draft, groups: Sequence[FileGroup], path_of: PathOf) -> None:
+    """Where nearly all cases have the same masks, note those that lack one. It may lie outside the scan."""
+    counts = Counter(slot for group in groups for slot in group.labels if slot)
+    least = len(groups) - max(1, _MOST_WITHOUT * len(groups))
+    fixed = sorted(slot for slot, count in counts.items() if count >= least and count > 1)
+    if 2 * len(fixed) > len(counts):
+        lack_slots(draft, groups, "label", fixed, path_of, certain=False)
 
 
 def path_like(examples: Sequence[FileGroup], role: Role) -> PathOf:

@@ -1,98 +1,71 @@
-"""Find the label files in a folder, and the images that each belongs to, from their names."""
+"""Find the images that each mask belongs to: by name, else by the folder or the grid that they share."""
 
 import functools
+import itertools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from preflight.layouts.common import looks, names
-from preflight.layouts.common.lists import grouped
+from preflight.layouts.common.lists import grouped, majority
+from preflight.layouts.folders import evidence
+from preflight.layouts.folders.roles import role_folder
 from preflight.model.file import DataFile
-from preflight.model.volume import Volume
 
 _MOST_CHANNELS = 8
-_SAMPLE = 32
-_FAIR_SHARE = 0.25
+_MOST_PIECES = 24
+_PROBE = 256
+_FEWEST_BY_SHAPE = 4
 _PIECE = re.compile(r"[^\W_]+")
+
+Links = dict[str, list[str]]
+"""The images of each mask."""
+Reduce = Callable[[str], Hashable]
+Name = tuple[str, ...]
+Form = Callable[[str], Name]
 
 
 @dataclass(frozen=True)
 class Match:
-    """The images of each label of one family."""
+    """How the masks of one family found their images."""
 
-    images: dict[str, list[str]]
-    by_suffix: bool = False
-    """The images carry a channel's name that the label lacks."""
-    by_folder: bool = False
-    """The labels lie in a folder that is named after their image, and are named after their structure."""
-    guessed: bool = False
+    images: Links
+    way: Literal["name", "suffix", "image-folder", "neighbour", "numbers", "grid"] = "name"
+    """With "suffix" the images carry a channel's name that the mask lacks; with "image-folder" they lie in a folder
+    that is named after the mask; a "neighbour" only shares the case's folder."""
 
-
-@functools.lru_cache(maxsize=4096)
-def role_folder(folder: str) -> tuple[str, str | None]:
-    """The innermost folder whose name tells a role, and that role."""
-    while folder and not names.folder_role(names.base(folder)):
-        folder = names.parent(folder)
-    return folder, names.folder_role(names.base(folder))
-
-
-def labels_among(paths: Sequence[str], files: Mapping[str, DataFile]) -> tuple[list[str], bool]:
-    """The label files, and whether names rather than values alone say so."""
-    groups = grouped(paths, lambda path: (names.parent(path), names.names_label(names.stem(path))))
-
-    def sample(group: Sequence[str]) -> list[Volume | None]:
-        return [looks.only_volume(files[path]) for path in group[:_SAMPLE]]
-
-    labels = []
-    for (folder, named), group in groups.items():
-        home, role = role_folder(folder)
-        mixed = (folder, not named) in groups
-        if role == "label":
-            is_label = named or not ((mixed or home != folder) and looks.mostly_intensities(sample(group)))
-        else:
-            # Compressed masks look like intensities too, so a fair share of a folder counts by its names.
-            is_series = mixed and len(group) >= _FAIR_SHARE * len(groups[folder, False]) and len(group) > 2
-            is_label = named and (is_series or role != "image" or not looks.mostly_intensities(sample(group)))
-        labels += group if is_label else []
-    if labels:
-        return labels, True
-    guessed = [path for group in groups.values() if looks.mostly_labels(sample(group)) for path in group]
-    return guessed if len(guessed) < len(paths) else [], False
+    @property
+    def guessed(self) -> bool:
+        return self.way in ("numbers", "grid")
 
 
 def family_of(label: str, image_stems: Collection[str]) -> str:
-    """What the labels of one kind share: the name of their folder, without its split, and their affix."""
+    """What the masks that follow one naming rule share: their folder's name without its split, and a word."""
     home, role = role_folder(names.parent(label))
     kind = [word for word in names.words(names.base(home)) if word not in names.SPLIT_WORDS] if role == "label" else []
-    before, affix = _around_label_word("" if names.stem(label) in image_stems else names.stem(label))
-    affix = names.outline(affix) if names.numbers(before) else next(iter(names.words(affix)), "")
-    return " ".join([*(word for word in kind if not word.isdigit()), affix]).strip()
-
-
-def _around_label_word(stem: str) -> tuple[str, str]:
-    start = next((piece.start() for piece in _PIECE.finditer(stem) if names.names_label(piece[0])), len(stem))
-    return stem[:start].rstrip("-_. "), stem[start:].lower()
-
-
-def structure_of(label: str) -> str:
-    """The liver of case_1_liver_mask."""
-    before, affix = _around_label_word(names.stem(label))
-    return names.cut_suffix(before)[1] or affix or names.base(names.parent(label))
+    stem = names.stem(label)
+    said = [word for word in names.words(stem) if word in names.LABEL_WORDS and stem not in image_stems]
+    return " ".join([*(word for word in kind if not word.isdigit()), *said[-1:]])
 
 
 def _before_label_word(stem: str) -> str:
-    return _around_label_word(stem)[0] or stem
+    start = next((p.start() for p in _PIECE.finditer(stem) if p.start() and names.names_label(p[0])), len(stem))
+    return stem[:start].rstrip("-_. ")
 
 
-Reduce = Callable[[str], Hashable]
-_WHOLE: Reduce = names.identity
-_IMAGE_FORMS: tuple[Reduce, ...] = (_WHOLE, lambda stem: names.identity(names.cut_suffix(stem)[0]))
-_LABEL_FORMS: tuple[Reduce, ...] = (
-    _WHOLE,
-    lambda stem: names.identity(_before_label_word(stem)),
-    lambda stem: names.identity(names.cut_suffix(_before_label_word(stem))[0]),
-)
+def _without_suffix(stem: str) -> Name:
+    return names.identity(names.cut_suffix(stem)[0])
+
+
+def _without_split(stem: str) -> Name:
+    return tuple(word for word in names.identity(stem) if word not in names.SPLIT_WORDS)
+
+
+_WHOLE: Form = names.identity
+_LABEL_FORMS: tuple[Form | None, ...] = (_WHOLE, lambda stem: names.identity(_before_label_word(stem)), None)
+"""None stands for any run of the name's pieces."""
 # From the closest agreement of two folders to none at all.
 _PLACES: tuple[Reduce, ...] = (
     lambda folder: tuple(names.SPLIT_WORDS.get(word, word) for word in names.identity(folder)),
@@ -103,47 +76,121 @@ _PLACES: tuple[Reduce, ...] = (
 
 
 class Matcher:
-    """Tries ever looser ways to compare names, and keeps the first under which most labels of a family find an image.
+    """Tries ever looser ways to compare names, and keeps the first under which most masks of a family find an image.
 
-    One way serves a whole family, so that a label whose image is missing does not settle for a look-alike.
+    One way serves a whole family, so that a mask whose image is missing does not settle for a look-alike.
     """
 
-    def __init__(self, images: Sequence[str]) -> None:
-        self._images = [path for path in images if names.OUTPUT_WORDS.isdisjoint(names.words(names.parent(path)))]
-        self._image_index = functools.cache(functools.partial(_index, self._images))
+    def __init__(self, images: Sequence[str], files: Mapping[str, DataFile]) -> None:
+        self._images, self._files = images, files
+        self._index = functools.cache(functools.partial(_index, images))
+        self._outlines = functools.cache(lambda form: {_blanked(form(names.stem(path))) for path in images})
 
     def match(self, labels: Sequence[str]) -> Match:
-        best = Match({})
-        for label_form in _LABEL_FORMS:
-            for image_form in _IMAGE_FORMS:
-                for place in _PLACES:
-                    match = Match(self._pair(labels, place, label_form, image_form), image_form is not _WHOLE)
-                    if 2 * len(match.images) >= len(labels):
-                        return match
-                    best = max(best, match, key=lambda found: len(found.images))
-        by_folder = self._pair_folders(labels)
-        if 2 * len(by_folder) >= len(labels):
-            return Match(by_folder, by_folder=True)
-        numbered = self._pair(labels, names.folder_split, names.numbers, names.numbers)
-        single = {label: images for label, images in numbered.items() if len(images) == 1}
-        return Match(single, guessed=True) if 2 * len(single) >= len(labels) else best
+        probe, best, most = evidence.sample(labels, _PROBE), None, 0
+        for way in itertools.product(_LABEL_FORMS, (_WHOLE, _without_split, _without_suffix), _PLACES):
+            if (count := len(self._by_name(probe, *way))) > most:
+                best, most = way, count
+            if 2 * count >= len(probe):
+                break
+        named = Match({})
+        if best:
+            links = self._by_name(labels, *best)
+            links |= self._by_name([label for label in labels if label not in links], None, *best[1:])
+            named = Match(links, "suffix" if best[1] is _without_suffix else "name")
+        # Where most images have found their mask, the names are understood and the other images are missing.
+        found = {image for images in named.images.values() for image in images}
+        if 2 * len(named.images) >= len(labels) or 2 * len(found) > len(self._images):
+            return named
+        return next((match for match in self._other_ways(labels) if 2 * len(match.images) >= len(labels)), named)
 
-    def _pair_folders(self, labels: Sequence[str]) -> dict[str, list[str]]:
-        index = self._image_index(_PLACES[-1], _WHOLE)
-        found = {label: index.get((None, _WHOLE(names.base(names.parent(label)))), []) for label in labels}
-        return {label: images for label, images in found.items() if len(images) == 1}
+    def _other_ways(self, labels: Sequence[str]) -> Iterator[Match]:
+        by_stem = self._index(_PLACES[-1], _WHOLE)
+        found = {label: by_stem.get((None, _WHOLE(names.base(names.parent(label)))), []) for label in labels}
+        yield Match(_single(found))
+        yield Match(self._in_folders_of_their_name(labels), "image-folder")
+        yield Match(self._neighbours(labels), "neighbour")
+        numbered = _single(self._by_name(labels, names.numbers, names.numbers, names.folder_split))
+        by_numbers = Match(numbered, "numbers")
+        if majority([self._fits(images[0], label) for label, images in evidence.sample([*numbered.items()])]):
+            yield by_numbers
+        yield Match(self._on_one_grid(labels), "grid")
+        yield by_numbers
 
-    def _pair(self, labels: Sequence[str], place: Reduce, form: Reduce, image_form: Reduce) -> dict[str, list[str]]:
-        index = self._image_index(place, image_form)
-        return {
-            label: _likeliest(index[key], label)
-            for key, group in _index(labels, place, form).items()
-            if 0 < len(index.get(key, ())) <= _MOST_CHANNELS
-            for label in group
-        }
+    def _by_name(self, labels: Sequence[str], form: Form | None, image_form: Form, place: Reduce) -> Links:
+        index, place = self._index(place, image_form), functools.cache(place)
+        links = {}
+        for label in labels:
+            at, stem = place(names.parent(label)), names.stem(label)
+            for name in (form(stem),) if form else self._runs(stem, image_form):
+                if image_form is _without_split:
+                    name = tuple(word for word in name if word not in names.SPLIT_WORDS)
+                if 0 < len(images := index.get((at, name), ())) <= _MOST_CHANNELS:
+                    links[label] = _likeliest(list(images), label, channels=image_form is _without_suffix)
+                    break
+        return links
+
+    def _runs(self, stem: str, image_form: Form) -> Iterator[Name]:
+        """The runs of pieces that may be an image's name, the longest first.
+
+        None is offered where a longer one is named as images are: that image is missing, and c1 is not c1_2.
+        """
+        pieces = [names.identity(piece) for piece in _PIECE.findall(stem)[:_MOST_PIECES]]
+        first_number = next((n for n, piece in enumerate(pieces) if any(map(_is_number, piece))), len(pieces))
+        for length in range(len(pieces), 0, -1):
+            starts = range(min(first_number, len(pieces) - length) + 1)
+            runs = [run for start in starts if (run := sum(pieces[start : start + length], ()))]
+            yield from runs
+            if any(_blanked(run) in self._outlines(image_form) for run in runs):
+                return
+
+    def _in_folders_of_their_name(self, labels: Sequence[str]) -> Links:
+        folders = grouped(self._images, lambda path: _WHOLE(names.base(names.parent(path))))
+        found = {label: folders.get(_WHOLE(names.stem(label)), []) for label in labels if _WHOLE(names.stem(label))}
+        return {label: images for label, images in found.items() if 0 < len(images) <= _MOST_CHANNELS}
+
+    def _neighbours(self, labels: Sequence[str]) -> Links:
+        """In a case's own folder no name needs to agree, as when 3D Slicer saves its Segmentation.seg.nrrd."""
+        beside = grouped(self._images, lambda path: _PLACES[0](names.parent(path)))
+        links = {}
+        for place, masks in grouped(labels, lambda path: _PLACES[0](names.parent(path))).items():
+            images = beside.get(place, [])
+            if len({names.outline(names.stem(path)) for path in images}) == len(images) <= _MOST_CHANNELS:
+                for label in masks:
+                    fitting = [image for image in images if self._fits(image, label)]
+                    alike = [image for image in images if self._is_flat(image) == self._is_flat(label)] or images
+                    if len(alike) == 1 or (fitting and len(masks) < len(labels)):
+                        links[label] = (fitting or alike)[:1]
+        return links
+
+    def _on_one_grid(self, labels: Sequence[str]) -> Links:
+        """Only where one image alone lies on a mask's grid. A shape without a position may agree by chance."""
+        grids = grouped(evidence.volumes(self._images, self._files), evidence.grid_of)
+        masks = [m for m in evidence.volumes(labels, self._files) if m.geometry or len(labels) >= _FEWEST_BY_SHAPE]
+        links = _single({mask.path: [image.path for image in grids[evidence.grid_of(mask)]] for mask in masks})
+        return links if len({images[0] for images in links.values()}) >= min(2, len(labels)) else {}
+
+    def _fits(self, image: str, label: str) -> bool:
+        both = evidence.volumes((image, label), self._files)
+        return len(both) == 2 and evidence.same_shape(*both)
+
+    def _is_flat(self, path: str) -> bool | None:
+        return evidence.is_flat(volume) if (volume := looks.only_volume(self._files[path])) else None
 
 
-def _index(paths: Sequence[str], place: Reduce, form: Reduce) -> dict[Hashable, list[str]]:
+def _single(links: Links) -> Links:
+    return {label: images for label, images in links.items() if len(images) == 1}
+
+
+def _is_number(word: str) -> bool:
+    return not word or word.isdigit()  # 0 has lost its zeros
+
+
+def _blanked(name: Name) -> Name:
+    return tuple("#" if _is_number(word) else word for word in name)
+
+
+def _index(paths: Sequence[str], place: Reduce, form: Form) -> dict[Hashable, list[str]]:
     places = {folder: place(folder) for folder in set(map(names.parent, paths))}
     index: dict[Hashable, list[str]] = defaultdict(list)
     for path in paths:
@@ -153,6 +200,9 @@ def _index(paths: Sequence[str], place: Reduce, form: Reduce) -> dict[Hashable, 
     return index
 
 
-def _likeliest(images: list[str], label: str) -> list[str]:
-    images = [path for path in images if names.stem(path) == names.stem(label)] or images
+def _likeliest(images: list[str], label: str, *, channels: bool) -> list[str]:
+    if len(images) > 1:
+        stem = names.stem(label)
+        within = [] if channels else [path for path in images if names.stem(path) in stem]
+        images = [path for path in images if names.stem(path) == stem and not channels] or within or images
     return [path for path in images if role_folder(names.parent(path))[1] == "image"] or images

@@ -1,116 +1,138 @@
-"""Images and labels that pair by name: in folders such as images/ and labels/, or by an affix such as _mask."""
+"""Images and masks in any folders, told apart by their values and names and paired by what they share."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, single_array_files
 from preflight.layouts.common.foreign import foreign_count
-from preflight.layouts.common.lists import grouped
-from preflight.layouts.folders.groups import FileGroup, add_groups, drop_other_grids, lack_slots, path_like, usual_slots
-from preflight.layouts.folders.leftovers import Leftovers, place_of
-from preflight.layouts.folders.matching import Match, Matcher, family_of, labels_among, role_folder, structure_of
+from preflight.layouts.common.lists import grouped, majority, shown
+from preflight.layouts.folders.groups import (
+    FileGroup,
+    add_groups,
+    drop_other_grids,
+    lack_slots,
+    lack_structures,
+    path_like,
+    usual_slots,
+)
+from preflight.layouts.folders.leftovers import Leftovers
+from preflight.layouts.folders.matching import Match, Matcher, family_of
+from preflight.layouts.folders.patterns import describe_patterns
+from preflight.layouts.folders.roles import is_output, sort_roles
+from preflight.layouts.folders.targets import assign_masks
 from preflight.model.dataset import Dataset
+from preflight.model.manifest import LeftOut
 from preflight.model.plugin import Folder, layout
 
-_RARE_SHARE = 0.25
+_MOST_SHOWN = 4
+_LOSSY = (".jpg", ".jpeg")
+_GUESSES = {"numbers": " by their numbers", "grid": " by their grids"}
 
 
 @layout("pairs", priority=30)
 def pairs(folder: Folder) -> Dataset | None:
+    """Predictions and previews take no part, unless nothing pairs without them, as in input/ and output/."""
     paths = single_array_files(folder)
-    labels, named = labels_among(paths, folder.files)
-    images = sorted(set(paths).difference(labels))
+    inputs = [path for path in paths if not is_output(path)]
+    return _arrange(folder, inputs) or (_arrange(folder, paths) if len(inputs) < len(paths) else None)
+
+
+def _arrange(folder: Folder, paths: Sequence[str]) -> Dataset | None:
+    images, named, unnamed = sort_roles(paths, folder.files)
     stems = set(map(names.stem, images))
-    families = grouped(labels, lambda label: family_of(label, stems))
-    matcher = Matcher(images)
-    matches = {family: matcher.match(members) for family, members in families.items()}
-    ranked = sorted(families, key=lambda family: _rank(family, matches))
+    families = [*grouped(named, lambda label: family_of(label, stems)).values(), *filter(None, [unnamed])]
+    matcher = Matcher(images, folder.files)
+    matches = [matcher.match(family) for family in families]
+    match_of = {label: match for match in matches for label in match.images}
     # Labels alone are a dataset too, unless their images are there in a format that preflight does not read.
-    only_labels = named and not images and folder.target is None and foreign_count(folder) < len(labels)
-    if not ranked or not (matches[ranked[0]].images or only_labels):
+    only_labels = named and not images and folder.target is None and foreign_count(folder) < len(named)
+    if not (match_of or only_labels):
         return None
-    draft = Draft(folder)
-    groups, targets = _group(draft, [(family, matches[family]) for family in ranked])
-    certain = named and not any(matches[family].guessed for family in targets)
+    draft, called = Draft(folder), set(named)
+    groups = _group(draft, match_of, called)
+    targets = {path for group in groups for path in group.labels.values()}
+    certain = not targets or majority([path in called and not match_of[path].guessed for path in targets])
+    wanted = [family for family in families if not targets.isdisjoint(family)] or [max(families, key=len)]
+    way = max(matches, key=lambda match: len(targets.intersection(match.images))).way
     drop_other_grids(draft, groups)
-    wanted = [label for family in targets or ranked[:1] for label in families[family]]
-    leftovers = Leftovers(draft, groups, images, wanted, certain=certain, by_suffix=matches[ranked[0]].by_suffix)
-    _name_cases([*groups, *leftovers.groups])
-    imaged = [group for group in (*groups, *leftovers.groups) if group.images and "" not in group.images]
-    channels = usual_slots([group.images for group in imaged])
-    lack_slots(draft, imaged, "image", channels, path_like(groups, "image"), certain=certain)
+    leftovers = Leftovers(draft, groups, images, [path for family in wanted for path in family], way, certain=certain)
+    everyone = [*groups, *leftovers.groups]
+    _name_cases(everyone, by_folder=way in ("neighbour", "image-folder"))
+    # Suffixes that never meet in one case, such as _left and _right, are no channels.
+    if any(len(group.images) > 1 for group in groups):
+        imaged = [group for group in everyone if group.images and "" not in group.images]
+        channels = usual_slots([group.images for group in imaged])
+        lack_slots(draft, imaged, "image", channels, path_like(groups, "image"), certain=certain)
+    lack_structures(draft, [group for group in groups if group.labels], path_like(groups, "label"))
     leftovers.record_gaps()
-    add_groups(draft, [*groups, *leftovers.groups])
-    _describe(draft, groups, certain)
+    add_groups(draft, everyone)
+    _set_copies_aside(draft, len(groups))
+    lone = draft.unaccounted([*named, *unnamed])
+    draft.left_out += [LeftOut(path=path, reason="a mask for which no image was found") for path in lone]
+    _describe(draft, groups, "pairs" if certain else f"guessed pairs{_GUESSES.get(way, '')}")
     title = "paired images and labels"
     return draft.to_dataset("pairs", title, certain=certain, label_kind=looks.label_kind(draft.cases))
 
 
-def _rank(family: str, matches: dict[str, Match]) -> tuple[bool, int, int, str]:
-    """The training target first: a family that covers a fair share of the images and is named like a target."""
-    most = max(len(match.images) for match in matches.values())
-    count = len(matches[family].images)
-    return 2 * count < most, names.label_rank(family), -count, family
-
-
-def _group(draft: Draft, matches: Sequence[tuple[str, Match]]) -> tuple[list[FileGroup], list[str]]:
-    """A group for each set of images, and the families that are a training target rather than a helper."""
+def _group(draft: Draft, match_of: Mapping[str, Match], named: set[str]) -> list[FileGroup]:
+    """A group for each set of images."""
+    found = [match.images[label] for label, match in match_of.items()]
+    by_folder = majority([len(set(map(names.parent, images))) > 1 for images in found])
     groups: dict[str, FileGroup] = {}
-    image_places: set[str] = set()
-    label_folders: set[str] = set()
-    targets = []
-    for family, match in matches:
-        places = {place_of(images[0]) for images in match.images.values()}
-        if is_target := bool(places) and image_places.isdisjoint(places):
-            targets.append(family)
-            label_folders.update(home for home in map(names.parent, match.images) if role_folder(home)[1] == "label")
-        image_places |= places
-        shared = Counter(images[0] for images in match.images.values())
-        structures = 2 * sum(count > 1 for count in shared.values()) > len(shared)
-        by_folder = 2 * sum(len(set(map(names.parent, found))) > 1 for found in match.images.values()) > len(shared)
-        for label, images in match.images.items():
-            if images[0] not in groups:
-                groups[images[0]] = _of_images(draft, images, by_suffix=match.by_suffix, by_folder=by_folder)
-            group = groups[images[0]]
-            # A rare affix in the targets' own folder is a typing error, not another kind of mask.
-            is_rare = len(shared) < _RARE_SHARE * len(groups)
-            is_typo = is_rare and not group.labels and names.parent(label) in label_folders
-            if is_target or is_typo:
-                slot = names.stem(label) if match.by_folder else structure_of(label) if structures else ""
-                draft.fill(group.labels, slot, label)
-            else:
-                group.helpers.setdefault(family, label)
-    return list(groups.values()), targets
+    links = []
+    for label, match in sorted(match_of.items(), key=lambda item: (_is_lossy(item[0]), item[0])):
+        images = match.images[label]
+        if not (group := next((groups[image] for image in images if image in groups), None)):
+            group = FileGroup("")
+            for image in sorted(images, key=_is_lossy):
+                folder = names.base(names.parent(image)) if by_folder else ""
+                draft.fill(group.images, _channel(image, match) or folder, image)
+                groups[image] = group
+        links.append((label, group))
+    assign_masks(draft, links, named)
+    return sorted({id(group): group for group in groups.values()}.values(), key=lambda group: group.first)
 
 
-def _of_images(draft: Draft, images: Sequence[str], *, by_suffix: bool, by_folder: bool) -> FileGroup:
-    group = FileGroup("")
-    for image in images:
-        slot = names.cut_suffix(names.stem(image))[1].lower() if by_suffix else ""
-        draft.fill(group.images, slot or (names.base(names.parent(image)) if by_folder else ""), image)
-    return group
+def _is_lossy(path: str) -> bool:
+    return path.lower().endswith(_LOSSY)
 
 
-def _name_cases(groups: Sequence[FileGroup]) -> None:
-    """Name each case after its first file, and its folder too where names repeat."""
+def _channel(image: str, match: Match) -> str:
+    if match.way == "image-folder":
+        return names.stem(image).replace(names.base(names.parent(image)), "").strip("-_. ").lower()
+    return names.cut_suffix(names.stem(image))[1].lower() if match.way == "suffix" else ""
+
+
+def _set_copies_aside(draft: Draft, cases: int) -> None:
+    """A second file in one case is a slip. In most cases, it is the dataset in another format."""
+    twins = grouped(draft.strays, lambda stray: (names.ending(stray.path), names.ending(stray.proper or "")))
+    for (ending, kept), strays in twins.items():
+        if ending != kept and 2 * len(strays) > cases > 1:
+            paths = {stray.path for stray in strays}
+            draft.strays = [stray for stray in draft.strays if stray.path not in paths]
+            draft.set_aside(sorted(paths), f"a second copy of a {kept} file, as {ending}")
+
+
+def _name_cases(groups: Sequence[FileGroup], *, by_folder: bool) -> None:
+    """Name each case after its first file, and its folder too where names repeat or say nothing."""
     stems = {}
     for group in groups:
         stem, slot = names.stem(group.first), next(iter(group.images), "")
         stems[group.first] = names.cut_suffix(stem)[0] if slot and names.cut_suffix(stem)[1].lower() == slot else stem
-    repeats = len(set(stems.values())) < len(stems)
+    repeats = by_folder or len(set(stems.values())) < len(stems)
     taken: set[str] = set()
     for group in groups:
         folders = [name for name in group.first.split("/")[:-1] if names.identity(name)] if repeats else []
-        id = "/".join([*folders, stems[group.first]])
+        id = "/".join(folders if by_folder and folders else [*folders, stems[group.first]])
         group.id = group.first if id in taken else id
         taken.add(group.id)
 
 
-def _describe(draft: Draft, groups: Sequence[FileGroup], certain: bool) -> None:
+def _describe(draft: Draft, groups: Sequence[FileGroup], what: str) -> None:
     example = next((group for group in groups if group.labels), None)
     if example:
-        images, labels = (" + ".join(list(slots.values())[:4]) for slots in (example.images, example.labels))
-        draft.inferred.append(f"{'pairs' if certain else 'guessed pairs'} such as {images} with {labels}")
-    if helpers := sorted({family for group in groups for family in group.helpers}):
-        draft.inferred.append(f"masks that are not the training target: {', '.join(helpers[:8])}")
+        images, labels = (" + ".join([*slots.values()][:_MOST_SHOWN]) for slots in (example.images, example.labels))
+        draft.inferred.append(f"{what} such as {images} with {labels}")
+    if helpers := list({slot: path for group in reversed(groups) for slot, path in group.helpers.items()}.values()):
+        draft.inferred.append(f"masks that are not the training target: such as {shown(helpers, _MOST_SHOWN)}")
+    describe_patterns(draft, groups)

@@ -2,13 +2,17 @@
 
 import dataclasses
 import difflib
+import itertools
 import re
+import shlex
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, data_files
+from preflight.layouts.common.lists import grouped
 from preflight.layouts.containers.keyed import keyed
+from preflight.layouts.folders import evidence
 from preflight.layouts.folders.groups import FileGroup, Role, add_groups, lack_slots, path_like, usual_slots
 from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import several
@@ -18,6 +22,7 @@ from preflight.model.plugin import Folder, layout
 _WILDCARDS = {"**/": "((?:[^/]+/)*)", "**": "(.*)", "*": "([^/]*)", "?": "([^/])"}
 _TOKEN = re.compile(r"(\{case\}|\*\*/|\*\*|\*|\?)")
 _MOST_COMPARED = 200
+_MOST_FLAGS = 4
 
 Found = list[tuple[str, str, str]]
 """The case, the slot and the path of each file."""
@@ -44,6 +49,55 @@ def patterns(folder: Folder) -> Dataset | None:
     _record_gaps(draft, groups, "image", several(settings.images))
     add_groups(draft, groups)
     return draft.to_dataset("patterns", "your patterns", label_kind=looks.label_kind(draft.cases))
+
+
+def describe_patterns(draft: Draft, groups: Sequence[FileGroup]) -> None:
+    """Say which flags would give these pairs, as a start for other ones."""
+    paired = [group for group in groups if group.images and group.labels]
+    flags = []
+    for role in ("image", "label") if paired else ():
+        slots = usual_slots([group.slots(role) for group in paired])
+        files = [[g.slots(role)[slot] for g in paired if slot in g.slots(role)] for slot in slots]
+        flags.append([_pattern_of(paths) for paths in files] if len(files) <= _MOST_FLAGS else [])
+    if not flags:
+        return
+    if all(flags) and _give_the_pairs(flags[0], flags[1], paired):
+        words = (
+            f"--{name} {shlex.quote(p)}" for name, own in zip(("images", "labels"), flags, strict=True) for p in own
+        )
+        draft.inferred.append(f"to confirm or change this: {' '.join(words)}")
+    else:
+        draft.inferred.append("to change this: --images and --labels")
+
+
+def _pattern_of(paths: Sequence[str]) -> str:
+    """Each part of the path with a wildcard for all between the pieces that its start and its end share."""
+    rows = [path.split("/") for path in paths]
+    if len(set(map(len, rows))) > 1:
+        return ""
+    parts = []
+    for column in map(sorted, map(set, zip(*rows, strict=True))):
+        start = _shared_start(column)
+        end = _shared_start([text[len(start) :][::-1] for text in column])[::-1]
+        parts.append(column[0] if len(column) == 1 else f"{start}*{end}")
+    return "/".join(parts)
+
+
+def _shared_start(texts: Iterable[str]) -> str:
+    """Up to a separator."""
+    shared = itertools.takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
+    return re.sub(r"[^\W_]*$", "", "".join(letters[0] for letters in shared))
+
+
+def _give_the_pairs(images: Sequence[str], labels: Sequence[str], paired: Sequence[FileGroup]) -> bool:
+    chosen = evidence.sample(paired)
+    paths = [path for group in chosen for path in group.paths]
+    masks = _matching(labels, paths)
+    found = _matching(images, sorted(set(paths).difference(path for _, _, path in masks)))
+    key = _key_of(found, masks)
+    cases = grouped([*found, *masks], lambda item: key(item[0]))
+    wanted = {frozenset((*group.images.values(), *group.labels.values())) for group in chosen}
+    return bool(found) and {frozenset(path for _, _, path in files) for files in cases.values()} == wanted
 
 
 def _compiled(pattern: str) -> re.Pattern[str]:
@@ -90,10 +144,14 @@ def _matching(wanted: Sequence[str], paths: Sequence[str]) -> Found:
     return found
 
 
-def _group(draft: Draft, images: Found, labels: Found) -> list[FileGroup]:
-    """Cases whose captured names are equal. If none are, role words and leading zeros stop counting."""
+def _key_of(images: Found, labels: Found) -> Callable[[str], Hashable]:
+    """The captured names must be equal. If none are, role words and leading zeros stop counting."""
     exact = not {id for id, _, _ in images}.isdisjoint(id for id, _, _ in labels) or not labels
-    key: Callable[[str], Hashable] = str if exact else names.identity
+    return str if exact else names.identity
+
+
+def _group(draft: Draft, images: Found, labels: Found) -> list[FileGroup]:
+    key = _key_of(images, labels)
     groups: dict[Hashable, FileGroup] = {}
     for id, slot, path in images:
         draft.fill(groups.setdefault(key(id), FileGroup(id)).images, slot, path)
