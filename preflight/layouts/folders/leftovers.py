@@ -14,6 +14,7 @@ from preflight.layouts.folders.targets import PICTURE_OF_A_VOLUME
 from preflight.model.manifest import LeftOut, Stray
 
 _RARE_SHARE = 0.25
+_NEARLY_ALL = 0.8
 _SPELT_ALIKE = 0.8
 _MOST_COMPARED = 40_000
 
@@ -37,6 +38,9 @@ class Leftovers:
         for group in self._paired:
             for place in {place_of(path) for path in (*group.images.values(), *group.labels.values())}:
                 self._neighbours[place].append(group)
+        # Where each image has a file for each structure that it shows, one without any may be right.
+        slots = Counter(slot for group in self._paired for slot in group.labels)
+        self._structures_vary = len(slots) > 1 and max(slots.values()) < _NEARLY_ALL * len(self._paired)
         taken = {path for group in paired for path in group.paths}
         self._outlines = {_outline(path) for path in taken}
         self._examples = {
@@ -58,7 +62,7 @@ class Leftovers:
             if not group.test:
                 place = self._place(group.first)
                 beside = self._paired if self._by_folder else self._neighbours.get(place, ())
-                usual = len(beside) >= lacking[place]
+                usual = len(beside) >= lacking[place] and not self._structures_vary
                 self._lack_label(group, certain=usual and self._is_like_the_others(group.first))
         # Many orphans beside many unlabelled images are likelier a naming rule that was not understood.
         understood = len(self._paired) >= len(self._orphans) or not lacking
@@ -206,7 +210,7 @@ class Leftovers:
             self._draft.lack("image", group.id, expected, group.first, nearest=group.first, certain=sure)
             return
         expected = ""
-        if example and self._way != "grid":
+        if example and self._way != "grid" and not self._structures_vary:
             label = next(iter(example.labels.values()))
             expected = self._draft.if_free(names.analogous(example.first, label, group.first))
         if expected or not near:

@@ -117,7 +117,8 @@ def _share(alike: Sequence[str], files: Mapping[str, DataFile]) -> float | None:
 def _masks_by_value(
     groups: Sequence[Sequence[str]], shares: Mapping[str, float | None], files: Mapping[str, DataFile]
 ) -> list[str]:
-    masks, blank = [], []
+    masks: list[str] = []
+    blank: list[str] = []
     for alike in groups:
         share = shares[alike[0]]
         if share is not None and 1 - _CLEAR_VOTE < share < _CLEAR_VOTE:
