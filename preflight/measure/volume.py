@@ -86,11 +86,13 @@ def _merged(channels: Sequence[Stats]) -> Stats:
 
 def _merged_counts(channels: Sequence[Stats]) -> tuple[ClassStats, ...] | None:
     counts: Counter[float] = Counter()
+    runs: Counter[float] = Counter()
     for channel in channels:
         if channel.classes is None:
             return None
         counts.update({entry.value: entry.count for entry in channel.classes})
-    return tuple(ClassStats(value, count) for value, count in sorted(counts.items()))
+        runs.update({entry.value: entry.runs for entry in channel.classes})
+    return tuple(ClassStats(value, count, runs=runs[value]) for value, count in sorted(counts.items()))
 
 
 def blocks(slabs: Iterable[NDArray[Any]], shape: Shape) -> Iterator[tuple[Shape, NDArray[Any]]]:

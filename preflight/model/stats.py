@@ -18,7 +18,7 @@ PERCENTS = (0.5, 5.0, 25.0, 50.0, 75.0, 95.0, 99.5)
 class ClassStats(Fact, array_like=True):
     """The voxels that hold one value.
 
-    Only `count` is measured for 0, for several channels taken together, and where there are over 256 values.
+    Only `count` is measured for 0 and where there are over 256 values, and also `runs` for several channels together.
     """
 
     value: float

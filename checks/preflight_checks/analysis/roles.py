@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sized
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from preflight import Case, Dataset, Skip, Stats, Volume
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.robust import grouped
@@ -86,10 +88,27 @@ def class_name(dataset: Dataset, value: float) -> str:
 
 @once_per_dataset
 def labelled(dataset: Dataset) -> list[Case]:
-    """The cases that have a mask to learn from."""
+    """The cases that have a mask to learn from. A grey mask in a colour file is given as its one channel."""
     if dataset.label_kind == "classification":
         return []
-    return [case for case in dataset.cases if case.labels]
+    cases = [case for case in dataset.cases if case.labels]
+    if trainer_of(dataset).self_configuring:
+        return cases
+    return [replace(c, labels=tuple(map(_as_grey, c.labels))) if any(map(is_grey, c.labels)) else c for c in cases]
+
+
+def is_grey(picture: Volume) -> bool:
+    """Saved with colours or alpha, but grey in every pixel."""
+    if picture.colour is None:
+        return False
+    return len({channel.digest for channel in picture.channels[: 1 if picture.colour == "LA" else 3]}) == 1
+
+
+def _as_grey(label: Volume) -> Volume:
+    if not is_grey(label) or (label.colour != "RGB" and not label.channels[-1].constant):
+        return label
+    shape, stats = label.spatial_shape, label.channels[0]
+    return replace(label, shape=shape, channel_axis=None, colour=None, measured=stats, channels=())
 
 
 @once_per_dataset

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from preflight import Case, Dataset, Finding, Severity, Volume, dataset_check, repairs
 from preflight_checks.analysis.grids import spatial_readings
-from preflight_checks.analysis.labels import faults_of, has_many_values
+from preflight_checks.analysis.labels import has_many_values, labels_with
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.phrases import by, counted, listed
 from preflight_checks.analysis.robust import commonest, grouped
 from preflight_checks.analysis.roles import (
     decoded_channels,
     is_bare,
+    is_grey,
     is_nnunet,
     is_preprocessed,
     with_images,
@@ -118,12 +119,6 @@ def _unsplit(image: Volume, case: Case, declared: int) -> Finding:
     )
 
 
-def _is_grey(picture: Volume) -> bool:
-    """Saved with colours or alpha, but grey in every pixel."""
-    colours = picture.channels[: 1 if picture.colour == "LA" else 3]
-    return picture.colour is not None and len({channel.digest for channel in colours}) == 1
-
-
 def _without_spare_channels(picture: Volume, wanted: int) -> repairs.Repair | None:
     """Safe where the channels that go are copies, or an alpha channel of one value."""
     if (
@@ -132,17 +127,17 @@ def _without_spare_channels(picture: Volume, wanted: int) -> repairs.Repair | No
         or picture.colour in ("palette", "CMYK")
     ):
         return None
-    is_grey = picture.colour is None or _is_grey(picture)
-    if wanted not in (1, 3) or (wanted == 1 and not is_grey) or (picture.colour is None and is_bare(picture)):
+    grey = picture.colour is None or is_grey(picture)
+    if wanted not in (1, 3) or (wanted == 1 and not grey) or (picture.colour is None and is_bare(picture)):
         return None
     is_opaque = picture.colour not in _WITHOUT_ALPHA or picture.channels[-1].constant
-    channels = (0,) * wanted if is_grey else (0, 1, 2)
+    channels = (0,) * wanted if grey else (0, 1, 2)
     return repairs.PickChannels(channels, level="safe" if is_opaque else "judged").of(picture)
 
 
 def _miscounted(image: Volume, count: int, wanted: int, against: str, severity: Severity | None) -> Finding:
     seen = f"{counted(count, 'channel')} ({image.colour or by(image.shape)})"
-    if _is_grey(image):
+    if is_grey(image):
         seen += ", though it is grey"
     mode = {1: "L", 3: "RGB", 4: "RGBA"}.get(wanted)
     is_picture = image.geometry is None and len(image.spatial_shape) == 2
@@ -184,7 +179,8 @@ def one_channel_labels(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Save one channel that holds the class numbers. Declare nested structures as regions.
     """
-    cases = with_labels(dataset)
+    with_labels(dataset)
+    cases = [case for case in dataset.cases if case.labels]  # as they are stored
     counts = Counter(decoded_channels(label, dataset) for case in cases for label in case.labels)
     usual = 1 if trainer_of(dataset).self_configuring else counts.most_common(1)[0][0]
     labels = [(case, label) for case in cases for label in case.labels]
@@ -204,7 +200,8 @@ def one_channel_labels(dataset: Dataset) -> Iterator[Finding]:
 
 
 def _in_colour(labels: list[Volume], total: int, dataset: Dataset) -> Iterator[Finding]:
-    groups = grouped(labels, lambda label: (_is_grey(label), "label-is-image" in faults_of(label, dataset)))
+    photographs = {(label.path, label.key) for _, label in labels_with(dataset, "label-is-image")}
+    groups = grouped(labels, lambda label: (is_grey(label), (label.path, label.key) in photographs))
     for (grey, is_photograph), group in groups.items():
         modes = listed(sorted({f"{label.channel_count} channels ({label.colour})" for label in group}))
         fix = "Map each colour to its class number, in the loader or in the files."

@@ -85,7 +85,7 @@ def _strays(scans: list[set[float]]) -> tuple[set[float], dict[float, float | No
         continues = value == top + 1 and not (ends_sharply and counts[value] <= max(1, _VERY_RARE * len(scans)))
         if continues:
             top = value
-        elif value < 0 or value > top:
+        elif value < 0 or value > top or usual == {255}:
             strays[value] = None
     if len(counts) <= FEW_VALUES:
         strays.update(_replacements(scans, counts))

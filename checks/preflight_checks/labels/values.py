@@ -3,7 +3,14 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Stats, Volume, case_check, dataset_check
-from preflight_checks.analysis.labels import faults_of, labels_with, looks_like_mask, undeclared_values, usable_labels
+from preflight_checks.analysis.labels import (
+    faults_of,
+    is_blurred,
+    labels_with,
+    looks_like_mask,
+    undeclared_values,
+    usable_labels,
+)
 from preflight_checks.analysis.phrases import called, counted, listed, number, span, values
 from preflight_checks.analysis.roles import library, or_skip
 from preflight_checks.analysis.stacks import among, in_rows, not_finite
@@ -113,20 +120,22 @@ def _not_whole(label: Volume) -> tuple[str, str]:
 
 @dataset_check("label-blurred", severity=Severity.WARNING)
 def sharp_borders(dataset: Dataset) -> Iterator[Finding]:
-    """No black and white mask has grey levels along its borders.
+    """No mask has grey values from interpolation along its borders.
 
     JPEG compression and smooth resizing leave them. A loader that takes every value above 0 for foreground grows the
     mask and scatters specks around it, and one that takes values for classes fails.
 
-    Fix: Threshold at 128, in the loader or once and for all: save (array >= 128).astype(np.uint8) as PNG.
+    Fix: Resize the original by nearest neighbour and save it as PNG. For a black and white mask it is enough to
+    threshold at half its highest value, in the loader or in the files: (array >= 128).astype(np.uint8).
     """
     if labels := [label for _, label in labels_with(dataset, "label-blurred")]:
-        classes = labels[0].stats.classes
-        yield Finding(
-            f"holds {len(classes) if classes else 'many'} grey levels from 0 to 255; expected black and white"
-            + (f"; likewise {counted(len(labels) - 1, 'more label')}" if labels[1:] else ""),
-            *labels,
-        )
+        more = f"; likewise {counted(len(labels) - 1, 'more label')}" if labels[1:] else ""
+        yield Finding(f"{_grey_borders(labels[0].stats)}; expected one value for each class{more}", *labels)
+
+
+def _grey_borders(stats: Stats) -> str:
+    levels = f"{len(stats.classes) if stats.classes else 'many'} grey levels from {span(stats.minimum, stats.maximum)}"
+    return f"holds {levels}, most of them along its borders, as interpolation or JPEG leaves them"
 
 
 @dataset_check("label-probability", per_scan=True)
@@ -180,6 +189,9 @@ def declared_values(case: Case, dataset: Dataset) -> Iterator[Finding]:
         rows, at = in_rows(label, dataset, among(odd))
         message = f"{describe_values(stats, odd)}{rows}; {source} declares {values(declared)}"
         fix = _remapping(stats, odd, declared, source)
+        if is_blurred(stats):
+            message = f"{_grey_borders(stats)}; {source} declares {values(declared)}"
+            fix = "Resize the original by nearest neighbour, and save its class numbers without lossy compression."
         if scaling := _scaling(label):
             message = f"after scaling by the header's {scaling}: {message}"
             fix = "Save the class numbers as integers under a new header, so that the slope is 1 and the intercept 0."

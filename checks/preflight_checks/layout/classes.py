@@ -109,6 +109,7 @@ def _gap_in_masks(dataset: Dataset) -> Iterator[Finding]:
             fix=f"Make sure that the loader maps {_mapping(usual)}.",
             repair=renumbering(usual, dataset),
             severity=Severity.INFO,
+            explained_by="label-stray" if usual == [0, 255] else None,
         )
 
 

@@ -1,7 +1,10 @@
 import nibabel
 import numpy as np
 import pytest
+from PIL import Image
 
+from preflight.layouts.common.looks import looks_like_label
+from preflight_checks.analysis.labels import looks_like_mask
 from tests.support.content import (
     ct,
     hdf5,
@@ -18,7 +21,7 @@ from tests.support.content import (
     status,
 )
 from tests.support.phantoms import LABELS, affine, save_nifti
-from tests.support.running import alarms, findings, scan_data
+from tests.support.running import alarms, findings, read_file, scan_data
 
 
 def test_whole_numbers_may_be_floats(tmp_path):
@@ -214,3 +217,54 @@ def test_label_under_the_intercept_of_its_image(tmp_path):
     root = nnunet(tmp_path, ct())
     patch_header(pair_of(root, 1)[1:], "<ff", 112, 1, -1024)
     only(scan_data(root), "label-undeclared", "error", "scl_inter -1024")
+
+
+def enlarged(array, how, factor=2):
+    picture = Image.fromarray(array)
+    return np.asarray(picture.resize((picture.width * factor, picture.height * factor), how))
+
+
+@pytest.mark.parametrize(("levels", "colours"), [((0, 255, 255), 1), ((0, 100, 200), 1), ((0, 255, 255), 3)])
+def test_grey_values_of_an_interpolated_mask_are_named(tmp_path, levels, colours):
+    scans = planes()
+    for index, scan in enumerate(scans):
+        scan.image = enlarged(scan.image, Image.BILINEAR)
+        scan.label = enlarged(np.uint8(levels)[scan.label], Image.BILINEAR if index == 1 else Image.NEAREST)
+        scan.label = np.dstack([scan.label] * colours).squeeze()
+    root = paired(tmp_path, scans, ".png")
+    only(scan_data(root, ignore=("label-channels",)), "label-blurred", "warning", "case_1", "interpolation")
+    declared = scan_as(root, classes=3)
+    named = [found.files for found in findings(declared, "label-undeclared") if "interpolation" in found.message]
+    assert named == [("labels/case_1.png",)]
+
+
+def test_a_grey_mask_in_colour_is_judged_by_its_values(tmp_path):
+    scans = planes()
+    scans[1].label[:4, :4] = 7
+    for scan in scans:
+        scan.label = np.dstack([scan.label] * 3 + [np.full_like(scan.label, 255)])
+    (found,) = findings(scan_as(paired(tmp_path, scans, ".png"), classes=3), "label-undeclared")
+    assert "value 7 in 16 voxels" in found.message
+
+
+@pytest.mark.parametrize("kind", ["enlarged", "dark"])
+def test_a_photograph_is_no_label_map(tmp_path, kind):
+    noise = np.random.default_rng(0).integers(0, 150 if kind == "enlarged" else 40, (40, 40, 3), np.uint8)
+    photograph = enlarged(noise, Image.NEAREST, 4) if kind == "enlarged" else noise
+    Image.fromarray(photograph).save(tmp_path / "a.png")
+    volume = read_file(tmp_path / "a.png").volume()
+    assert not looks_like_label(volume)
+    assert not looks_like_mask(volume.stats)
+
+
+def test_a_map_of_many_cells_is_no_photograph(tmp_path):
+    Image.fromarray(enlarged(np.arange(144, dtype=np.uint8).reshape(12, 12), Image.NEAREST, 8)).save(tmp_path / "a.png")
+    assert looks_like_mask(read_file(tmp_path / "a.png").volume().stats)
+
+
+def test_one_grey_speck_among_black_and_white_masks(tmp_path):
+    scans = planes()
+    for scan in scans:
+        scan.label = np.uint8(255) * (scan.label > 0)
+    scans[1].label[:2, :2] = 32
+    only(scan_data(paired(tmp_path, scans, ".png")), "label-stray", "warning", "case_1", "value 32")
