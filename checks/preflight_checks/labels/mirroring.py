@@ -39,6 +39,8 @@ _UNUSUAL, _FAR_APART = 2.5, 10
 _MANY_TIMES = 4
 _LUCK = 0.05
 """The share of valid labels that may fit as well after the same move."""
+_MANY_POOR, _FEWEST_POOR = 0.1, 3
+"""Where this share and number of pictures fit in no position, brightness does not tell where a label belongs."""
 _CAUSES = ("label-mirrored", "label-swapped", "label-inverted", "label-on-blank", "channel-swapped", "image-hounsfield")
 """The checks that name a reason for a poor fit."""
 
@@ -95,6 +97,9 @@ def _judge(fit: Fit, units: list[list[int]], limits: FitLimits) -> list[Misfit] 
     centre, deviation = centre_and_spread(spread[enough, 0].tolist())
     # Lesions of every brightness leave a wide spread, in which no label stands apart.
     apart = (score < _FAR_WORSE) & (spread[:, 0] > max(centre + _FAR_APART * deviation, _MANY_TIMES * centre))
+    poor = ((score < _NO_FIT) & ~helps.any(1)).sum()
+    if limits is _PLANES and poor > max(_FEWEST_POOR, _MANY_POOR * enough.sum()):
+        return None
     found = []
     for n in np.flatnonzero(helps.any(1) | (score < _NO_FIT)).tolist():
         cases, move = [fit.cohort.cases[row] for row in units[n]], best[n]
@@ -183,6 +188,8 @@ def fits_its_image(dataset: Dataset) -> Iterator[Finding]:
     for misfit in _misfits(dataset):
         for case in () if misfit.move else misfit.cases:
             clear = misfit.severity is None and not is_flat(case.images[0]) and _fills_usual_share(case, dataset)
+            if not clear and dataset.ignore_label is not None:
+                continue  # a few strokes give too few samples
             yield Finding(
                 f"matches {called(case.images[0])} poorly: fit {misfit.stored:.2f}, where other labels reach 1",
                 *case.labels,

@@ -206,3 +206,11 @@ def test_nested_classes_that_differ_only_in_a_steady_size(tmp_path):
         scan.image[scan.label > 0] = 1200
     scans[1].label = exchange(scans[1].label)
     only(scan_data(hdf5(tmp_path, scans)), "label-swapped", "warning", "case_1")
+
+
+def test_pictures_whose_brightness_says_little_are_not_judged(tmp_path):
+    scans = planes(24)
+    for index, scan in enumerate(scans[:6]):
+        scan.image[scan.label > 0] = np.random.default_rng(index).integers(0, 30, np.count_nonzero(scan.label))
+    outcome = scan_data(paired(tmp_path, scans, ".png"))
+    assert not [found for found in findings(outcome, "label-misfit") if found.severity == "info"]
