@@ -240,7 +240,7 @@ def _layered(label: Volume, case: Case, count: int, usual: int, dataset: Dataset
     fix = "Merge the layers into one label map, and declare nested structures as regions."
     if usual > 1:
         fix = f"Save it with {usual} channels, as the other labels are."
-    elif _is_grey(label):
+    elif is_grey(label):
         fix = "Keep one channel: Image.open(path).convert('L')."
     elif label.colour:
         fix = "Map each colour to its class number, and save the result as a grey picture."
