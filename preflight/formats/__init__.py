@@ -4,8 +4,10 @@ Only workers import the readers. The main process needs no more than this table.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from importlib import import_module
 
+from preflight.formats import dicom
 from preflight.model.plugin import Format
 
 
@@ -27,6 +29,11 @@ BUILT_IN_FORMATS = (
     _built_in("matlab", "matlab.reader", ".mat"),
     _built_in("b2nd", "arrays.b2nd", ".b2nd"),
     _built_in("pkl", "pkl", ".pkl"),
+    replace(
+        _built_in("dicom", "dicom.reader", ".dcm", ".dicom", ".ima"),
+        read_together=lambda paths: import_module(f"{__name__}.dicom.reader").read_together(paths),
+        recognises=dicom.recognises,
+    ),
 )
 
 

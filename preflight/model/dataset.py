@@ -134,6 +134,8 @@ class Dataset(Fact, kw_only=True, gc=True, weakref=True):
     """Files of boxes or outlines, which preflight recognises and does not check, by the format's name."""
     patients_known: bool = False
     """The patients come from the user's pattern or a standard, not from a guess at the names."""
+    series_chosen: bool = False
+    """The user said which DICOM series to take."""
     excludes_files: bool = False
     """The user left out files that a count in the manifest takes in."""
     unlabelled: bool = False

@@ -15,15 +15,17 @@ FaultKind = Literal[
     "tilt",
     "negative-spacing",
     "name-order",
+    "number-order",
     "frame-order",
     "frame-rescale",
     "rescale",  # the values do not fit the type of the first slice
     "bit-depth",
     "wrong-reference",  # a label of another patient or frame of reference, or one that does not fit the grid
-    "absent-reference",  # a label that names slices which are not there, or lies beyond them
+    "absent-reference",  # a label that names slices which are not there
+    "by-position",  # a label that shares only a series UID or a frame of reference with its series
+    "beyond",  # a label that lies where its series has no voxel
     "empty-structure",
     "contours",
-    "overlap",
 ]
 
 
@@ -61,4 +63,8 @@ class Dicom(Fact, kw_only=True, omit_defaults=True):
     """The UIDs of the transfer syntaxes that need a decoder."""
     identifying: tuple[str, ...] = ()
     """The keywords of the tags that name or date a person."""
+    overlaps: tuple[tuple[str, str, int], ...] = ()
+    """Of a label: two structures and the voxels that they share, most first."""
+    shared_voxels: int = 0
+    """Those that lie in more than one structure."""
     faults: tuple[DicomFault, ...] = ()

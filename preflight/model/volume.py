@@ -6,6 +6,9 @@ from preflight.model.fact import Fact
 from preflight.model.geometry import Geometry
 from preflight.model.stats import Rows, Slices, Stats
 
+STRUCTURE = "structure"
+"""The entry of `Volume.metadata` that names the one structure in a mask from a DICOM label."""
+
 
 class NiftiHeader(Fact, array_like=True):
     """Fields as they are stored, before a library repairs them."""

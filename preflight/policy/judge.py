@@ -61,6 +61,9 @@ class Membership:
             for path in case.files:
                 self.case_of[path] = case.id if self.case_of.get(path, case.id) == case.id else None
             self.helpers.update((helper.path, helper.key) for helper in case.helpers)
+        for file in dataset.files.values() if dataset else ():
+            for member in file.members[1:] if file.path in self.case_of else ():
+                self.case_of.setdefault(member, self.case_of[file.path])
 
     @cached_property
     def case_of_array(self) -> dict[tuple[str, str | None], str | None]:

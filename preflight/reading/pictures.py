@@ -12,7 +12,7 @@ from preflight.model.dataset import Case, Dataset
 from preflight.model.picture import Picture, Pictures
 from preflight.model.report import Outcome, ReportedFinding
 from preflight.model.text import encodable
-from preflight.model.volume import Volume
+from preflight.model.volume import STRUCTURE, Volume
 from preflight.processes.progress import Progress
 from preflight.processes.workers import Failure, Tick
 from preflight.reading.reader import ReadOptions
@@ -80,7 +80,7 @@ def _request(
     return PictureRequest(
         image=stored(min(case.images, key=rank)) if case.images else None,
         labels=tuple(map(stored, sorted(case.labels, key=rank)[:_MASKS_SHOWN])),
-        are_masks=len(case.labels) > 1,
+        are_masks=len(case.labels) > 1 or any(STRUCTURE in label.metadata for label in case.labels),
         classes={value: encodable(name) for value, name in (dataset.classes or {}).items() if abs(value) < 1 << 62},
         reorients=bool(dataset.reader and dataset.reader.reorients),
         pixels=pixels,

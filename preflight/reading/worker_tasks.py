@@ -5,7 +5,7 @@ import math
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,7 @@ from preflight.measure.volume import measure
 from preflight.model.errors import describe
 from preflight.model.finding import Finding, Severity, Skip
 from preflight.model.picture import Picture
-from preflight.model.plugin import Format, Stream, Unreadable
+from preflight.model.plugin import Format, Item, Stream, Unreadable
 from preflight.model.repairable import plain_repairs
 from preflight.model.text import encodable
 from preflight.model.volume import Volume
@@ -78,6 +78,7 @@ def _slabs(request: ReadRequest, volume: Volume) -> Generator[NDArray[Any], None
     path, format, members = _source(request)
     if not all(file.is_file() for file in members or [path]):
         raise FileNotFoundError(f"{volume.path} is gone")
+    items: Iterator[Item]
     if format.name == "hdf5":
         from preflight.formats.hdf5.reader import read as read_hdf5
 

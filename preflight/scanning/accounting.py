@@ -72,6 +72,10 @@ def _files(dataset: Dataset, folder: Folder, held: Counter[str]) -> Iterator[Lef
             yield LeftOut(path=path, reason=strays[path], kind="reported")
         elif file.format == "pkl":
             yield LeftOut(path=path, reason="a pickle, which is never loaded", kind="aside")
+        elif file.format == "dicom" and not file.readable:
+            yield LeftOut(path=path, reason="a DICOM file that cannot be read", kind="reported")
+        elif file.dicom and (file.dicom.kind == "other" or file.dicom.accessory):
+            yield LeftOut(path=path, reason=f"no training data (DICOM {file.dicom.title})", kind="aside")
         elif dataset.preprocessed:
             yield LeftOut(path=path, reason="not in a configuration of nnU-Net", kind="aside")
         elif is_output(path):

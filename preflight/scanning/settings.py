@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from preflight.layouts.dicom.patients import with_tagged_patients
 from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import DatasetSettings
 from preflight.model.plugin import Folder
@@ -15,6 +16,7 @@ from preflight.scanning.splits import with_splits
 
 def with_settings(dataset: Dataset, folder: Folder) -> Dataset:
     settings = folder.settings
+    dataset = dataset if settings.patient else with_tagged_patients(dataset, folder.files)
     dataset = replace(dataset, cases=with_patients(dataset.cases, settings.patient), **_stated(settings))
     return with_annotations(with_splits(with_not_drawn(dataset), folder), folder)
 

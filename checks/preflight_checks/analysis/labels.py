@@ -106,8 +106,8 @@ def _is_declared(case: Case, dataset: Dataset) -> bool:
 
 
 def has_structure_masks(case: Case) -> bool:
-    """Several masks that each hold one structure."""
-    return len(case.labels) > 1
+    """Masks that each hold one structure."""
+    return len(case.labels) > 1 or any("structure" in label.metadata for label in case.labels)
 
 
 def undeclared_values(label: Volume, case: Case, dataset: Dataset) -> list[float]:

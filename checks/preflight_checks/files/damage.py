@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from preflight import DataFile, Dataset, Finding, Severity, Skip, file_check
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.roles import library
-from preflight_checks.files.problems import finding, problems_of, with_problems
+from preflight_checks.files.problems import finding, member_finding, problems_of, with_problems
 
 _FEWEST_SPARSE_ON_PURPOSE = 3
 
@@ -36,7 +36,7 @@ def corrupt(file: DataFile) -> Iterator[Finding]:
 
     Fix: Copy the file again from its source, or make it again. Check the disk if more files follow.
     """
-    return map(finding, problems_of(file, "corrupt"))
+    return (member_finding(file, problem) for problem in problems_of(file, "corrupt"))
 
 
 @file_check("file-empty", among=with_problems)

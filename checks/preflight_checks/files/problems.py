@@ -15,6 +15,11 @@ def problems_of(file: DataFile, *kinds: str) -> list[Problem]:
     return [problem for problem in file.problems if problem.kind in kinds]
 
 
+def member_finding(file: DataFile, problem: Problem) -> Finding:
+    """In a source of several files, it names the one at fault."""
+    return finding(problem) if problem.member is None else Finding(problem.detail, file.members[problem.member])
+
+
 def finding(
     problem: Problem,
     fix: str | None = None,

@@ -6,7 +6,7 @@ from preflight import Dataset, Finding, Severity, Skip, Stray, dataset_check
 from preflight_checks.analysis.phrases import counted
 
 _CONVERSIONS = {
-    "DICOM": "Convert each series to NIfTI, for instance with dcm2niix, and scan the result.",
+    "gzipped DICOM": "Unpack the files with gunzip, and scan again.",
     "archive": "Unpack the data, and scan the folder that comes out.",
 }
 _CAUSES_OF_NO_CASES = (
@@ -46,7 +46,7 @@ def something_to_scan(dataset: Dataset) -> Iterator[Finding]:
 def supported_formats(dataset: Dataset) -> Iterator[Finding]:
     """The data is in formats that preflight reads.
 
-    DICOM, MINC, whole-slide images, archives and the like are not opened, so a pass would say nothing
+    MINC, whole-slide images, archives and the like are not opened, so a pass would say nothing
     about them. Beside a dataset with pairs they count as its sources, and are only counted.
 
     Fix: Convert them to NIfTI, NRRD, HDF5, .npz, PNG or TIFF, or exclude them.

@@ -39,11 +39,9 @@ class Roles(NamedTuple):
 
 
 def data_files(folder: Folder) -> list[str]:
-    """The listed files that are in a known format and are neither hidden nor pickles."""
-    files = folder.files
-    return [
-        path for path in folder.names if path in files and files[path].format != "pkl" and not names.is_hidden(path)
-    ]
+    """The listed files that are in a known format and are neither hidden, nor pickles, nor DICOM plans or reports."""
+    files = [folder.files[path] for path in folder.names if path in folder.files and not names.is_hidden(path)]
+    return [f.path for f in files if f.format != "pkl" and not (f.dicom and f.dicom.kind == "other" and f.readable)]
 
 
 def single_array_files(folder: Folder) -> list[str]:

@@ -2,15 +2,13 @@
 
 import re
 from collections import defaultdict
-from contextlib import suppress
 from pathlib import Path
 
 from preflight.layouts.common import names
-from preflight.layouts.common.documents import first_bytes
 from preflight.model.plugin import Folder
 
 _ENDINGS = {
-    "DICOM": ".dcm .dicom .ima .dic .dcm.gz",
+    "gzipped DICOM": ".dcm.gz",
     "MINC": ".mnc .mnc.gz",
     "MGH": ".mgh .mgz",
     "PAR/REC": ".par .rec",
@@ -29,13 +27,12 @@ _ENDINGS = {
     "archive": ".zip .tar .tar.gz .tgz .7z .rar .bz2 .xz .zst",
 }
 _FORMAT_OF = {ending: name for name, endings in _ENDINGS.items() for ending in endings.split()}
-_MOST_FOLDERS_SNIFFED = 200
 
 
 def format_name(path: Path) -> str:
-    """What to call a path that a manifest names and that preflight does not read. MONAI takes a folder for DICOM."""
+    """What to call a path that a manifest names and that preflight does not read."""
     ending = names.ending(path.name).lower()
-    return "DICOM" if path.is_dir() else _FORMAT_OF.get(ending, ending or "unknown")
+    return "folder" if path.is_dir() else _FORMAT_OF.get(ending, ending or "unknown")
 
 
 def foreign_count(folder: Folder) -> int:
@@ -44,18 +41,10 @@ def foreign_count(folder: Folder) -> int:
 
 def foreign_files(folder: Folder) -> dict[str, list[str]]:
     found: dict[str, list[str]] = defaultdict(list)
-    nameless: dict[str, list[str]] = defaultdict(list)
     for path in folder.names:
         if path in folder.files or names.is_hidden(path):
             continue
         ending = names.ending(path).lower()
         if name := _FORMAT_OF.get(ending) or ("Zarr" if re.search(r"\.(zarr|n5)/", path) else None):
             found[name].append(path)
-        elif not ending:
-            nameless[names.parent(path)].append(path)
-    # Scanners export DICOM without an extension. One file speaks for its folder.
-    for paths in list(nameless.values())[:_MOST_FOLDERS_SNIFFED]:
-        with suppress(OSError):
-            if first_bytes(folder.root / paths[len(paths) // 2], 132)[128:] == b"DICM":
-                found["DICOM"] += paths
     return found

@@ -6,7 +6,6 @@ from tests.support.arranging import Scan, build, image, keyed, label, nnunet, sa
 from tests.support.running import json_report, run_cli
 
 UNCHECKED = "no image and label pairs found: labels not checked"
-DICOM = bytes(128) + b"DICM" + bytes(64)
 
 
 def test_a_lone_label_shows_its_values(tmp_path):
@@ -45,28 +44,26 @@ def test_nothing_to_scan_fails(tmp_path, names):
 @pytest.mark.parametrize(
     ("name", "format"),
     [
-        ("a/{}.dcm", "DICOM"),
-        ("a/IM{}", "DICOM"),
-        ("1.2.840.{}", "DICOM"),
+        ("a/{}.dcm.gz", "gzipped DICOM"),
         ("{}.MNC", "MINC"),
         ("{}.tar.gz", "archive"),
     ],
 )
 def test_unsupported_formats_are_named_and_fail(tmp_path, name, format):
     for number in range(3):
-        write(tmp_path / name.format(number), "").write_bytes(DICOM)
+        write(tmp_path / name.format(number), "").write_bytes(bytes(200))
     assert f"3 {format} files" in Scan(tmp_path).only("layout-unsupported").message
     assert format in Scan(tmp_path / name.format(0)).only("layout-unsupported").message
 
 
-def test_labels_of_dicom_images_do_not_pass(tmp_path):
+def test_labels_of_unread_images_do_not_pass(tmp_path):
     for number in range(4):
-        write(tmp_path / f"images/c{number}/1.dcm", "")
+        write(tmp_path / f"images/c{number}/1.mnc", "")
     assert ("layout-unsupported", "error") in Scan(build(tmp_path, labels="labels/c{}.nii.gz")).alarms
 
 
 def test_sources_beside_a_dataset_are_no_fault(tmp_path):
-    write(tmp_path / "dicom/1.dcm", "")
+    write(tmp_path / "sources/1.zip", "")
     scan = Scan(build(tmp_path, "images/c{}.png", "labels/c{}.png"))
     assert (scan.alarms, scan.status("layout-unsupported"), scan.status("layout-empty")) == ([], "passed", "passed")
 

@@ -95,9 +95,9 @@ def test_a_case_on_both_sides(files):
     assert Scan(datalist(files, validation=[item(4), item(2)])).only("split-overlap").case == "c2"
 
 
-def test_a_listed_folder_of_dicom(files):
-    write(files / "series/1.dcm", "")
-    assert "DICOM" in Scan(datalist(files, validation=[item(4, image="series")])).only("layout-unsupported").message
+def test_a_listed_folder_without_a_series(files):
+    write(files / "series/1.txt", "")
+    assert "folder" in Scan(datalist(files, validation=[item(4, image="series")])).only("layout-unsupported").message
 
 
 def test_a_table_of_paths(files):

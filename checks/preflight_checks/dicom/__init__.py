@@ -1,0 +1,1 @@
+"""DICOM series, their labels and their tags."""

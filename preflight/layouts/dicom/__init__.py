@@ -1,0 +1,1 @@
+"""DICOM series, which are arranged by their tags and not by their names."""
