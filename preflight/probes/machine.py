@@ -22,7 +22,8 @@ _VARIABLES = re.compile(
 )
 _PACKAGES = re.compile(
     r"torch(vision|io)?|(pytorch-)?triton.*|nvidia-.*|numpy|h5py|hdf5plugin|opencv-.*|nnunet(v2)?|nndet|monai"
-    r"|batchgenerators(v2)?|simpleitk|nibabel|itk|pydicom|pillow|(python-)?gdcm|pylibjpeg.*|pyjpegls"
+    r"|batchgenerators(v2)?|simpleitk|nibabel|itk(-io)?|pynrrd|pillow(-simd)?|tifffile"
+    r"|pydicom|(python-)?gdcm|pylibjpeg.*|pyjpegls"
 )
 
 
