@@ -130,7 +130,7 @@ def _step_by_name(flat: _Floats, steps: _Floats) -> float:
     """The mean step if the slices were sorted as text, at its lowest over the ways to number them."""
     lowest = float(steps.mean())
     for kept, first, second in _name_orders(len(flat)):
-        if steps[~kept].mean() > lowest:  # else the steps that this order would remove are no long ones
+        if steps[~kept].mean() > _JUMP * lowest:  # else the steps that this order would remove are no long ones
             total = steps[kept].sum() + _distances(flat[first], flat[second]).sum()
             lowest = min(lowest, float(total) / len(steps))
     return lowest

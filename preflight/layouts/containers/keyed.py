@@ -1,10 +1,13 @@
 """HDF5 and .npz files that hold images and labels under keys: a case a file, many to a file, or stacked."""
 
+import dataclasses
+import difflib
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec.structs import replace
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, GapKind, Part, Roles, data_files
@@ -25,7 +28,7 @@ _SHARE_OF_A_SPELLING = 1 / 3
 _USUAL_SHARE = 0.5
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class _Unit:
     """The arrays of one case, by slot. One that exists but could not be read is None."""
 
@@ -41,6 +44,7 @@ class _Unit:
 
 @layout("keys", priority=50)
 def keyed(folder: Folder) -> Dataset | None:
+    folder = _without_root(folder)
     settings, paths = folder.settings, data_files(folder)
     containers = [path for path in paths if folder.files[path].format in _READERS]
     units = _units(folder, containers)
@@ -62,6 +66,14 @@ def keyed(folder: Folder) -> Dataset | None:
     kind = "classification" if classified else looks.label_kind(draft.cases)
     title = " and ".join(_TITLES[format] for format in formats)
     return draft.to_dataset("keys", f"{title} with keys", certain=slots.certain, label_kind=kind, unlabelled=classified)
+
+
+def _without_root(folder: Folder) -> Folder:
+    """h5py takes "/label" for "label"."""
+    settings = folder.settings
+    images = tuple(key.lstrip("/") for key in several(settings.image_key))
+    label = settings.label_key and settings.label_key.lstrip("/")
+    return dataclasses.replace(folder, settings=replace(settings, image_key=images, label_key=label))
 
 
 def _units(folder: Folder, paths: Sequence[str]) -> list[_Unit]:
@@ -198,6 +210,8 @@ def _part_of(unit: _Unit) -> str | None:
 def _lack_key(draft: Draft, unit: _Unit, slot: str, slots: Roles, *, usual: bool) -> None:
     spare = [other for other in unit.keys if other not in (*slots.images, *slots.labels, *slots.helpers)]
     alike = [other for other in spare if key_role(other) == key_role(slot)] or [s for s in spare if not key_role(s)]
+    if key_role(slot) == "helper":  # a role that scribbles share with spacings
+        alike = difflib.get_close_matches(slot, spare)
     beside = next((known for known, key in unit.keys.items() if unit.name and known and known in key), None)
     plain = slot if unit.keys else names.join(unit.name, slot)
     key = slot.join(unit.keys[beside].rsplit(beside, 1)) if beside else plain

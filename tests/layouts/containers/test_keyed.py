@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from tests.support.arranging import FLAT, Scan, image, keyed, label, save, write
-from tests.support.running import alarms, scan_data
+from tests.support.content import only, quiet, scan_as
+from tests.support.running import alarms, findings, scan_data
 
 FILES = [f"c{number}.h5" for number in range(4)]
 
@@ -200,3 +201,31 @@ def test_acdc_is_quiet(shared_data):
         "passed",
         5,
     )
+
+
+def scribbled(folder, change):
+    for number in range(6):
+        arrays = {"image": image(number), "label": label(), "scribble": 2 * label(), "spacing": np.ones(3)}
+        with h5py.File(folder / f"c{number}.h5", "w") as file:
+            file.update(change(arrays) if number == 3 else arrays)
+    return folder
+
+
+def test_a_second_label_key_is_checked(tmp_path):
+    cut = scribbled(tmp_path, lambda arrays: {**arrays, "scribble": arrays["scribble"][1:]})
+    assert only(scan_data(cut), "shape-mismatch", "warning", "c3.h5").location.key == "scribble"
+    absent = scribbled(tmp_path, lambda arrays: {key: array for key, array in arrays.items() if key != "scribble"})
+    assert "Rename" not in only(scan_data(absent), "key-missing", "warning", "c3.h5", "'scribble'").fix
+
+
+def test_every_key_is_in_a_case_or_left_out(tmp_path):
+    outcome = scan_as(scribbled(tmp_path, dict), image_key="/image", label_key="/label")
+    quiet(outcome, "key-missing")
+    assert [helper.key for helper in outcome.dataset.cases[0].helpers] == ["scribble"]
+    assert [item.key for item in outcome.dataset.left_out] == ["spacing"] * 6
+
+
+@pytest.mark.parametrize("setting", ["image_key", "label_key"])
+def test_a_named_key_that_no_file_has(tmp_path, setting):
+    (finding,) = findings(scan_as(scribbled(tmp_path, dict), **{setting: "contour"}), "key-missing")
+    assert (finding.severity, "'contour' is missing in every case" in finding.message) == ("error", True)
