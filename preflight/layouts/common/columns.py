@@ -1,6 +1,7 @@
 """Find a table's columns of patients, splits and classes, or take those that the user names."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -75,13 +76,16 @@ class Columns:
         """A row whose cell names no split is in none."""
         groups: list[Group] = []
         for number, column in enumerate(self.splits):
-            rows = grouped(self.table.rows, lambda row: plain_number(row.cell(column).lower()))  # noqa: B023
-            parts = {value: members for value, members in rows.items() if not is_missing(value)}
-            if not any(map(role_of, parts)):
+            parts = _parts(self.table.rows, column)
+            roles = {value: role_of(value) for value in parts}
+            if not any(roles.values()):
                 groups += _folds(parts)
                 continue
+            largest = max(parts, key=lambda value: len(parts[value]))
+            if "train" not in roles.values():  # in a language that has only "val" or "test" in common with English
+                roles[largest] = roles[largest] or "train"
             fold, of = (str(number), f" of {self.table.called(column)}") if len(self.splits) > 1 else ("", "")
-            groups += [Group(f'"{value}"{of}', role_of(value) or "other", fold, parts[value]) for value in parts]
+            groups += [Group(f'"{value}"{of}', roles[value] or "other", fold, parts[value]) for value in parts]
         return groups
 
     def inferred(self) -> list[str]:
@@ -101,7 +105,7 @@ def columns_of(
     splits = _named(table, settings.split_column)
     if splits is None:
         splits = [column for column in free if _names_splits(table.values(column), titles[column])]
-        splits = splits or [c for c in free if _FOLD.fullmatch(titles[c]) and _numbers_folds(table.values(c))][:1]
+        splits = splits or [c for c in free if _FOLD.fullmatch(titles[c]) and _are_folds(table.values(c))][:1]
     classes = _named(table, settings.class_column or (settings.label_key if classified else None))
     certain = classes is not None
     if classes is None and classified:
@@ -201,9 +205,15 @@ def _names_splits(cells: Sequence[str], title: str) -> bool:
     return 2 * unknown < len(cells) and (len(roles) > 1 or majority([c.lower().startswith("train") for c in cells]))
 
 
-def _numbers_folds(cells: Sequence[str]) -> bool:
-    values = {plain_number(cell) for cell in cells} - {"-1"}
-    return 1 < len(values) <= MOST_FOLDS and all(re.fullmatch(r"(?i)(fold.?)?[0-9]{1,2}", value) for value in values)
+def _are_folds(cells: Sequence[str]) -> bool:
+    return 1 < len({plain_number(cell) for cell in cells} - {"-1"}) <= MOST_FOLDS
+
+
+def _parts(rows: Sequence[Row], column: int) -> dict[str, list[Row]]:
+    def value(row: Row) -> str:
+        return plain_number(unicodedata.normalize("NFKC", row.cell(column)).lower().strip(". "))
+
+    return {name: own for name, own in grouped(rows, value).items() if not is_missing(name)}
 
 
 def _folds(parts: dict[str, list[Row]]) -> Iterator[Group]:

@@ -97,8 +97,11 @@ def _from_tables(folder: Folder) -> Dataset | None:
     named = Document(folder.root, folder.target, binding=False) if folder.target and is_table(folder.target) else None
     tables = chosen_tables(folder, named, locator)
     if not tables:
-        if not named or not any(flaw.kind != "encoding" for flaw in named.flaws):
+        if not named:
             return None
+        if all(flaw.kind == "encoding" for flaw in named.flaws):
+            remedy = "Write a row of paths for each case. For a table of ids, scan the dataset's folder."
+            named.flaw("structure", "has no row with the path of an image file", remedy, binding=True)
         draft.keep(named)
         return draft.to_dataset("datalist", "table of files")
     own = [table_items(listed, locator) for listed in tables]

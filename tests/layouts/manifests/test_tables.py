@@ -47,6 +47,7 @@ SAVED = {
     "title and units": "\n".join(["Liver study, 2021", "", HEADER, ",path,path,,years", *ROWS]),
     "no header": "\n".join(ROWS),
     "another language": CLEAN.replace(HEADER, "Nr,Bild,Kontur,Gruppe,Alter"),
+    "splits in French": CLEAN.replace("train", "Apprentissage").replace("val,", "Validation,"),
     "label first": "\n".join(",".join(reversed(row.split(","))) for row in ROWS),
     "empty rows and a total": CLEAN.replace("\nc3", "\n,,,,\n\nc3") + "Total,,,,315\n",
     "a note of two lines": CLEAN.replace(",51", ',"seen, twice,\nby two"'),
@@ -64,6 +65,10 @@ def test_a_workbook_with_a_sheet_for_each_split(files):
     is_read_whole(Scan(workbook(files / "one.xlsx", notes=["Read me"], cases=["Study", "", HEADER, *ROWS])))
     bare = [",".join(row.split(",")[1:3]) for row in ROWS]
     is_read_whole(Scan(workbook(files / "two.xlsx", train=bare[:4], val=bare[4:])))
+
+
+def test_a_table_without_paths(files):
+    assert "no row with the path" in table(files, HEADER).only("manifest-unreadable").message
 
 
 def test_a_workbook_that_cannot_be_read(files):
