@@ -73,6 +73,14 @@ class DatasetSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
             named = {value: f"class {value}" for value in values if value}
         return dict(sorted({0: "background", **named}.items()))
 
+    @property
+    def image_classes(self) -> dict[int, str]:
+        """The classes of whole images have no background, so 0 is one only where it is given."""
+        given = self.classes.values() if isinstance(self.classes, dict) else self.classes or ()
+        return {
+            value: name for value, name in (self.class_names or {}).items() if isinstance(given, int) or value in given
+        }
+
 
 def several(value: str | tuple[str, ...]) -> tuple[str, ...]:
     """A setting that takes one text or a list, as a list."""

@@ -18,7 +18,10 @@ def with_settings(dataset: Dataset, folder: Folder) -> Dataset:
     settings = folder.settings
     dataset = dataset if settings.patient else with_tagged_patients(dataset, folder.files)
     dataset = replace(dataset, cases=with_patients(dataset.cases, settings.patient), **_stated(settings))
-    return with_annotations(with_splits(with_not_drawn(dataset), folder), folder)
+    dataset = with_annotations(with_splits(with_not_drawn(dataset), folder), folder)
+    if dataset.label_kind == "classification" and settings.classes:
+        return replace(dataset, classes=settings.image_classes)
+    return dataset
 
 
 def _stated(settings: DatasetSettings) -> dict[str, Any]:

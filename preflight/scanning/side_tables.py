@@ -32,9 +32,9 @@ _MANIFESTS = ("datalist", "decathlon", "nnunet-v1")
 _FEWEST_ENTRIES = 3
 
 
-def likely_tables(folder: Folder) -> list[str]:
+def likely_tables(paths: Sequence[str]) -> list[str]:
     """Those near the top, but for the results of a run."""
-    tables = [path for path in folder.names if is_table(path) and path.count("/") <= _MOST_DEPTH]
+    tables = [path for path in paths if is_table(path) and path.count("/") <= _MOST_DEPTH]
     kept = [
         p for p in tables if not names.is_hidden(p) and (names.OUTPUT_WORDS | {"submission"}).isdisjoint(names.words(p))
     ]
@@ -78,7 +78,7 @@ class SideTables:
             table, self._settings, taken={table.key, *paths}, classified=self._classified, listed=False
         )
         groups, known = columns.groups(), {cell for cell in table.values(table.key) if self._names_case(cell)}
-        whole = named_by_file(table.sheet if names.split_role(names.words(table.sheet)) else table.document.path, ())
+        whole = _as_a_whole(table)
         if known:
             self._seen.append(table)
         tells = groups or columns.classes or columns.patient is not None or (is_list and whole.role != "other")
@@ -86,6 +86,7 @@ class SideTables:
             return []
         if known:
             self._used.append(columns)
+        table.note_long_rows()
         nameless = [row for row in table.rows if is_missing(row.cell(table.key))]
         faults = [(row.line, f"{table.lack(row, table.key)}; a case is expected") for row in nameless]
         note_rows(table.document, faults, "Write the case, or remove the row.", binding=insisted)
@@ -111,9 +112,12 @@ class SideTables:
         categories: dict[str, Category] = {}
         for columns in self._used:
             own: dict[str, list[Category]] = defaultdict(list)
+            roles = {row.line: group.role for group in columns.groups() if not group.fold for row in group.rows}
+            usual = _as_a_whole(columns.table).role
             for row in columns.table.rows:
                 patient, category = columns.patient_of(row), columns.category_of(row)
-                for id in self._index.find_cell(row.cell(columns.table.key)) if patient or category else ():
+                ids = self._index.find_cell(row.cell(columns.table.key)) if patient or category else ()
+                for id in self._index.within(ids, roles.get(row.line, usual)):
                     patients.update({id: patient} if patient and id not in patients else {})
                     own[id] += [category] if category else []
             categories = {id: merged(found) for id, found in own.items() if found} | categories
@@ -148,6 +152,11 @@ class SideTables:
         if key and self._classified and self._used and all(table.find(key) is None for table in self._seen):
             unmatched.append(no_such_column("--label-key", key, headers))
         return unmatched
+
+
+def _as_a_whole(table: Table) -> Entries:
+    """What the name of its sheet or file says."""
+    return named_by_file(table.sheet if names.split_role(names.words(table.sheet)) else table.document.path, ())
 
 
 def _of_folder(case: Case) -> Category | None:

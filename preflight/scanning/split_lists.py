@@ -62,6 +62,12 @@ class CaseIndex:
         spellings = self._numbers.get(plain_number(cell), ())
         return self.find(spellings[0] if len(spellings) == 1 else cell)
 
+    def within(self, ids: Sequence[str], role: SplitRole) -> Sequence[str]:
+        """Where train/ and test/ each have a 1.png, a training list means the first."""
+        if len(ids) < 2 or len({names.base(id) for id in ids}) > 1:
+            return ids
+        return [id for id in ids if names.folder_split(names.parent(id)) == role] or ids
+
     def is_folder(self, name: str) -> bool:
         return name in self._folders and name not in self._ids
 
@@ -115,7 +121,7 @@ def is_list_name(path: str) -> bool:
 def read_lists(document: Document, index: CaseIndex) -> list[Entries]:
     """The lists in a text file, or in JSON of the form {"train": [...], "val": [...]}."""
     if document.path.lower().endswith(".json"):
-        return _json_lists(document)
+        return _json_lists(document, index)
     lines = document.lines()
     _note_untidiness(document, lines)
     kept = [line for line in map(str.strip, lines) if line and not line.startswith("#")]
@@ -153,24 +159,24 @@ def _note_untidiness(document: Document, lines: Sequence[str]) -> None:
             document.flaw("untidy", detail, "Keep one name a line, with no blank line and no space around it.")
 
 
-def _json_lists(document: Document) -> list[Entries]:
+def _json_lists(document: Document, index: CaseIndex) -> list[Entries]:
     content = document.json()
-    if (whole := _json_entries(content)) is not None:
+    if (whole := _json_entries(content, index)) is not None:
         return [named_by_file(document.path, whole)]
     lists = []
     for number, fold in enumerate(content if isinstance(content, list) else [content]):
         for key, value in fold.items() if isinstance(fold, dict) else ():
             role = names.split_role(names.words(key))
-            if role and (entries := _json_entries(value)) is not None:
+            if role and (entries := _json_entries(value, index)) is not None:
                 name, fold_id = (f"{key} of fold {number}", str(number)) if fold is not content else (key, "")
                 lists.append(Entries(name, role, entries, fold_id))
     return lists
 
 
-def _json_entries(value: object) -> list[str] | None:
+def _json_entries(value: object, index: CaseIndex) -> list[str] | None:
     """A null or a number among names is an entry too, and must not hide the list."""
     if not isinstance(value, list) or any(isinstance(entry, list | dict) for entry in value):
         return None
-    if value and not any(isinstance(entry, str) for entry in value):  # positions in a list that is not known
-        return None
-    return [entry if isinstance(entry, str) else json.dumps(entry) for entry in value]
+    entries = [entry if isinstance(entry, str) else json.dumps(entry) for entry in value]
+    # Numbers alone may be places in a list that is not known.
+    return entries if any(isinstance(entry, str) for entry in value) or all(map(index.find, entries)) else None

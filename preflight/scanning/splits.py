@@ -93,10 +93,14 @@ def _candidates(dataset: Dataset, folder: Folder, settled: bool) -> dict[str, bo
     """The files to read, and whether the user named each."""
     settings, read = folder.settings, set(dataset.documents)
     given = [_located(folder, path) for path in several(settings.splits)]
-    lists = [] if given or settled else [path for path in folder.names if is_list_name(path)]
-    asked = settings.patient_column or settings.class_column or not dataset.trainer
-    likely = (path for path in (*lists, *(likely_tables(folder) if asked else ())) if path not in read)
-    found = [path for path in likely if not is_saved_report(folder.root / path)]
+    owners = Counter(home for case in dataset.cases for home in set(map(names.parent, case.files)))
+    # A file in the folder of one case tells of that case.
+    shared = [
+        path for path in folder.names if path not in read and (owners[names.parent(path)] != 1 or "/" not in path)
+    ]
+    lists = [] if given or settled else list(filter(is_list_name, shared))
+    tables = likely_tables(shared) if settings.patient_column or settings.class_column or not dataset.trainer else []
+    found = [path for path in (*lists, *tables) if not is_saved_report(folder.root / path)]
     return {path: path in given for path in (*given, *found)} if dataset.cases else {}
 
 
@@ -162,7 +166,7 @@ def _take(
     # The rest of a table is no split, but its entries must exist too.
     for listed in lists if as_splits and (meant or not insisted) else ():
         if listed.role != "other" or listed.lines is None:
-            split = _split(document.path, listed, meant)
+            split = _split(document.path, listed, meant, index)
             found.splits.append(split)
             found.labelled[listed.labelled].update(split.cases)
     unknown: dict[str, str | None] = {entry: None for entry, ids in meant.items() if not ids}
@@ -204,14 +208,14 @@ def _useless(document: Document, has_entries: bool) -> list[Unmatched]:
     return [Unmatched(flag="--splits", value=document.path, detail=detail, fix=fix, partly=has_entries)]
 
 
-def _split(source: str, listed: Entries, meant: dict[str, Sequence[str]]) -> Split:
+def _split(source: str, listed: Entries, meant: dict[str, Sequence[str]], index: CaseIndex) -> Split:
     counts = Counter(listed.entries)
     return Split(
         name=listed.name,
         source=source,
         role=listed.role,
         fold=listed.fold,
-        cases=tuple(dict.fromkeys(id for entry in counts for id in meant[entry])),
+        cases=tuple(dict.fromkeys(id for entry in counts for id in index.within(meant[entry], listed.role))),
         repeated=tuple(entry for entry, count in counts.items() if count > 1),
     )
 

@@ -151,3 +151,16 @@ def _squares(random, count):
     down, across = abs(np.arange(28) - random.integers(6, 22, (2, count, 1))) < 5
     masks = (down[:, :, None] & across[:, None, :]).astype(np.uint8)
     return 100 * masks + random.integers(1, 100, masks.shape, np.uint8), masks
+
+
+def _noted_case(root, index):
+    folder = root / f"case_{index:05d}"
+    for name, array in zip(("image", "label"), phantom(index, (20, 20, 16)), strict=True):
+        save_nifti(folder / f"{name}.nii.gz", array, affine((15, 15, 15)))
+    (folder / "meta.txt").write_text(f"{folder.name}\nage {index % 90}\n")
+
+
+@kept
+def noted_cases(root, cases):
+    """A folder a case, each with a text file that is named like a list."""
+    _each(partial(_noted_case, root), cases)

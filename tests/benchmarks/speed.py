@@ -96,6 +96,11 @@ def rows():
         yield f"{count:,} rows of 28x28 with masks: {seconds:.1f} s, largest process {largest:.0f} MB (target 300)"
 
 
+def lists():
+    fewer, more = medians(*(scan(datasets.noted_cases(DATA, count)) for count in (240, 2400)), runs=3)
+    yield f"240 case folders with a text file {fewer:.1f} s, 2,400 {more:.1f} s: {more / fewer:.1f} times (target 11)"
+
+
 def start():
     own, typer = medians(Side([PREFLIGHT, "--help"]), Side([sys.executable, "-c", "import typer"]), runs=21)
     yield f"--help {1000 * own:.0f} ms, import typer {1000 * typer:.0f} ms: {own / typer:.2f} times (target 2)"
@@ -123,7 +128,7 @@ def _slowed(side, root, microseconds):
         return seconds, log.read_text()
 
 
-ROWS = {row.__name__: row for row in (ct, floor, small, hdf5, cached, huge, many, keys, rows, start, latency)}
+ROWS = {row.__name__: row for row in (ct, floor, small, hdf5, cached, huge, many, keys, rows, lists, start, latency)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(ROWS):

@@ -97,28 +97,30 @@ def classes_are_declared(dataset: Dataset) -> Iterator[Finding]:
             message = f'the class "{name}" is another spelling of "{meant}", and would be a class of its own'
             yield _finding(message, cases[name], f'Write "{meant}".', sure=False)
     if dataset.classes and dataset.label_kind == "classification":
-        yield from _against(dataset.classes, {name: cases[name] for name in usual.values()})
+        yield from _against(
+            dataset.classes, {name: cases[name] for name in usual.values()}, dataset.layout == "class-folders"
+        )
 
 
-def _against(declared: dict[int, str], cases: dict[str, list[Case]]) -> Iterator[Finding]:
+def _against(declared: dict[int, str], cases: dict[str, list[Case]], are_folders: bool) -> Iterator[Finding]:
+    """A loader numbers class folders itself, so their names need not be the declared values."""
     given = {_loosely(name): name for value, name in declared.items() if name not in (f"class {value}", "background")}
     numbered = Counter(bool(_NUMBER.fullmatch(name)) for name, own in cases.items() for _ in own)
-    if numbered[True] > numbered[False]:
+    if numbered[True] > numbered[False] and not are_folders:
         odd = [n for n in cases if not (_NUMBER.fullmatch(n) and float(n) in declared) and _loosely(n) not in given]
         expected = values(declared)
-    elif given:
+    elif given and numbered[False]:
         odd, expected = [name for name in cases if _loosely(name) not in given], listed(list(given.values()))
     else:
         odd, expected = list(cases)[len(declared) :], f"{len(declared)} classes, and there are {len(cases):,}"
     if odd:
         from_one = set(cases) == {str(value + 1) for value in declared}
         fix = "The classes count from 1. Subtract 1, in the table or in the loader." if from_one else None
-        # A loader that reads class folders numbers them itself.
         own = list({case.id: case for name in odd for case in cases[name]}.values())
         message = (
             f"the class {listed(odd)} is not declared; expected {expected}. It is that of {counted(len(own), 'case')}"
         )
-        yield _finding(message, own, fix, sure=not from_one or any(c.category and c.category.line for c in own))
+        yield _finding(message, own, fix)
     elif cases and len(cases) < len(given or declared):
         message = f"{len(given or declared):,} classes are declared, and the images have only {listed(sorted(cases))}"
         yield Finding(message, fix="Add images of the other classes, or correct --classes.", severity=Severity.WARNING)

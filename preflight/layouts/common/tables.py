@@ -8,15 +8,19 @@ from itertools import takewhile
 
 from preflight.layouts.common import names
 from preflight.layouts.common.documents import Document
-from preflight.layouts.common.lists import shown
+from preflight.layouts.common.lists import majority, shown
 from preflight.layouts.common.sheets import Row, Sheet, plain_number
 from preflight.model.manifest import LeftOut
 
 _NO_VALUE = frozenset({"", "nan", "na", "n/a", "#n/a", "<na>", "null", "#ref!", "#value!", "#name?", "-", "?"})
-_SUMMARY = re.compile(r"#.*[a-z].*|(grand |sub)?(totals?|sum|mean|average)\b\D*", re.IGNORECASE)
+_SUMMARY = re.compile(r"#+ ?[a-z].*|(grand |sub)?(totals?|sum|mean|average)\b\D*", re.IGNORECASE)
 _ROWS_TO_SAMPLE = 200
 _MOST_ROWS_NAMED = 20
 _MOST_COLUMNS_SHOWN = 8
+_FRACTION = re.compile(r"-?[0-9]*[.,][0-9]*[1-9]0*(e[-+]?[0-9]+)?", re.IGNORECASE)
+_ROWS_TO_TELL_MEASURES = 10
+_MOST_COLUMNS_SEARCHED = 100
+_MOST_COLUMNS_SEARCHED_WHOLE = 8
 _NEARLY_ALL = 0.9
 
 
@@ -80,6 +84,18 @@ class Table:
         rows = self.rows[:: len(self.rows) // _ROWS_TO_SAMPLE + 1] if sampled else self.rows
         return [cell for row in rows if not is_missing(cell := row.cell(column))]
 
+    def note_long_rows(self) -> None:
+        """A separator inside a cell shifts the cells after it into other columns."""
+        widths = Counter(len(row.cells) for row in self.rows)
+        usual = max(len(self.header), widths.most_common(1)[0][0])
+        long = [row for row in self.rows if any(row.cells[usual:])]
+        faults = [
+            (row.line, f"{self.place(row)} has {len(row.cells)} cells; expected {usual}, as in the other rows")
+            for row in long
+        ]
+        if not self.document.path.lower().endswith(".xlsx"):
+            note_rows(self.document, faults, "Put quotes around a cell that holds the separator.", binding=False)
+
     def left_out(self) -> Iterator[LeftOut]:
         for row in self.notes:
             reason, fix = "a note, a total or the header again", "Make sure that the loader skips such rows."
@@ -119,18 +135,27 @@ def table_of(document: Document, sheet: Sheet, is_entry: Callable[[str], object]
 def _key_column(rows: Sequence[Row], is_entry: Callable[[str], object]) -> int | None:
     """Numbers name cases by chance, so text wins a tie, and a count of the rows gives way to any column of ids."""
     sample = rows[:: len(rows) // _ROWS_TO_SAMPLE + 1]
-    for looked_at in (sample, rows):
-        cells = {(column, cell) for row in looked_at for column, cell in enumerate(row.cells) if cell}
-        if found := [(column, cell) for column, cell in cells if is_entry(cell)]:
-            break
-    else:
+    few = sample[:: len(sample) // _ROWS_TO_TELL_MEASURES + 1]
+    width = max((len(row.cells) for row in sample), default=0)
+    columns = [
+        c for c in range(width) if not c or not majority([bool(_FRACTION.fullmatch(row.cell(c)[:40])) for row in few])
+    ]
+    cells = {(c, cell) for c in columns[:_MOST_COLUMNS_SEARCHED] for row in sample if (cell := row.cell(c))}
+    found = [(column, cell) for column, cell in cells if is_entry(cell)]
+    seen = Counter(column for column, _ in found)
+    # Where only a few of the files were downloaded, the sample may miss them all.
+    if len(sample) < len(rows) and 2 * max(seen.values(), default=0) < len(sample):
+        columns = [*columns[:_MOST_COLUMNS_SEARCHED_WHOLE], *(column for column, _ in seen.most_common(1))]
+        cells = {(column, cell) for column in columns for row in rows if (cell := row.cell(column))}
+        found = [(column, cell) for column, cell in cells if is_entry(cell)]
+    if not found:
         return None
     hits, sizes = Counter(column for column, _ in found), Counter(column for column, _ in cells)
     worded = {column for column, cell in found if not cell.isdigit() or (len(cell) > 1 and cell[0] == "0")}
     rivals = [c for c in hits if c and 2 * hits[c] > hits[0] and sizes[c] >= _NEARLY_ALL * sizes[0]]
     if rivals and 0 not in worded and counts_rows([row.cells[0] for row in rows if row.cells[0].isdigit()]):
         del hits[0]
-    return max(hits, key=lambda column: (hits[column], column in worded, -column))
+    return max(hits, key=lambda column: (hits[column], column in worded, sizes[column], -column))
 
 
 def counts_rows(cells: Sequence[str]) -> bool:

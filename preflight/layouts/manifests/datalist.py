@@ -219,7 +219,7 @@ class _Cases:
         categories = grouped(items, lambda item: item.images[0]) if any(item.category for item in items) else {}
         for path, item in first.items():
             wanted = labelled[item.section, True] or (supervised if item.role == "val" else declares_labels)
-            wanted = wanted or (item.no_label and item.role == "train" and not names.says_unlabelled(item.section))
+            wanted = wanted or bool(item.no_label and item.role == "train" and not names.says_unlabelled(item.section))
             lacks_label = wanted and not (item.labels or (item.category and not supervised) or item.role == "test")
             if lacks_label:
                 usual = labelled[item.section, True] >= labelled[item.section, False]

@@ -135,6 +135,7 @@ def _item(blank: Item, entry: Mapping[str, Any], settings: DatasetSettings) -> I
         return None
     unfilled = targets[0] if targets and not label_keys else None
     class_key = settings.class_column if settings.class_column in entry else unfilled
+    class_key = None if any("box" in key.lower() for key in entry) else class_key
     patient_key = settings.patient_column or next(filter(is_patient_title, entry), "")
     patient, split = (_text(entry.get(key or "")) for key in (patient_key, settings.split_column))
     return replace(
@@ -153,7 +154,7 @@ def _item(blank: Item, entry: Mapping[str, Any], settings: DatasetSettings) -> I
 
 
 def _category(item: Item, value: object) -> Category | None:
-    """A list of 0 and 1 marks the classes by their place. Boxes and their classes are no class of the image."""
+    """A list of 0 and 1 marks the classes by their place."""
     values = value if isinstance(value, list) else [value]
     if any(isinstance(part, list | dict) for part in values):
         return None

@@ -79,11 +79,12 @@ class Locator:
         return path
 
     def report(self) -> None:
-        """One flaw for each document and cause."""
+        """One flaw for each document and cause. A table that preflight found by itself may not be in use."""
+        named = self._folder.target is not None
         for (document, cause), [(written, meant, place, line), *others] in self._repaired.items():
             what, remedy = _CAUSES[cause]
             detail = f"the path {written} in {place} {what}" + (f"; likewise {len(others):,} more" if others else "")
-            document.flaw("structure", detail, f"{remedy}, as in {meant}.", line=line, binding=True)
+            document.flaw("structure", detail, f"{remedy}, as in {meant}.", line=line, binding=named)
 
     def _find(self, start: str, written: str) -> tuple[str, str | None] | None:
         for spelling, cause in _spellings(written):

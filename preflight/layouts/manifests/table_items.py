@@ -1,12 +1,14 @@
 """The items of a table of paths. Its image and label columns are found by the files that their cells name."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.columns import Columns, columns_of
-from preflight.layouts.common.documents import Document
+from preflight.layouts.common.documents import Document, first_bytes
 from preflight.layouts.common.draft import data_files
 from preflight.layouts.common.lists import majority, shown
 from preflight.layouts.common.sheets import Row, is_table, read_sheets
@@ -17,6 +19,7 @@ from preflight.model.dataset_settings import several
 from preflight.model.manifest import LeftOut
 from preflight.model.plugin import Folder
 
+_HEAD_BYTES = 1 << 16
 _MOST_TABLES = 8
 _MOST_FILES = 0.75
 
@@ -59,7 +62,9 @@ def chosen_tables(folder: Folder, named: Document | None, locator: Locator) -> l
     if folder.target:
         return _path_tables(folder, named, locator) if named else []
     paths = [path for path in folder.names if "/" not in path and is_table(path) and not names.is_hidden(path)]
-    documents = (Document(folder.root, path, binding=False) for path in paths[:_MOST_TABLES])
+    documents = (
+        Document(folder.root, path, binding=False) for path in paths[:_MOST_TABLES] if _may_list_files(folder, path)
+    )
     found = [listed for document in documents for listed in _path_tables(folder, document, locator)]
     asked = folder.settings.layout == "datalist"
     paired = sorted((listed for listed in found if listed.labels or asked), key=lambda listed: -len(listed.table.rows))
@@ -79,6 +84,14 @@ def chosen_tables(folder: Folder, named: Document | None, locator: Locator) -> l
         if asked or (files and len(own & files) >= _MOST_FILES * len(files)):
             return tables
     return []
+
+
+def _may_list_files(folder: Folder, path: str) -> bool:
+    """A look at its start spares parsing a large table of measurements."""
+    with suppress(OSError):
+        head = first_bytes(folder.root / path, _HEAD_BYTES).replace(b"\0", b"").decode("latin-1")
+        return path.lower().endswith(".xlsx") or any(map(is_data_path, re.findall(r"(?:\.\w+)+", head)))
+    return False
 
 
 def _path_tables(folder: Folder, document: Document, locator: Locator) -> list[PathTable]:
@@ -132,6 +145,10 @@ def _with_roles(folder: Folder, table: Table, locator: Locator) -> PathTable:
     candidates = [column for column in there or rest if column not in titled["label"]] or there or rest
     certain = bool(images) or len(candidates) == 1 or set(candidates) <= set(titled["image"]) or bool(labels)
     columns = columns_of(table, settings, taken=cells, classified=not labels, listed=True)
+    if not labels and not columns.classes:  # a column of labels in which nothing was written
+        empty = (column for column in range(table.width) if not table.values(column))
+        labels = [column for column in empty if names.key_role(table.title(column)) == "label"][:1]
+        starts.update(dict.fromkeys(labels, locator.default))
     return PathTable(columns, starts, images or candidates, labels, certain)
 
 
@@ -163,6 +180,7 @@ def table_items(listed: PathTable, locator: Locator) -> tuple[list[Item], list[L
     section = next((group.name for group in groups.values() if group.role == "train"), listed.section or "training")
     role = names.split_role(names.words(section)) or "other"
     items, lost = [], []
+    table.note_long_rows()
 
     def paths(row: Row, own: Sequence[int]) -> list[str]:
         cells = [(column, row.cell(column)) for column in own if not is_no_path(row.cell(column))]

@@ -126,3 +126,28 @@ def test_detection_labels_are_said_to_be_unchecked(files, name, content, words):
     write(files / name, content)
     scan = Scan(files)
     assert (scan.alarms, f"{words} annotations in 1 file: labels not checked" in scan.report.unchecked) == ([], True)
+
+
+def test_classes_that_count_from_one(files):
+    assert "Subtract 1" in beside(files, CLEAN.replace(",0,", ",2,"), classes=2).only("class-undeclared", "warning").fix
+    assert Scan(files, classes=(1, 2)).alarms == []
+
+
+def test_names_that_start_again_in_each_split(tmp_path):
+    build(tmp_path, ["train/{}.png", "test/{}.png"])
+    write(tmp_path / "test.csv", "\n".join(["file,label", *(f"{n}.png,{n // 2}" for n in range(4))]))
+    scan = beside(tmp_path, "\n".join(["file,label", *(f"{n}.png,{n % 2}" for n in range(4))]), "train.csv")
+    assert (scan.alarms, classes(scan)) == ([], "00110101")
+
+
+def test_a_text_in_the_folder_of_a_case_is_no_list(tmp_path):
+    build(tmp_path, "c{}/image.png", "c{}/mask.png")
+    write(tmp_path / "c1/meta.txt", "c1\nage 50\n")
+    assert Scan(tmp_path).report.findings == ()
+
+
+def test_a_few_images_of_a_long_table(files):
+    scan = beside(files, "\n".join(["age,id,label", *(f"{n % 90},{n},{n % 2}" for n in range(2000, 0, -1))]))
+    assert classes(scan) == "10101010"
+    assert "nor do 1,991 more" in scan.only("split-unknown-case", "warning").message
+    assert {case.category.line for case in scan.dataset.cases} == set(range(1994, 2002))

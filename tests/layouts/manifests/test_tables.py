@@ -153,3 +153,15 @@ def test_a_json_that_only_resembles_the_decathlons(files):
     items = [{"image": f"a/c{n}.png", "label": f"b/c{n}.png"} for n in range(6)]
     dataset = table(files, {"modality": {"0": "ct"}, "training": items}, "dataset.json").dataset
     assert (dataset.layout, dataset.trainer, dataset.channels) == ("datalist", None, ())
+
+
+def test_a_separator_inside_a_cell(files):
+    assert (
+        "line 3 has 6 cells"
+        in table(files, CLEAN.replace(",51", ",51,5")).only("manifest-unreadable", "warning").message
+    )
+
+
+def test_a_column_of_labels_that_is_empty(files):
+    scan = table(files, "\n".join(["image,label", *(f"a/c{n}.png," for n in range(6))]))
+    assert scan.alarms == [("manifest-unreadable", "warning")]
