@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from preflight import Cluster, Device, Trial
 from preflight.model.environment import Hdf5Library, Node, Toolchain, Writer
 from preflight.model.gpu import Cudnn, Library, Soak
+from tests.checks.environment.test_readers import datalist, with_packages
 from tests.support.machines import (
     BUSY,
     DOCKER_SHM,
@@ -138,3 +139,9 @@ def a_filter_that_training_lacks(folder):
         file.create_dataset("image", data=np.arange(512.0).reshape(8, 8, 8), compression="lzf")
     without_lzf = machine(mounts=NO_LOCKS, hdf5=Hdf5Library(version=(1, 14, 6)))
     return facts(without_lzf, dataset=scan_data(folder, select=("file-*",)).dataset)
+
+
+@plants("package-reader", beside="hdf5-locking")
+def monai_without_itk(folder):
+    dataset = scan_data(datalist(folder, ".mha"), select=("file-*",)).dataset
+    return facts(with_packages("monai", mounts=NO_LOCKS, **HDF5), dataset=dataset)
