@@ -46,6 +46,9 @@ def _faults(dataset: Dataset) -> dict[int, tuple[str, ...]]:
 
 def _find_faults(label: Volume, case: Case, dataset: Dataset) -> Iterator[str]:
     stats, soft = label.stats, dataset.label_kind == "soft"
+    if not (soft or is_layered(label, dataset)) and _is_resampled_black_and_white(stats):
+        yield "label-not-integer" if dataset.classes else "label-blurred"
+        return
     if _is_image(stats, case, dataset):
         yield "label-is-image"
         return  # intensities and colours are not meant as class numbers
@@ -158,6 +161,20 @@ def is_blurred(stats: Stats) -> bool:
         return False
     samples = stats.grid.values()
     return bool((samples > _WHITE).sum() > ((samples >= _BLACK) & (samples <= _WHITE)).sum())
+
+
+def _is_resampled_black_and_white(stats: Stats) -> bool:
+    """Stored as fractions. A spline overshoots both levels by up to half, and leaves ripples around them."""
+    if (
+        stats.whole
+        or stats.nan
+        or stats.infinite
+        or not (-255 / 2 < stats.minimum <= 0 and _WHITE < stats.maximum < 255 * 1.5)
+    ):
+        return False
+    samples = stats.grid.values()
+    black, white = (abs(samples) < _BLACK).sum(), (abs(samples - 255) < _BLACK).sum()
+    return bool(2 * black > samples.size - white and 2 * white > samples.size - black - white)
 
 
 def _is_image(stats: Stats, case: Case, dataset: Dataset) -> bool:

@@ -125,8 +125,8 @@ def sharp_borders(dataset: Dataset) -> Iterator[Finding]:
     JPEG compression and smooth resizing leave them. A loader that takes every value above 0 for foreground grows the
     mask and scatters specks around it, and one that takes values for classes fails.
 
-    Fix: Resize the original by nearest neighbour and save it as PNG. For a black and white mask it is enough to
-    threshold at half its highest value, in the loader or in the files: (array >= 128).astype(np.uint8).
+    Fix: Resize the original by nearest neighbour, and save it without lossy compression. For a mask of 0 and 255 it is
+    enough to threshold, in the loader or in the files: (array >= 128).astype(np.uint8).
     """
     if labels := [label for _, label in labels_with(dataset, "label-blurred")]:
         more = f"; likewise {counted(len(labels) - 1, 'more label')}" if labels[1:] else ""

@@ -2,6 +2,7 @@ import nibabel
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 
 from preflight.layouts.common.looks import looks_like_label
 from preflight_checks.analysis.labels import looks_like_mask
@@ -268,3 +269,11 @@ def test_one_grey_speck_among_black_and_white_masks(tmp_path):
         scan.label = np.uint8(255) * (scan.label > 0)
     scans[1].label[:2, :2] = 32
     only(scan_data(paired(tmp_path, scans, ".png")), "label-stray", "warning", "case_1", "value 32")
+
+
+def test_a_black_and_white_volume_resampled_by_a_spline(tmp_path):
+    scans = mr(3)
+    for scan in scans:
+        scan.label = ndimage.shift(255.0 * (scan.image > 500), (0.4, 0, 0)).astype(np.float32)
+    only(scan_data(paired(tmp_path, scans)), "label-blurred", "warning", "interpolation", "2 more labels")
+    assert "interpolated" in findings(scan_as(tmp_path, classes=2), "label-not-integer")[0].fix
