@@ -20,6 +20,7 @@ from preflight.rewriting.transforms import repaired, with_channels
 from preflight.rewriting.voxels import Refused, Voxels
 
 _FORMATS = {format.name: format for format in BUILT_IN_FORMATS}
+_WITH_GEOMETRY = (".nii", ".gz", ".hdr", ".nrrd", ".nhdr", ".mha", ".mhd", ".gipl")
 _MOST_GZIP_LAYERS = 4
 _BLOCK_BYTES = 1 << 20
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -46,6 +47,8 @@ def rewrite(payload: Any) -> Rewritten:
         elif any(isinstance(repair, repairs.SplitChannels) for repair in job.repairs):
             for channel, output in zip(range(arrays[key].header.channel_count), outputs, strict=True):
                 files.save(with_channels(arrays[key], (channel,)), output, source, tick)
+        elif source.header.geometry is None and outputs[0].suffix.lower() in _WITH_GEOMETRY:
+            raise Refused("it has no spacing, and nothing says which of its axes is which")
         else:
             files.save(arrays[key], outputs[0], source, tick)
     except Refused as refusal:

@@ -2,10 +2,11 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check
+from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check, repairs
 from preflight_checks.analysis.grids import SHAPE, shapes_agree
 from preflight_checks.analysis.labels import has_many_values, skip_unless_classes
 from preflight_checks.analysis.memo import once_per_dataset
@@ -23,6 +24,7 @@ _SAME_SCAN = 0.999
 _FEWEST_VOXELS = 100
 """Smaller masks may be equal by chance."""
 _NEXT_SLICES = 2
+_KEEP_ONE = "Keep one copy."
 _RARE = 0.2
 """Where a larger share of the labels is shared, that is the design."""
 
@@ -54,7 +56,7 @@ def _finding(dataset: Dataset, groups: list[list[Copy]], likeness: str, sure: bo
     message = f"{likeness} case {listed(others, 3)}"
     if (slices := len({group[0].case.id for group in groups})) > 1:
         message += f" (likewise {counted(slices - 1, 'more slice')})"
-    fix = "Keep one copy."
+    fix = _KEEP_ONE
     if sure and any(len({_label_digests(copy.case) for copy in group} - {()}) > 1 for group in groups):
         message += ", with a different label that conflicts with it"
         fix = "Keep the copy whose label is right."
@@ -72,7 +74,22 @@ def _finding(dataset: Dataset, groups: list[list[Copy]], likeness: str, sure: bo
         fix=f"{fix} If both are meant to stay, keep them on one side of every split.",
         severity=Severity.ERROR if sides and sure else None,
         case=copies[-1].case,
+        repair=_drops(groups) if fix == _KEEP_ONE else None,
     )
+
+
+def _drops(groups: list[list[Copy]]) -> list[repairs.Repair]:
+    """The first copy that has all its files stays. Cases that share only some channels are no copies of each other."""
+    shared = Counter(copy.case.id for copies in groups for copy in copies)
+    is_exact = all(len({copy.image.stats.digest for copy in copies}) == 1 for copies in groups)
+    if is_exact and any(shared[case.id] < sum(has_many_values(i.stats) for i in case.images) for case, _ in groups[0]):
+        return []
+    ranked = [
+        sorted((copy.case for copy in copies), key=lambda case: (not case.complete, not case.labels))
+        for copies in groups
+    ]
+    kept = {cases[0].id for cases in ranked}
+    return [repairs.DropCase(id) for id in shared if id not in kept]
 
 
 def _label_digests(case: Case) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from preflight import Dataset, Finding, Severity, Skip, Volume, dataset_check
 from preflight_checks.analysis.labels import FEW_VALUES, Label, class_maps, distorting_faults, has_structure_masks
 from preflight_checks.analysis.phrases import number, values
+from preflight_checks.analysis.remedies import value_map
 from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW
 from preflight_checks.analysis.roles import or_skip, scan_of
 from preflight_checks.analysis.stacks import among, in_rows
@@ -38,6 +39,9 @@ def stray_values(dataset: Dataset) -> Iterator[Finding]:
             *(label.volume for label in labels),
             fix="Map 255 to 1, unless the loader does.",
             severity=Severity.INFO,
+            repair=[
+                value_map({255: 1}, "safe").of(label.volume) for label, own in zip(labels, held, strict=True) if own
+            ],
         )
         return
     if len(scans) < FEWEST_SCANS:
@@ -46,11 +50,16 @@ def stray_values(dataset: Dataset) -> Iterator[Finding]:
     for (case, label), own in zip(labels, held, strict=True):
         if odd := own & strays.keys():
             fix = f"Map {values(odd)} to the class that is meant, or to 0. If it is a class, declare the classes."
-            if len(odd) == 1 and (meant := strays[min(odd)]) is not None:
+            repair = None
+            # A mask of 255 alone, among several classes, has lost the difference between them.
+            if len(odd) == 1 and (meant := strays[min(odd)]) is not None and (own != {255} or len(usual) == 1):
                 fix = f"Use one value for this class in every label: map {values(odd)} to {number(meant)}."
+                repair = value_map({min(odd): meant}, "safe" if own | usual == {1, 255} else "judged")
             rows, at = in_rows(label, dataset, among(odd))
             message = f"{describe_values(label.stats, odd)}{rows}; the other labels hold {values(usual | {0})}"
-            yield Finding(message, label, fix=fix, case=case, at=at, explained_by=distorting_faults(case, dataset))
+            yield Finding(
+                message, label, fix=fix, case=case, at=at, explained_by=distorting_faults(case, dataset), repair=repair
+            )
 
 
 def _values(label: Volume, dataset: Dataset) -> set[float]:

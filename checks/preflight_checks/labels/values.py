@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from preflight import Case, Dataset, Finding, Severity, Skip, Stats, Volume, case_check, dataset_check
+from preflight import Case, Dataset, Finding, Severity, Skip, Stats, Volume, case_check, dataset_check, repairs
 from preflight_checks.analysis.labels import (
     faults_of,
     is_blurred,
@@ -12,11 +12,11 @@ from preflight_checks.analysis.labels import (
     usable_labels,
 )
 from preflight_checks.analysis.phrases import called, counted, listed, number, span, values
+from preflight_checks.analysis.remedies import exchange
 from preflight_checks.analysis.roles import library, or_skip
 from preflight_checks.analysis.stacks import among, in_rows, not_finite
+from preflight_checks.labels.remedies import for_fractions, for_grey_borders, for_undeclared, rounding
 
-_ROUNDING = 0.02
-"""Scaling to 8 bits moves a class number by less than this."""
 _FAINT = 0.1
 """Probabilities that never reach it are class numbers, scaled like an image."""
 _OVERSHOOT = 1e-3
@@ -49,7 +49,7 @@ def label_is_no_image(case: Case, dataset: Dataset) -> Iterator[Finding]:
                 break
             if looks_like_mask(image.stats) and not image.stats.constant:
                 message = f"{seen}, while {called(image)} looks like a mask"
-                yield Finding(message, label, image, fix="Swap the image and the label.")
+                yield Finding(message, label, image, fix="Swap the image and the label.", repair=exchange(label, image))
                 break
         else:
             # Where every target is an image and nothing declares classes, the task may be regression.
@@ -74,7 +74,13 @@ def whole_numbers(case: Case, dataset: Dataset) -> Iterator[Finding]:
         else:
             message, fix = _not_whole(label)
             is_guess = not case.images and not dataset.classes  # that this is a label at all
-            yield Finding(message, label, fix=fix, severity=Severity.WARNING if is_guess else None)
+            yield Finding(
+                message,
+                label,
+                fix=fix,
+                severity=Severity.WARNING if is_guess else None,
+                repair=None if is_guess else for_fractions(label),
+            )
 
 
 def _not_finite(label: Volume, dataset: Dataset) -> Finding:
@@ -88,6 +94,7 @@ def _not_finite(label: Volume, dataset: Dataset) -> Finding:
         fix="Set those voxels to the background or to the ignore label.",
         severity=Severity.WARNING if zeroed else None,
         at=at,
+        repair=repairs.FillNonFinite(),
     )
 
 
@@ -106,16 +113,15 @@ def _not_whole(label: Volume) -> tuple[str, str]:
     if fractions:
         examples = listed([number(entry.value, 8) for entry in fractions], 3)
         seen = f"{examples} in {counted(sum(entry.count for entry in fractions), 'voxel')}"
-    rounding = f"Save np.rint(array).astype(np.{'uint8' if round(stats.maximum) <= 255 else 'int32'})"
-    tolerance = _ROUNDING * max(1, stats.maximum / 8)
-    near = fractions and all(abs(entry.value - round(entry.value)) < tolerance for entry in fractions)
+    save = f"Save np.rint(array).astype(np.{'uint8' if round(stats.maximum) <= 255 else 'int32'})"
+    near = rounding(stats)
     if scaling := _scaling(label):
         if near:
             message = f"the header's {scaling} scale the classes to {seen}; expected whole numbers"
-            return message, f"{rounding} under a new header, so that the slope is 1."
+            return message, f"{save} under a new header, so that the slope is 1."
         seen += f", after the header's {scaling}"
     remake = "It was interpolated or rescaled. Make it again from the original, resampling by nearest neighbour."
-    return f"{seen}; expected whole numbers", f"{rounding}." if near else remake
+    return f"{seen}; expected whole numbers", f"{save}." if near else remake
 
 
 @dataset_check("label-blurred", severity=Severity.WARNING)
@@ -130,7 +136,12 @@ def sharp_borders(dataset: Dataset) -> Iterator[Finding]:
     """
     if labels := [label for _, label in labels_with(dataset, "label-blurred")]:
         more = f"; likewise {counted(len(labels) - 1, 'more label')}" if labels[1:] else ""
-        yield Finding(f"{_grey_borders(labels[0].stats)}; expected one value for each class{more}", *labels)
+        yield Finding(
+            f"{_grey_borders(labels[0].stats)}; expected one value for each class{more}",
+            *labels,
+            fix=sharp_borders.fix,
+            repair=[repair for label in labels for repair in for_grey_borders(label)],
+        )
 
 
 def _grey_borders(stats: Stats) -> str:
@@ -155,7 +166,9 @@ def probabilities(dataset: Dataset) -> Iterator[Finding]:
         if low < -_OVERSHOOT or high > 1 + _OVERSHOOT:
             fix = "Clip it to 0..1." if high < 2 else f"Divide it by its full scale ({100 if high <= 100 else 255})."
             message = f"values from {span(low, high)}; expected probabilities from 0 to 1"
-            yield Finding(message, label, fix=fix, case=case)
+            scale = 1 if high < 2 else 100 if high <= 100 else 255
+            repair = repairs.Rescale(1 / scale, limits=(0, 1)) if high <= 255 and low > -scale / 2 else None
+            yield Finding(message, label, fix=fix, case=case, repair=repair)
     highest = max(label.stats.maximum for _, label in labels)
     if 0 < highest < _FAINT and all(label.stats.classes is not None for _, label in labels):
         yield Finding(
@@ -163,6 +176,7 @@ def probabilities(dataset: Dataset) -> Iterator[Finding]:
             "probabilities that reach 1",
             *(label for _, label in labels),
             fix="They seem scaled like images. If they were divided by 255, multiply them by it and round.",
+            repair=[repair for _, label in labels if label.stats.maximum for repair in for_fractions(label)],
             severity=Severity.WARNING,
         )
 
@@ -188,7 +202,8 @@ def declared_values(case: Case, dataset: Dataset) -> Iterator[Finding]:
         stats, odd = label.stats, undeclared_values(label, case, dataset)
         rows, at = in_rows(label, dataset, among(odd))
         message = f"{describe_values(stats, odd)}{rows}; {source} declares {values(declared)}"
-        fix = _remapping(stats, odd, declared, source)
+        repair = for_undeclared(label, odd, dataset)
+        fix = None if repair else _advice(stats, odd, declared, source)
         if is_blurred(stats):
             message = f"{_grey_borders(stats)}; {source} declares {values(declared)}"
             fix = "Resize the original by nearest neighbour, and save its class numbers without lossy compression."
@@ -198,7 +213,9 @@ def declared_values(case: Case, dataset: Dataset) -> Iterator[Finding]:
         # Interpolation and scaling leave some whole numbers among many fractions.
         fractions = sum(entry.count for entry in stats.classes or () if entry.value % 1)
         by_product = not stats.whole and (scaling or stats.classes is None or fractions > _voxels(stats, odd))
-        yield Finding(message, label, fix=fix, at=at, explained_by="label-not-integer" if by_product else None)
+        yield Finding(
+            message, label, fix=fix, at=at, explained_by="label-not-integer" if by_product else None, repair=repair
+        )
 
 
 def _voxels(stats: Stats, odd: Collection[float]) -> int:
@@ -211,17 +228,15 @@ def describe_values(stats: Stats, odd: Collection[float]) -> str:
     return f"value{'s' * (len(odd) > 1)} {values(odd)} in {counted(_voxels(stats, odd), 'voxel')}"
 
 
-def _remapping(stats: Stats, odd: list[float], declared: list[int], source: str) -> str:
+def _advice(stats: Stats, odd: list[float], declared: list[int], source: str) -> str:
     if stats.classes is None:
         return "Make it again from the original, by nearest neighbour and without lossy compression."
     present = [entry.value for entry in stats.classes if entry.value]
     classes = [value for value in declared if value > 0]
     if present == odd == [255] and len(classes) > 1:
         return f"It was saved as a black and white picture. Export it again with the classes {values(classes)}."
-    step = 255 / max(len(classes), 1)
-    evenly_spread = odd[0] > step / 2 and all(abs(value - step * round(value / step)) < len(classes) for value in odd)
-    if present == odd and odd[0] > 0 and (len(odd) == len(classes) or evenly_spread):
-        targets = classes if len(odd) == len(classes) else [round(value / step) for value in odd]
-        pairs = [f"{number(value)} to {target}" for value, target in zip(odd, targets, strict=True)]
-        return f"Map the values to class numbers: {listed(pairs, 20)}."
-    return f"Map {values(odd)} to a declared class or to 0, or declare {'them' if odd[1:] else 'it'} in {source}."
+    flags = " ".join(f"--map {number(value)}=CLASS" for value in odd[:3])
+    return (
+        f"Find out what {values(odd)} marks. Then declare {'them' if odd[1:] else 'it'} in {source}, or map to the "
+        f"class that is meant or to 0 (preflight fix {flags})."
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from preflight import Dataset, Declaration, Finding, Severity, Skip, dataset_check
+from preflight import Dataset, Declaration, Finding, Severity, Skip, dataset_check, repairs
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.analysis.roles import NORMALISATIONS, is_preprocessed
 from preflight_checks.analysis.trainers import trainer_of
@@ -67,7 +67,13 @@ def required_keys(dataset: Dataset) -> Iterator[Finding]:
         as_in_v1 = declaration.inverted or ("modality" in entries and "channel_names" not in entries)
         changed = {key: value for key, value in proper.items() if key in faults}
         message = "written for nnU-Net v1: " * as_in_v1 + "; ".join(f'"{key}" {fault}' for key, fault in faults.items())
-        yield Finding(message, declaration.path, fix=f"Write these entries: {as_json(changed, 2000)[1:-1]}")
+        is_guess = ("channel_names" in faults and not dataset.channels) or (
+            "labels" in faults and not entries.get("labels")
+        )
+        repair = repairs.SetEntries(changed, level="judged" if is_guess else "safe")
+        yield Finding(
+            message, declaration.path, fix=f"Write these entries: {as_json(changed, 2000)[1:-1]}", repair=repair
+        )
 
 
 def _proper_entries(dataset: Dataset, declaration: Declaration) -> dict[str, Any]:
@@ -75,8 +81,14 @@ def _proper_entries(dataset: Dataset, declaration: Declaration) -> dict[str, Any
     written = declaration.entries.get("labels")
     if isinstance(written, list):
         labels = {str(name): value for value, name in enumerate(written)}
+    if not labels:
+        held = {entry.value for case in dataset.cases for label in case.labels for entry in label.stats.classes or ()}
+        labels = {f"class {value:.0f}": int(value) for value in sorted(held) if value > 0 and value % 1 == 0}
+    # Not "CT" for want of a name: that would choose CT's normalisation for any scan.
+    count = max((sum(image.channel_count for image in case.images) for case in dataset.cases), default=1)
+    channels = dataset.channels or [f"channel {number}" for number in range(count or 1)]
     return {
-        "channel_names": {str(number): name for number, name in enumerate(dataset.channels or ["CT"])},
+        "channel_names": {str(number): name for number, name in enumerate(channels)},
         "labels": {"background": 0, **({n: v for n, v in labels.items() if v != 0} or {"foreground": 1})},
         "numTraining": len(_training_ids(dataset)),
         "file_ending": _ending_on_disk(dataset) or ".nii.gz",
@@ -110,6 +122,7 @@ def case_count(dataset: Dataset) -> Iterator[Finding]:
             declaration.path,
             fix=f'If no case was lost, write "numTraining": {min(counts)}.',
             severity=None if is_verified else Severity.WARNING,
+            repair=repairs.SetEntries({"numTraining": counts[0]}, level="safe") if min(counts) else None,
         )
 
 
@@ -137,7 +150,7 @@ def declared_ending(dataset: Dataset) -> Iterator[Finding]:
         yield Finding(message, declaration.path, fix=fix)
     elif declared != found and ("dataset" not in declaration.entries or str(declared).lower() not in _ENDINGS):
         message = f"file_ending is {as_json(declared, 40)}, but the files end in {found}"
-        yield Finding(message, declaration.path, fix=f'Write "file_ending": "{found}".')
+        yield Finding(message, declaration.path, repair=repairs.SetEntries({"file_ending": found}, level="safe"))
     if is_custom:
         yield Finding(
             f"overwrite_image_reader_writer is {as_json(named, 60)}, which is none of nnU-Net's own readers",
@@ -163,15 +176,19 @@ def channel_numbers(dataset: Dataset) -> Iterator[Finding]:
     if not isinstance(written, dict) or not written:
         raise Skip("no channels are declared")
     numbers, proper = [str(number).lstrip("0") or "0" for number in written], dict(enumerate(dataset.channels))
-    expected, fix = [str(number) for number in proper], f'Write "{key}": {as_json(proper)}.'
+    expected, names = [str(number) for number in proper], {str(number): name for number, name in proper.items()}
+    is_sure = all(name[:1] and not name.isdecimal() for name in dataset.channels)
+    repair = repairs.SetEntries({key: names}, level="safe" if is_sure else "judged")
     if sorted(numbers) != sorted(expected):
-        yield Finding(f"{key} is numbered {listed(numbers)}; expected {listed(expected)}", declaration.path, fix=fix)
+        yield Finding(
+            f"{key} is numbered {listed(numbers)}; expected {listed(expected)}", declaration.path, repair=repair
+        )
     elif not all(isinstance(name, str) for name in written.values()):
-        yield Finding(f"{key} is {as_json(written)}; each name must be a text", declaration.path, fix=fix)
+        yield Finding(f"{key} is {as_json(written)}; each name must be a text", declaration.path, repair=repair)
     elif numbers != expected and not trainer.detects:
         message = f"{key} is written in the order {listed(numbers)}; nnU-Net assigns normalisation in that order"
         same = [_scheme(name) for name in written.values()] == [_scheme(name) for name in dataset.channels]
-        yield Finding(message, declaration.path, fix=fix, severity=Severity.INFO if same else Severity.WARNING)
+        yield Finding(message, declaration.path, repair=repair, severity=Severity.INFO if same else Severity.WARNING)
 
 
 def _scheme(channel: str) -> str:

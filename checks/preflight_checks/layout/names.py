@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from preflight import Case, Dataset, Finding, Severity, Skip, Stray, case_check, dataset_check
+from preflight import Case, Dataset, Finding, Severity, Skip, Stray, case_check, dataset_check, repairs
 from preflight_checks.analysis.phrases import counted
 from preflight_checks.analysis.roles import has_numbered_files, is_preprocessed
 from preflight_checks.analysis.trainers import trainer_of
@@ -27,14 +27,22 @@ def no_hidden_files(dataset: Dataset) -> Iterator[Finding]:
             sidecar = stray.path.rpartition("/")[2].startswith("._")
             message = f"a hidden {'macOS sidecar' if sidecar else 'file'}, which the trainer would list as a case"
             fix = "Delete them all: find . -name '._*' -delete" if sidecar else f"Run: rm {argument(stray.path)}"
-            yield Finding(message, stray.path, fix=fix)
+            yield Finding(message, stray.path, fix=fix, repair=_removal(stray.path))
     if passed_over := [stray.path for stray in hidden if not stray.matters]:
         yield Finding(
             f"{counted(len(passed_over), 'hidden file')} left out; a loader that uses os.listdir() would trip on them",
             *passed_over,
             fix=r"Delete what macOS left behind: find . \( -name '._*' -o -name .DS_Store \) -delete",
             severity=Severity.INFO,
+            repair=[removal for path in passed_over if (removal := _removal(path)).level == "safe"],
         )
+
+
+def _removal(path: str) -> repairs.Repair:
+    """Any other hidden file may be the only copy of something."""
+    name = path.rpartition("/")[2]
+    is_litter = name.startswith("._") or name in (".DS_Store", "Thumbs.db") or "__MACOSX" in path.split("/")
+    return repairs.Remove(level="safe" if is_litter else "judged").of(path)
 
 
 @dataset_check("name-ambiguous", severity=Severity.WARNING)
@@ -50,7 +58,14 @@ def one_file_a_role(dataset: Dataset) -> Iterator[Finding]:
             f"stands for the same case and role as {stray.proper}, which was taken; one file is expected",
             stray.path,
             severity=None if stray.matters else Severity.INFO,
+            fix=one_file_a_role.fix,
+            repair=repairs.Remove() if _content(stray.path, dataset) == _content(stray.proper, dataset) != [] else None,
         )
+
+
+def _content(path: str | None, dataset: Dataset) -> list[object]:
+    file = dataset.files.get(path or "")
+    return [(volume.stats.digest, volume.shape, volume.geometry) for volume in file.volumes] if file else []
 
 
 @dataset_check("name-channel-suffix")
@@ -66,7 +81,19 @@ def channel_suffixes(dataset: Dataset) -> Iterator[Finding]:
         proper = stray.proper or ""
         is_label = proper.rpartition("/")[0].rpartition("/")[2].startswith("labels")
         fault = "a label carries a channel number such as _0000" if is_label else "lacks a channel suffix such as _0000"
-        yield _misnamed(stray, fault, f"Rename it: {rename(stray.path, proper)}")
+        yield _misnamed(
+            stray, fault, repairs.Rename(proper, level="safe" if is_label or _is_sure(stray, dataset) else "judged")
+        )
+
+
+def _is_sure(stray: Stray, dataset: Dataset) -> bool:
+    """Of several channels, one that is named by a word may have got its number by the order of the alphabet."""
+    word = re.split(r"[-_]", stray.path.rpartition("/")[2].partition(".")[0])[-1].lower()
+    return (
+        len(dataset.channels) < 2
+        or (word[-1:].isdigit() and not word[0].isalpha())
+        or word in map(str.lower, dataset.channels)
+    )
 
 
 @dataset_check("name-ending")
@@ -79,10 +106,10 @@ def file_endings(dataset: Dataset) -> Iterator[Finding]:
     """
     for stray in _numbered_strays(dataset, "ending"):
         proper = stray.proper or ""
-        fix = f"Convert it to {proper}; renaming alone does not change the format."
-        if stray.path.lower() == proper.lower():
-            fix = f"Rename it: {rename(stray.path, proper)}"
-        yield _misnamed(stray, "has another file_ending than the dataset, and is passed over", fix)
+        action = repairs.Rename if stray.path.lower() == proper.lower() else repairs.Convert
+        yield _misnamed(
+            stray, "has another file_ending than the dataset, and is passed over", action(proper, level="safe")
+        )
 
 
 def _numbered_strays(dataset: Dataset, kind: str) -> list[Stray]:
@@ -91,9 +118,9 @@ def _numbered_strays(dataset: Dataset, kind: str) -> list[Stray]:
     return strays_of(dataset, kind)
 
 
-def _misnamed(stray: Stray, fault: str, fix: str) -> Finding:
+def _misnamed(stray: Stray, fault: str, repair: repairs.Repair) -> Finding:
     message = f"{fault}; expected {(stray.proper or '').rpartition('/')[2]}"
-    return Finding(message, stray.path, fix=fix, severity=None if stray.matters else Severity.WARNING)
+    return Finding(message, stray.path, repair=repair, severity=None if stray.matters else Severity.WARNING)
 
 
 def _is_raw_v2(dataset: Dataset) -> bool:

@@ -49,6 +49,8 @@ def declared_channels(declaration: Declaration | None) -> tuple[str, ...]:
         return tuple(map(str, written))
     if not isinstance(written, dict):
         return ()
+    if all(whole_number(name) is None and whole_number(number) is not None for name, number in written.items()):
+        written = {number: name for name, number in written.items()}  # the wrong way round, as labels are written
     return tuple(str(written[key]) for key in sorted(written, key=lambda key: whole_number(key) or 0))
 
 
