@@ -116,6 +116,8 @@ class Unmatched(Fact, kw_only=True):
     fix: str | None = None
     partly: bool = False
     """It matches some cases, where it should match all."""
+    harmless: bool = False
+    """No check is turned off by it."""
 
 
 class Declaration(Fact, kw_only=True):

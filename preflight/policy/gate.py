@@ -69,6 +69,11 @@ class Gate:
         self._excluded.add(path)
         return True
 
+    def unused_exclusions(self) -> list[str]:
+        """The patterns that have left out nothing so far."""
+        patterns = (pattern for pattern in self.settings.exclude if pattern not in self._excluded)
+        return [pattern for pattern in patterns if not any(map(PathPatterns([pattern]).match, self._excluded))]
+
     def report(
         self,
         command: str,

@@ -11,7 +11,7 @@ from preflight.layouts.common.foreign import foreign_files
 from preflight.layouts.folders.roles import is_output
 from preflight.model.dataset import Dataset
 from preflight.model.file import DataFile
-from preflight.model.manifest import LeftOut
+from preflight.model.manifest import LeftOut, Stray
 from preflight.model.plugin import Folder
 
 _WORTH_WITHOUT_LABEL = 0.25
@@ -53,7 +53,10 @@ def with_left_out(dataset: Dataset, folder: Folder) -> Dataset:
         among = item.unit == "file" and home in homes and names.folder_role(names.base(home)) is not None
         return replace(item, among_cases=True) if among else item
 
-    return replace(dataset, left_out=tuple(map(placed, items)))
+    known = {stray.path for stray in dataset.strays}
+    unplaced = (item.path for item in items if item.unit == "file" and item.path in dataset.files)
+    strays = (Stray(path=path, kind="unplaced", matters=False) for path in unplaced if path not in known)
+    return replace(dataset, left_out=tuple(map(placed, items)), strays=(*dataset.strays, *strays))
 
 
 def _files(dataset: Dataset, folder: Folder, held: Counter[str]) -> Iterator[LeftOut]:

@@ -87,7 +87,8 @@ class DatasetReader:
             files.setdefault(name, DataFile(path=name, format="folder", problems=(problem,)))
         used = {*files, *arranged.documents, *companions(files.values())}
         dataset = replace(arranged, files=files, unread=tuple(name for name in names if name not in used))
-        return replace(with_left_out(dataset, folder), unmatched=unmatched_settings(dataset, self._settings))
+        unused = self._gate.unused_exclusions() if self._target is None and not dataset.preprocessed else []
+        return replace(with_left_out(dataset, folder), unmatched=unmatched_settings(dataset, self._settings, unused))
 
     def voxel_judgements(self, dataset: Dataset) -> list[Judgement]:
         judgements = {check.id: Judgement(check) for check in self._voxel_checks}

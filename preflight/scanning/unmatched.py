@@ -1,6 +1,6 @@
 """Find the settings that name nothing in the dataset, whatever its layout."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from preflight.layouts.common.lists import shown
 from preflight.model.dataset import Dataset
@@ -12,11 +12,24 @@ _TABLES = (".csv", ".tsv", ".xlsx", ".json")
 _BY_FOLDERS = ("pairs", "case-folders", "class-folders", "patterns", "bids", "folder")
 
 
-def unmatched_settings(dataset: Dataset, settings: DatasetSettings) -> tuple[Unmatched, ...]:
-    """Those that the layout has found, and the rest."""
+def unmatched_settings(dataset: Dataset, settings: DatasetSettings, exclusions: Sequence[str]) -> tuple[Unmatched, ...]:
+    """Those that the layout has found, and the rest. `exclusions` are the patterns that left nothing out."""
     known = {(item.flag, item.value) for item in dataset.unmatched}
     found = (*_patient(dataset, settings), *_keys(dataset, settings)) if dataset.cases else ()
+    found += tuple(_for_other_layouts(dataset, settings))
+    fix = "Give a name, or a path from the dataset's folder, as in .gitignore."
+    found += tuple(
+        Unmatched(flag="--exclude", value=p, detail="matches no file", fix=fix, harmless=True) for p in exclusions
+    )
     return (*dataset.unmatched, *(item for item in found if (item.flag, item.value) not in known))
+
+
+def _for_other_layouts(dataset: Dataset, settings: DatasetSettings) -> Iterator[Unmatched]:
+    if settings.base_dir and dataset.cases and dataset.layout in _BY_FOLDERS:
+        fix = "Give the datalist or the table as the dataset, or leave the setting out."
+        yield Unmatched(
+            flag="--base-dir", value=settings.base_dir, detail="is for a manifest, and none was used", fix=fix
+        )
 
 
 def _patient(dataset: Dataset, settings: DatasetSettings) -> Iterator[Unmatched]:

@@ -88,10 +88,11 @@ def settings_match(dataset: Dataset) -> Iterator[Finding]:
     """Every pattern, key and column that a flag or the config names matches something.
 
     A setting that matches nothing turns off the check that it was meant for: with a wrong --patient, no patient is on
-    both sides of a split. One that misses only some cases is a warning.
+    both sides of a split. One that misses only some cases is a warning, and a pattern that excludes nothing a note.
 
     Fix: Correct the setting, or leave it out.
     """
     for item in dataset.unmatched:
         message = f"{item.flag} {shlex.quote(item.value)} {item.detail}"
-        yield Finding(message, fix=item.fix, severity=Severity.WARNING if item.partly else None)
+        severity = Severity.INFO if item.harmless else Severity.WARNING if item.partly else None
+        yield Finding(message, fix=item.fix, severity=severity)

@@ -172,9 +172,6 @@ class Draft:
         """Say why training does without those of these files that no case holds."""
         self.left_out += [LeftOut(path=path, reason=reason, kind="aside") for path in self.unaccounted(paths)]
 
-    def leave_out(self, paths: Iterable[str]) -> None:
-        self.strays += [Stray(path=path, kind="unplaced", matters=False) for path in self.unaccounted(paths)]
-
     def _note_manifests(self) -> None:
         """A manifest that no layout took is either broken or belongs to a dataset further down."""
         target = self.folder.target

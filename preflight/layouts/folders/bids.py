@@ -5,10 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, single_array_files
 from preflight.layouts.common.lists import grouped
 from preflight.layouts.folders.groups import FileGroup, add_groups
+from preflight.layouts.folders.patterns import describe_patterns
 from preflight.model.dataset import Dataset
 from preflight.model.plugin import Folder, layout
 
@@ -16,6 +19,7 @@ _MASK_SUFFIXES = frozenset({"dseg", "probseg", "softseg", "roi", "lesion"})
 _ABOUT_THE_MASK = frozenset({"seg", "label", "labels", "desc", "atlas", "lesion", "mask", "rater"})
 _GRID = ("space", "res")
 _OF_A_FAMILY = _ABOUT_THE_MASK.union(_GRID) - {"label"}
+_INSIDE_A_DATASET = re.compile(r"(?:^|/)(?:derivatives/|(?:(?:raw|rawdata|sourcedata)/)?sub-)")
 _MOST_SHIFT_VOXELS = 0.5
 
 
@@ -37,6 +41,11 @@ class _File:
         return self.entities["sub"], self.entities.get("ses")
 
     @property
+    def root(self) -> str:
+        """The folder of its dataset, which raw data and derivatives share."""
+        return _INSIDE_A_DATASET.split(self.path, maxsplit=1)[0]
+
+    @property
     def is_mask(self) -> bool:
         last = names.stem(self.path).rpartition("_")[2]
         return last.partition("-")[0] in _MASK_SUFFIXES or names.names_label(last)
@@ -53,16 +62,45 @@ class _File:
 def bids(folder: Folder) -> Dataset | None:
     paths = single_array_files(folder)
     files = [_File.of(path) for path in paths if re.search(r"(^|/)sub-[^/_]+/(.*/)?sub-[^/]+$", path)]
-    is_bids = "dataset_description.json" in folder.names or any("derivatives/" in file.path for file in files)
-    if not files or not (is_bids or folder.settings.layout == "bids"):
+    if not files or not (folder.settings.layout == "bids" or _is_bids(folder, files, paths)):
         return None
-    draft = Draft(folder)
-    images = [file for file in files if not file.is_mask]
-    masks = [file for file in files if file.is_mask]
-    groups = _pair(draft, images, masks) if masks else [_group([image]) for image in images if "/anat/" in image.path]
-    add_groups(draft, groups or [_group([image]) for image in images])
+    draft, datasets, groups = Draft(folder), _datasets(files), []
+    for root, own in datasets.items():
+        # Each dataset counts its subjects from 1.
+        groups += _arrange(draft, own, f"{root}/" if root and len(datasets) > 1 else "")
+    add_groups(draft, groups)
     draft.set_aside((file.path for file in files), "no training label was drawn on it")
+    draft.inferred = list(dict.fromkeys(draft.inferred))
+    describe_patterns(draft, groups)
     return draft.to_dataset("bids", "BIDS", patients_known=True, label_kind=looks.label_kind(draft.cases))
+
+
+def _is_bids(folder: Folder, files: Sequence[_File], paths: Sequence[str]) -> bool:
+    """Not where the only labels lie outside the subjects' folders, for another layout to pair."""
+    described = any(names.base(path) == "dataset_description.json" for path in folder.names)
+    outside = set(paths).difference(file.path for file in files)
+    labels = sum(map(names.names_label, outside))
+    if 2 * labels >= len({file.session for file in files}) and not any(file.is_mask for file in files):
+        return False
+    return described or any("derivatives/" in file.path for file in files)
+
+
+def _datasets(files: Sequence[_File]) -> dict[str, list[_File]]:
+    """Masks may be kept as a dataset of their own, beside the one with their images."""
+    datasets = grouped(files, lambda file: file.root)
+    imaged = [root for root, own in datasets.items() if not all(file.is_mask for file in own)]
+    return {imaged[0]: list(files)} if len(imaged) == 1 else datasets
+
+
+def _arrange(draft: Draft, files: Sequence[_File], prefix: str) -> list[FileGroup]:
+    images, masks = [file for file in files if not file.is_mask], [file for file in files if file.is_mask]
+    first = len(draft.gaps)
+    groups = _pair(draft, images, masks) if masks else [_group([image]) for image in images if "/anat/" in image.path]
+    groups = groups or [_group([image]) for image in images]
+    for group in groups:
+        group.id, group.patient = prefix + group.id, f"{prefix}{group.patient}"
+    draft.gaps[first:] = [replace(gap, case=prefix + gap.case) for gap in draft.gaps[first:]]
+    return groups
 
 
 def _pair(draft: Draft, images: Sequence[_File], masks: Sequence[_File]) -> list[FileGroup]:

@@ -128,12 +128,14 @@ def _is_mask(slot: str) -> bool:
 def _fits(folder: Folder, cases: dict[str, Slots], roles: Roles, file_count: int) -> bool:
     counts = Counter(slot for slots in cases.values() for slot in slots)
     holds_all = counts.total() == file_count
-    if _holds_series(counts, roles):
+    if _holds_series(counts, roles) or _holds_a_role_each(folder, cases, roles):
         return False
     if not roles.images:
         # Labels alone are a download that stopped, unless the images lie in other folders or in another format.
         only_labels = bool(roles.labels) and holds_all and all(map(_is_mask, counts))
         return only_labels and len(cases) > 1 and foreign_count(folder) < len(folder.files)
+    if 2 * max(counts[slot] for slot in roles.images) < sum(not all(map(_is_mask, slots)) for slots in cases.values()):
+        return False  # each case names its images in its own way
     if roles.labels and roles.certain:
         labelled = (slots for slots in cases.values() if not slots.keys().isdisjoint(roles.labels))
         return any(not slots.keys().isdisjoint(roles.images) for slots in labelled)
@@ -145,7 +147,17 @@ def _holds_series(counts: Counter[str], roles: Roles) -> bool:
     """Whether a folder holds several pairs, such as a patient's slices or visits, or files that just count up."""
     images = {names.identity(slot) for slot in counts if not _is_mask(slot)} - {()}
     pairs = sum(names.identity(slot) in images for slot in counts if _is_mask(slot))
-    return pairs > 1 or len(roles.images) > _MOST_CHANNELS or sum(map(str.isdigit, roles.images)) > 1
+    numbered = {names.numbers(slot) for slot in roles.images}.intersection(map(names.numbers, roles.labels)) - {()}
+    return (
+        pairs > 1 or len(numbered) > 2 or len(roles.images) > _MOST_CHANNELS or sum(map(str.isdigit, roles.images)) > 1
+    )
+
+
+def _holds_a_role_each(folder: Folder, cases: dict[str, Slots], roles: Roles) -> bool:
+    """Whether what seem to be sequences are masks in half of the folders, which are then no cases."""
+    held = ([slots[slot] for slot in roles.images if slot in slots] for slots in evidence.sample([*cases.values()]))
+    masks = [evidence.mask_share(evidence.volumes(paths, folder.files)) == 1 for paths in held if paths]
+    return not all(masks) and 2 * sum(masks) >= len(masks)
 
 
 def _group(id: str, slots: Slots, roles: Roles) -> FileGroup:

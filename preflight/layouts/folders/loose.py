@@ -27,6 +27,7 @@ def class_folders(folder: Folder) -> Dataset | None:
     draft = Draft(folder)
     add_groups(draft, [FileGroup(id, {"": path}) for path, id in names.unique_ids(paths).items()])
     draft.inferred.append(f"classes, from the folders: {shown(classes, _MOST_CLASSES_SHOWN)}")
+    draft.inferred.append("if the folders are no classes: --images and --labels, or --layout folder")
     return draft.to_dataset("class-folders", "a folder a class", label_kind="classification", unlabelled=True)
 
 

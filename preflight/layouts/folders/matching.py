@@ -159,7 +159,7 @@ class Matcher:
                 for label in masks:
                     fitting = [image for image in images if self._fits(image, label)]
                     alike = [image for image in images if self._is_flat(image) == self._is_flat(label)] or images
-                    if len(alike) == 1 or (fitting and len(masks) < len(labels)):
+                    if len(alike) == 1 or (fitting and len(beside) > 1):
                         links[label] = (fitting or alike)[:1]
         return links
 

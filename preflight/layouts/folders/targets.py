@@ -102,7 +102,10 @@ class _Chooser:
         in_colour = self._mostly(kind, lambda mask: mask.channel_count > 1)
         fewer = 2 * self._covered[kind.role] < most
         binary = self._mostly(kind, evidence.is_binary)
-        return flat, fewer, called, rare, in_colour, binary, -len(kind.links), kind.name, kind.role
+        # A file that the first rater lacks does not put the second one in front.
+        covered = self._covered[kind.role]
+        count = covered if len(kind.links) >= (1 - _RARE_SHARE) * covered else len(kind.links)
+        return flat, fewer, called, rare, in_colour, binary, -count, kind.name, kind.role
 
     def _shows_volumes(self, kind: _Kind) -> bool:
         return self._mostly_beside(kind, "images", evidence.is_picture_of)

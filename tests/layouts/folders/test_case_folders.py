@@ -171,3 +171,23 @@ def test_bids_without_derivatives(bids):
     scan = Scan(bids)
     assert (scan.alarms, len(scan.dataset.cases)) == ([], 4)
     assert "no image and label pairs found: labels not checked" in scan.report.unchecked
+
+
+@pytest.mark.parametrize("raw", ["", "rawdata/"])
+def test_bids_datasets_side_by_side_keep_their_subjects_apart(tmp_path, raw):
+    for site, mask in (("north", "dseg"), ("south", "label-L_mask")):
+        write(tmp_path / site / raw / "dataset_description.json", {"Name": site})
+        labels = f"{site}/derivatives/manual/sub-0{{0}}/anat/sub-0{{0}}_{mask}.nii.gz"
+        build(tmp_path, f"{site}/{raw}sub-0{{0}}/anat/sub-0{{0}}_T1w.nii.gz", labels)
+    scan = Scan(tmp_path)
+    assert (scan.alarms, len({case.patient for case in scan.dataset.cases})) == ([], 8)
+    assert all(len({path[:5] for path in case.files}) == 1 and case.label for case in scan.dataset.cases)
+    (tmp_path / f"south/{raw}sub-01/anat/sub-01_T1w.nii.gz").unlink()
+    assert Scan(tmp_path).only("pair-image-missing").case.startswith("south/sub-01")
+
+
+@pytest.mark.parametrize("mask", ["drawn/sub-0{0}/anat/sub-0{0}_dseg.nii.gz", "labels/sub-0{0}_T1w.nii.gz"])
+def test_labels_kept_beside_a_bids_dataset(tmp_path, mask):
+    write(tmp_path / "study/dataset_description.json", {"Name": "Tiny"})
+    scan = Scan(build(tmp_path, "study/sub-0{0}/anat/sub-0{0}_T1w.nii.gz", mask))
+    assert (scan.alarms, scan.paths()) == ([], (["study/sub-00/anat/sub-00_T1w.nii.gz"], [mask.format(0)]))
