@@ -9,11 +9,16 @@ from typing import Any, NamedTuple, Sequence
 
 import torch
 
-from .reference import Operands, Tensor
+from .reference import NAMES, Operands, Tensor
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-# Rounding gives about 5e-4 with TF32 or fp16 and 3e-3 with bf16, and FFT and Winograd kernels several times that.
-TOLERANCES = {"fp32": 0.01, "fp16": 0.03, "bf16": 0.06}
+_ROUNDING = {"fp32": 3e-4, "fp16": 3e-4, "bf16": 2e-3}
+"""The errors recorded on an H200, which computes fp32 as TF32 and adds up in fp32."""
+_MARGIN = 16
+"""For FFT and Winograd kernels, which round several times."""
+_LARGEST_TOLERANCE = {"fp32": 0.01, "fp16": 0.03, "bf16": 0.06}
+_LARGEST_WITH_BF16_SUMS = 0.2
+"""Older releases of torch add up bf16 in bf16 on the CPU. A value that is 3 standard deviations off still fails."""
 _SHORTEST_HALVED = 24
 _FIRST_WITH_BF16 = 8
 """The compute capability of Ampere."""
@@ -39,6 +44,13 @@ class ConvCase(NamedTuple):
         """Generous: the operands, their casts and gradients, the comparison, and a workspace."""
         weights = self.out * self.input[1] * math.prod(self.kernel)
         return 24 * (math.prod(self.input) + math.prod(self.output) + weights)
+
+    def tolerance(self, name: str, device: str) -> float:
+        """A kernel may round its partial sums, so that the error grows with the root of the number of terms."""
+        taps = math.prod(self.kernel)
+        terms = dict(zip(NAMES, (self.input[1] * taps, self.out * taps, math.prod(self.output) // self.out)))[name]
+        largest = _LARGEST_WITH_BF16_SUMS if (device, self.dtype) == ("cpu", "bf16") else _LARGEST_TOLERANCE[self.dtype]
+        return min(largest, _ROUNDING[self.dtype] * (_MARGIN + math.sqrt(terms)))
 
     def __str__(self) -> str:
         sizes = (self.input, self.kernel, self.stride, self.padding)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import math
 import re
 from typing import Any, Iterator
 
@@ -10,7 +11,7 @@ import torch
 
 from . import cuda_libraries, limits, reference
 from .channel import emit
-from .conv_case import DTYPES, TOLERANCES, TRAINING_SIZE, ConvCase, convolve, cubic, make_operands, precisions
+from .conv_case import DTYPES, TRAINING_SIZE, ConvCase, convolve, cubic, make_operands, precisions
 from .steps import Request, StepFailure
 
 _OUT_OF_MEMORY = re.compile(
@@ -58,12 +59,18 @@ def is_out_of_memory(error: Exception, device: str) -> bool:
     return bool(_STARVED.search(str(error))) and free_memory(device) < _LITTLE_MEMORY
 
 
-def describe_error(case: ConvCase, errors: dict[str, float | None]) -> str | None:
-    for name, error in errors.items():
-        if error is None:
+def describe_error(case: ConvCase, differences: dict[str, reference.Difference], device: str) -> str | None:
+    for name, found in differences.items():
+        tolerance = case.tolerance(name, device)
+        if math.isinf(found.error):
             return f"the {name} holds NaN or Inf"
-        if error > TOLERANCES[case.dtype]:
-            return f"the {name} is off by {error:.1%}, where rounding explains at most {TOLERANCES[case.dtype]:.0%}"
+        if found.typical > tolerance:
+            return f"the {name} is off by {found.typical:.1%}, where rounding explains at most {tolerance:.1%}"
+        if found.error > tolerance:
+            return (
+                f"some values of the {name} are off by up to {found.worst:.2f} standard deviations, "
+                f"where rounding explains at most {tolerance * reference.WORST_TO_TYPICAL:.2f}"
+            )
     return None
 
 
@@ -94,9 +101,10 @@ def _test_or_shrink(case: ConvCase, device: str) -> None:
     if smaller:
         _test_or_shrink(smaller, device)
         return
+    fault = result.pop("fault", None)
     emit(result={"shape": str(case), "source": case.source, **result})
-    if result["outcome"] == "wrong":
-        raise StepFailure(describe_error(case, result["errors"]))
+    if fault:
+        raise StepFailure(fault)
 
 
 def _test(case: ConvCase, device: str) -> dict[str, Any]:
@@ -107,16 +115,23 @@ def _test(case: ConvCase, device: str) -> dict[str, Any]:
         if on_cuda:
             torch.cuda.set_device(device)  # on a full GPU, even this runs out of memory
         operands = make_operands(case, device)
-        errors = reference.errors(convolve(case, operands), reference.expect(operands))
+        differences = reference.differences(convolve(case, operands), operands)
+    except reference.WrongProducts as error:
+        return {"outcome": "wrong", "fault": str(error)}
     except (RuntimeError, MemoryError) as error:
         if is_out_of_memory(error, device):
             return {"outcome": "out-of-memory"}
         if _is_unsupported(error, case, device):
             return {"outcome": "unsupported"}
         raise
-    outcome = "wrong" if describe_error(case, errors) else "right"
-    rounded = {name: error and float(f"{error:.2g}") for name, error in errors.items()}
-    return {"outcome": outcome, "errors": rounded, "backend": _backend(case, operands)}
+    fault = describe_error(case, differences, device)
+    errors = {name: None if math.isinf(d.error) else float(f"{d.error:.2g}") for name, d in differences.items()}
+    return {
+        "outcome": "wrong" if fault else "right",
+        "fault": fault,
+        "errors": errors,
+        "backend": _backend(case, operands),
+    }
 
 
 def _is_unsupported(error: Exception, case: ConvCase, device: str) -> bool:

@@ -78,24 +78,23 @@ def _keep_to_share(device: str, request: Request) -> None:
 
 def _repeat(case: Any, device: str, seconds: float) -> dict[str, Any]:
     from . import reference
-    from .conv_case import TOLERANCES, convolve, make_operands
+    from .conv_case import convolve, make_operands
     from .convolution import describe_error
 
     operands = make_operands(case, device)
     first = convolve(case, operands)
-    wrong = describe_error(case, reference.errors(first, reference.expect(operands)))
+    wrong = describe_error(case, reference.differences(first, operands), device)
     rounds, heard = 1, time.monotonic()
     stop = heard + seconds
     while not wrong and time.monotonic() < stop:
         rounds += 1
-        # The first round is known to be right, and unlike the reference it has a value at every position.
+        # The first round is known to be right, and comparing with it leaves most of the time to the convolution.
         pairs = zip(reference.NAMES, convolve(case, operands), first)
-        errors = {name: reference.distance(now.float(), then.float()) for name, now, then in pairs}
-        wrong = describe_error(case, {name: error if error < float("inf") else None for name, error in errors.items()})
+        wrong = describe_error(case, {name: reference.difference(now, then) for name, now, then in pairs}, device)
         if time.monotonic() - heard > _HEARTBEAT_SECONDS:
             heard = time.monotonic()
             emit(alive=True)
     if wrong:
         raise StepFailure(f"on {device}, in round {rounds} of {case}, {wrong}")
     norms = [float(result.float().square().mean().sqrt()) for result in first]
-    return {"rounds": rounds, "norms": norms, "tolerance": TOLERANCES[case.dtype]}
+    return {"rounds": rounds, "norms": norms, "tolerance": max(case.tolerance(n, device) for n in reference.NAMES)}

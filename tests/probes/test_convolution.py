@@ -28,18 +28,80 @@ def pretend_gpu(tmp_path):
     return {"PYTHONPATH": str(tmp_path)}
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("method", ["in_full", "at_samples"])
-def test_the_reference_agrees_with_torch_and_sees_each_result(shape, method):
-    from preflight.probes import conv_case, reference
+@pytest.fixture
+def probes(monkeypatch, tmp_path):
+    """The probes' modules, in this process."""
+    monkeypatch.setenv("PREFLIGHT_PROBE_SCRATCH", str(tmp_path))
+    import torch
 
-    case = conv_case.ConvCase(*shape, "fp32")
-    operands = conv_case.make_operands(case, "cpu")
-    results, expected = conv_case.convolve(case, operands), getattr(reference, method)(operands)
-    assert max(reference.errors(results, expected).values()) < 1e-3
-    assert min(reference.errors([result * 1.1 for result in results], expected).values()) > 0.09
+    from preflight.probes import conv_case, convolution, reference
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # on a busy machine they would wait for one another
+    yield SimpleNamespace(**{**vars(conv_case), **vars(convolution), "reference": reference})
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture
+def every_shape_is_large(probes, monkeypatch):
+    monkeypatch.setattr(probes.reference, "_MOST_PRODUCTS_IN_FLOAT64", 0)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("piece", [None, 100, 10**6], ids=["in float64", "in many pieces", "in one piece"])
+def test_the_reference_agrees_with_torch_and_sees_each_result(probes, monkeypatch, shape, piece):
+    if piece:
+        monkeypatch.setattr(probes.reference, "_MOST_PRODUCTS_IN_FLOAT64", 0)
+        monkeypatch.setattr(probes.reference, "_PIECE", piece)
+    case = probes.ConvCase(*shape, "fp32")
+    operands = probes.make_operands(case, "cpu")
+    results = probes.convolve(case, operands)
+
+    def errors(results):
+        return [found.error for found in probes.reference.differences(results, operands).values()]
+
+    assert max(errors(results)) < 1e-5
+    assert min(errors([result * 1.1 for result in results])) > 0.09
     results[1].view(-1)[3] = float("nan")
-    assert reference.errors(results, expected)["input gradient"] is None
+    assert errors(results)[1] == float("inf")
+
+
+@pytest.mark.parametrize("dtype", ["fp32", "fp16", "bf16"])
+@pytest.mark.parametrize(("index", "name"), list(enumerate(["output", "input gradient", "weight gradient"])))
+def test_a_few_dozen_values_three_deviations_off_fail(probes, every_shape_is_large, dtype, index, name):
+    case = probes.cubic((2, 24, 12, 20, 20), 24, dtype)
+    operands = probes.make_operands(case, "cpu")
+    # Rounded afterwards, since half precision is slow on most CPUs.
+    results = [each.to(probes.DTYPES[dtype]) for each in probes.convolve(case._replace(dtype="fp32"), operands)]
+    assert probes.describe_error(case, probes.reference.differences(results, operands), "cuda:0") is None
+    results[index].view(-1)[5000:5024] += 3 * results[index].float().std()
+    assert name in probes.describe_error(case, probes.reference.differences(results, operands), "cpu")
+
+
+def test_wrong_matrix_products_are_not_taken_for_the_truth(probes, every_shape_is_large, monkeypatch):
+    import torch
+
+    right = torch.Tensor.__matmul__
+    monkeypatch.setattr(torch.Tensor, "__matmul__", lambda left, other: right(left, other) * 1.01)
+    result = probes._test(probes.ConvCase(*SHAPES[0], "fp32"), "cpu")
+    assert (result["outcome"], result["fault"]) == (
+        "wrong",
+        "even plain matrix products are off by 1.0% on this device",
+    )
+
+
+def test_a_wrong_tile_fails_a_large_convolution_on_the_cpu(probes, monkeypatch):
+    import torch
+
+    right, case = torch.nn.functional.conv3d, probes.cubic((2, 16, 32, 48, 48), 16, "fp32")
+
+    def spoiled(*operands):
+        output = right(*operands)
+        output.data.view(-1)[1234567 : 1234567 + 24] += 3
+        return output
+
+    monkeypatch.setattr(torch.nn.functional, "conv3d", spoiled)
+    assert probes._test(case, "cpu")["fault"].startswith("some values of the output are off by up to 3.")
 
 
 def test_the_training_size_shrinks_to_the_memory():
