@@ -6,7 +6,7 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 demo: .venv/demo.stamp compiled
 	$(BIN)/preflight demo
 
-test: .venv/dev.stamp compiled
+test: .venv/dev.stamp .venv/nnunet-2.5.2 compiled
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 lint: .venv/dev.stamp
@@ -25,6 +25,10 @@ docs: .venv/dev.stamp
 # As an installed wheel is. Under PYTHONDONTWRITEBYTECODE every process would otherwise compile the source again.
 compiled: | .venv/pyvenv.cfg
 	@$(BIN)/python -m compileall -q preflight checks
+
+# The gates are tested on the last release before nnU-Net changed its data format, too.
+.venv/nnunet-2.5.2: | .venv/dev.stamp
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ nnunetv2==2.5.2
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

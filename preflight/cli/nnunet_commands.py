@@ -65,12 +65,11 @@ def plan(
     from preflight.nnunet.installation import PLAN, find_nnunet, run_command
 
     arguments = context.meta[_THEIRS]
-    call = plan_call(arguments)
+    nnunet = find_nnunet(python, readers=True)
+    call = plan_call(arguments, nnunet.flags(PLAN))
     if policy.write_baseline and len(call.datasets) > 1:
         raise UsageError("a baseline holds the findings of one dataset; give -d one id with --write-baseline")
-    nnunet = find_nnunet(python)
-    nnunet.refuse_unknown(PLAN, call.unknown)
-    checker = Checker(policy.gate, reading.options(), nnunet.python, machine=not no_env)
+    checker = Checker(policy.gate, reading.options(), nnunet.python, not no_env, nnunet.installed)
     results, statuses = [], []
     for checked in planning.check_datasets([str(number) for number in call.datasets], call, checker):
         results.append(checked)
@@ -109,17 +108,16 @@ def train(
     Every flag that is not listed here goes to nnU-Net as it was typed.
     """
     from preflight.nnunet.arguments import Checker, train_call
-    from preflight.nnunet.installation import TRAIN, become_command, find_nnunet
+    from preflight.nnunet.installation import TRAIN, ask_nnunet, become_command, find_nnunet
     from preflight.nnunet.training import check_training
     from preflight.scanning.options import training_python
 
     arguments = context.meta[_THEIRS]
-    call = train_call(arguments)
-    checker = Checker(policy.gate, reading.options(), training_python(python), machine=not no_env)
-    nnunet = None if check_only and no_env and not call.unknown else find_nnunet(python)
-    if nnunet:
-        nnunet.refuse_unknown(TRAIN, call.unknown)
-    status = reporting.publish(check_training(call, checker, nnunet, None if no_rehearsal else rehearsal_timeout))
+    interpreter = training_python(python)
+    nnunet = ask_nnunet(interpreter) if check_only and no_env else find_nnunet(python)
+    call = train_call(arguments, nnunet.flags(TRAIN) if nnunet else None)
+    checker = Checker(policy.gate, reading.options(), interpreter, not no_env, nnunet.installed if nnunet else None)
+    status = reporting.publish(check_training(call, checker, None if no_rehearsal else rehearsal_timeout))
     if nnunet and status == 0 and not check_only:
         status = become_command(nnunet.command_line(TRAIN, arguments), keep_stdout_clean=reporting.format != "text")
     raise typer.Exit(status)

@@ -47,7 +47,8 @@ def probe_environment(
         raise UsageError(f"{options.python} does not run as Python 3.8 or later{why}")
     if machine.get("has_nvml"):  # before torch, whose own memory and process it would count
         steps |= Prober(supervisor, sys.executable).run("nvml")
-    compiles = "nnunetv2" in machine["packages"] and nnunet_compiles(machine["variables"], machine["platform"])
+    asked = machine["variables"], machine["platform"], machine.get("nnunet_would_compile")
+    compiles = "nnunetv2" in machine["packages"] and nnunet_compiles(*asked)
     steps |= prober.run("stack", shapes=shapes, compile=compiles)
     steps |= _probe_under_load(prober, options, shapes, steps)
     steps |= locking()

@@ -6,10 +6,11 @@ The notes are "imports", the names that loading would look up, and "keys", where
 import io
 import mmap
 import pickletools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from preflight.formats.refusals import read_through
 from preflight.model.plugin import Note, Unreadable
@@ -43,8 +44,14 @@ def outline(pickled: bytes) -> Outline | None:
     return _trace(io.BytesIO(pickled), len(pickled))
 
 
-def _trace(stream: IO[bytes], size: int) -> Outline | None:
-    machine = _Machine()
+def plain_data(pickled: bytes) -> object:
+    """Its lists, dictionaries and texts, with NumPy's arrays of text as lists and None for all else."""
+    machine = _Values()
+    return machine.top() if _trace(io.BytesIO(pickled), len(pickled), machine) else None
+
+
+def _trace(stream: IO[bytes], size: int, machine: "_Machine | None" = None) -> Outline | None:
+    machine = machine or _Machine()
     position = 0
     try:
         for count, (opcode, argument, _) in enumerate(pickletools.genops(stream)):
@@ -54,7 +61,7 @@ def _trace(stream: IO[bytes], size: int) -> Outline | None:
             machine.step(opcode, argument)
             if count > _MOST_OPCODES or machine.is_joblib:
                 break
-    except (ValueError, LookupError, OverflowError) as error:
+    except (ValueError, LookupError, OverflowError, TypeError) as error:
         if isinstance(error, ValueError) and stream.tell() >= size and position > 0:
             raise Unreadable("truncated", f"the pickle ends after {size:,} bytes, before its STOP opcode") from None
         if position == 0:
@@ -73,8 +80,11 @@ class _Machine:
         self._imports: dict[str, None] = {}
         self.is_joblib = False
 
+    def top(self) -> object:
+        return self._stack[-1]
+
     def outline(self) -> Outline:
-        top = self._stack[-1]
+        top = self.top()
         return Outline(top if isinstance(top, list) else None, list(self._imports))
 
     def step(self, opcode: pickletools.OpcodeInfo, argument: object) -> None:
@@ -121,6 +131,50 @@ class _Machine:
         self.is_joblib = name.endswith("numpy_pickle.NumpyArrayWrapper")
         if len(self._imports) < _MOST_NAMES:
             self._imports[name[:_LONGEST_NAME]] = None
+
+
+class _Values(_Machine):
+    """Keeps the values too. A call is never made: the few that build plain data are known by name."""
+
+    def _result(self, name: str, argument: object, taken: list[Any]) -> object:
+        if name in ("GLOBAL", "STACK_GLOBAL"):
+            return re.split("[ .]", str(argument or taken[-1]))[-1]
+        if name in ("EMPTY_LIST", "LIST") or "TUPLE" in name:
+            return taken
+        if name == "EMPTY_DICT":
+            return {}
+        if name == "REDUCE":
+            return _made(*taken)
+        target = taken[0] if taken else argument
+        if name.startswith("APPEND") and isinstance(target, list):
+            target += taken[1:]
+        elif name.startswith("SETITEM") and isinstance(target, dict):
+            target.update(zip(taken[1::2], taken[2::2], strict=True))
+        elif name == "BUILD" and target == []:
+            target += _texts(taken[1][-1], taken[1][-3])
+        return target
+
+
+def _made(call: object, arguments: Any) -> object:
+    if call == "OrderedDict":
+        return dict(*arguments)
+    if call == "encode":  # bytes, under protocol 2
+        return str(arguments[0]).encode("latin-1")
+    if call == "scalar":
+        return next(iter(_texts(arguments[1], arguments[0])), None)
+    if call == "_frombuffer":
+        return _texts(*arguments[:2])
+    return [] if call == "_reconstruct" else arguments[0] if call == "dtype" else None
+
+
+def _texts(content: object, dtype: object) -> list[object]:
+    if isinstance(content, list):
+        return content
+    width = re.fullmatch("U([1-9][0-9]{0,3})", str(dtype))
+    if not width or not isinstance(content, bytes | bytearray):
+        return []
+    text, step = content.decode("utf-32-le"), int(width[1])
+    return [text[start : start + step].rstrip("\0") for start in range(0, len(text), step)]
 
 
 def _with_keys(target: object, keys: list[object]) -> object:

@@ -20,6 +20,10 @@ class Reader(Fact):
     """ "SimpleITK", "nibabel", "h5py", "numpy", "skimage" or "tifffile"."""
     reorients: bool = False
     """It brings every file to one orientation, so the order of storage does not matter."""
+    misfits: dict[str, str] = {}
+    """By file, why it cannot take the format or the axes: "reads only NIfTI"."""
+    alternative: str | None = None
+    """Where there are misfits, another of the trainer's readers that takes every file."""
 
 
 class Category(Fact, kw_only=True):

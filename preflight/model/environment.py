@@ -116,11 +116,13 @@ class Environment(Fact, kw_only=True):
     writers: tuple[Writer, ...] = ()
     trials: dict[str, Trial] = {}
     """How each step ended, by its name. A step that does not apply is left out."""
+    nnunet_would_compile: bool | None = None
+    """What the installed nnU-Net says itself. Before release 2.4 it compiles only when asked."""
 
     @property
     def nnunet_compiles(self) -> bool:
         """Whether nnU-Net would call torch.compile on a CUDA device here."""
-        return nnunet_compiles(self.variables, self.platform)
+        return nnunet_compiles(self.variables, self.platform, self.nnunet_would_compile)
 
 
 class Node(Fact, kw_only=True):
@@ -138,6 +140,7 @@ class Cluster(Fact):
     nodes: tuple[Node, ...]
 
 
-def nnunet_compiles(variables: Mapping[str, str], platform: str) -> bool:
+def nnunet_compiles(variables: Mapping[str, str], platform: str, answer: bool | None) -> bool:
     """Whether nnU-Net would call torch.compile on a CUDA device."""
-    return platform == "linux" and variables.get("nnUNet_compile", "1").lower() in ("true", "1", "t")
+    as_the_newest = variables.get("nnUNet_compile", "1").lower() in ("true", "1", "t")
+    return platform == "linux" and (as_the_newest if answer is None else answer)

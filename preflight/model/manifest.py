@@ -130,3 +130,5 @@ class Declaration(Fact, kw_only=True):
     """The values of each label or region that could be read, whichever way round they were written."""
     inverted: bool = False
     """The labels are written from value to name, as the Decathlon and nnU-Net v1 do."""
+    readers: dict[str, tuple[str, ...]] | None = None
+    """Those of the installed nnU-Net that is about to read it, each with its endings."""

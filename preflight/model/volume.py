@@ -110,6 +110,10 @@ class Volume(Fact, kw_only=True, omit_defaults=True):
 
     def as_read_by(self, library: str | None) -> "Volume":
         """This volume with the geometry that a library gives it, where it gives one."""
+        if library == "skimage" and len(self.shape) == 3 and self.channel_axis is None:
+            # It takes a last or first axis of 3 or 4 for colours, whatever a TIFF calls it.
+            axis = next((axis for axis in (2, 0) if self.shape[axis] in (3, 4)), None)
+            return msgspec.structs.replace(self, channel_axis=axis)
         if not self.readings or library is None:
             return self
         return msgspec.structs.replace(self, geometry=self.reading(library).geometry or self.geometry)

@@ -1,21 +1,20 @@
 """What the gates are given: nnU-Net's command line, read as nnU-Net will read it, and preflight's own options."""
 
 import argparse
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from preflight.model.errors import UsageError
 from preflight.model.nnunet.commands import NnunetSetup
+from preflight.model.nnunet.preprocessed import DEFAULT_PLANS, Installed
 from preflight.model.report import Outcome, Summary
 from preflight.policy.gate import Gate
 from preflight.reading.reader import ReadOptions
 
 _PROCESSES = {"2d": 8, "3d_fullres": 4, "3d_lowres": 8}
 _OTHER_PROCESSES = 4
-_STOCK_PLANNER = re.compile("ExperimentPlanner|ResEncUNetPlanner|nnUNetPlannerResEnc(M|L|XL)")
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class PlanCall:
     """None where a planner of another kind chooses the name."""
     stock: bool = True
     """The planner and the preprocessor are known to resample as the forecast assumes."""
-    unknown: tuple[str, ...] = ()
+    runs_planner: bool = True
 
 
 @dataclass(frozen=True)
@@ -46,16 +45,34 @@ class TrainCall:
     with_best: bool
     unsaved: bool
     device: str
-    unknown: tuple[str, ...] = ()
+    arguments: tuple[str, ...]
+    """As they were typed."""
 
 
-class _Parser(argparse.ArgumentParser):
+class Parser(argparse.ArgumentParser):
+    """For the flags of one of nnU-Net's commands that preflight needs to understand."""
+
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog=prog, add_help=False)
+
+    def read(self, arguments: Sequence[str], installed: Mapping[str, Any] | None) -> argparse.Namespace:
+        """Other flags of the `installed` command are passed over. A mistyped one should not wait for the scan's end."""
+        for flag, nargs in (installed or {}).items():
+            if flag not in self._option_string_actions:
+                form: dict[str, Any] = {"action": "store_true"} if nargs == 0 else {"nargs": nargs}
+                self.add_argument(flag, dest="_other", **form)
+        given, unknown = self.parse_known_args(arguments)
+        if unknown:
+            raise UsageError(f"neither preflight nor {self.prog} takes {' '.join(unknown)}")
+        vars(given).pop("_other", None)
+        return given
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message} ({self.prog} -h lists nnU-Net's flags)")
 
 
-def plan_call(arguments: Sequence[str]) -> PlanCall:
-    parser = _Parser(prog="nnUNetv2_plan_and_preprocess", add_help=False)
+def plan_call(arguments: Sequence[str], installed: Mapping[str, Any] | None = None) -> PlanCall:
+    parser = Parser("nnUNetv2_plan_and_preprocess")
     parser.add_argument("-d", nargs="+", type=int, required=True)
     parser.add_argument("-c", nargs="+", default=list(_PROCESSES))
     parser.add_argument("-np", nargs="+", type=int)
@@ -67,7 +84,7 @@ def plan_call(arguments: Sequence[str]) -> PlanCall:
         parser.add_argument(flag)
     for flag in ("--verify_dataset_integrity", "--no_pp", "--clean", "--verbose", "--no_pbar"):
         parser.add_argument(flag, action="store_true")
-    given, unknown = parser.parse_known_args(arguments)
+    given = parser.read(arguments, installed)
     spacing = given.overwrite_target_spacing
     if spacing and (len(spacing) != 3 or not all(0 < size < float("inf") for size in spacing)):
         raise UsageError("-overwrite_target_spacing takes three sizes above 0")
@@ -76,9 +93,8 @@ def plan_call(arguments: Sequence[str]) -> PlanCall:
         processes={} if given.no_pp else _processes(given.c, given.np),
         clean=given.clean,
         spacing=spacing and tuple(spacing),
-        plans=given.overwrite_plans_name or ("nnUNetPlans" if given.pl == "ExperimentPlanner" else None),
-        stock=bool(_STOCK_PLANNER.fullmatch(given.pl)) and given.preprocessor_name in (None, "DefaultPreprocessor"),
-        unknown=tuple(unknown),
+        plans=given.overwrite_plans_name or DEFAULT_PLANS.get(given.pl),
+        stock=given.pl in DEFAULT_PLANS and given.preprocessor_name in (None, "DefaultPreprocessor"),
     )
 
 
@@ -90,8 +106,8 @@ def _processes(configurations: Sequence[str], counts: list[int] | None) -> dict[
     return dict(zip(configurations, counts * len(configurations), strict=False))
 
 
-def train_call(arguments: Sequence[str]) -> TrainCall:
-    parser = _Parser(prog="nnUNetv2_train", add_help=False)
+def train_call(arguments: Sequence[str], installed: Mapping[str, Any] | None = None) -> TrainCall:
+    parser = Parser("nnUNetv2_train")
     for name in ("dataset", "configuration", "fold"):
         parser.add_argument(name)
     parser.add_argument("-tr", dest="trainer", default="nnUNetTrainer")
@@ -104,9 +120,9 @@ def train_call(arguments: Sequence[str]) -> TrainCall:
     parser.add_argument("--val", dest="validate", action="store_true")
     parser.add_argument("--val_best", dest="with_best", action="store_true")
     parser.add_argument("--disable_checkpointing", dest="unsaved", action="store_true")
-    given, unknown = parser.parse_known_args(arguments)
+    given = parser.read(arguments, installed)
     del given.npz
-    call = TrainCall(**vars(given), unknown=tuple(unknown))
+    call = TrainCall(**vars(given), arguments=tuple(arguments))
     named = call.dataset.isdecimal() or call.dataset.startswith("Dataset")
     for wrong, why in (
         (not named, f"the dataset must be an id or a name such as Dataset001_Name, not {call.dataset!r}"),
@@ -129,6 +145,7 @@ class Checker:
     python: str
     machine: bool = True
     """Whether this machine is to be checked too."""
+    installed: Installed | None = None
 
     def without_dataset(self, command: str, dataset: str, setup: NnunetSetup) -> Outcome:
         """The report where nnU-Net would not find the dataset. No policy can make that a pass."""

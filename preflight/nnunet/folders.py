@@ -13,9 +13,15 @@ import msgspec
 from preflight.layouts.common.documents import Document, file_names
 from preflight.model.errors import UsageError
 from preflight.model.nnunet.commands import NnunetSetup
+from preflight.model.nnunet.preprocessed import Installed
 
 RAW, PREPROCESSED, RESULTS = VARIABLES = ("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results")
+_OTHER_VARIABLES = ("nnUNet_n_proc_DA", "nnUNet_def_n_proc", "nnUNet_compile", "nnUNet_extTrainer")
+_QUOTES = "\"'"
 _CHANNEL_SUFFIX = len("_0000")
+
+_own_folders: dict[str, str] = {}
+"""Those that the installed nnU-Net has in place of what its variables say, as U-Mamba has."""
 
 
 def resolve_dataset(target: Path) -> Path:
@@ -45,8 +51,20 @@ def _dataset_folder(dataset: str, variable: str) -> Path:
     return found[0]
 
 
-def inspect_setup(dataset: str, source: str, destination: str) -> tuple[NnunetSetup, Path | None]:
+def follow(installed: Installed | None) -> None:
+    """From here on, `root` gives the folders of this installation."""
+    folders = installed.folders if installed and installed.folders else {}
+    _own_folders.clear()
+    _own_folders.update({name: path for name, path in folders.items() if path != os.environ.get(name)})
+
+
+def inspect_setup(
+    dataset: str, source: str, destination: str, installed: Installed | None
+) -> tuple[NnunetSetup, Path | None]:
     """The facts, and the dataset's folder under `source`; None where nnU-Net could not get that far."""
+    follow(installed)
+    written = {name: os.environ.get(name, "") for name in (*VARIABLES, *_OTHER_VARIABLES)}
+    quoted = (name for name, text in written.items() if text != text.strip(_QUOTES))
     roots = {variable: root(variable) for variable in VARIABLES}
     same_id = folders_with_id(int(dataset)) if dataset.isdecimal() else []
     clash = len({folder.name for folder in same_id}) > 1
@@ -55,6 +73,8 @@ def inspect_setup(dataset: str, source: str, destination: str) -> tuple[NnunetSe
         source=source,
         destination=destination,
         not_folders=tuple(variable for variable, folder in roots.items() if folder and not os.path.isdir(folder)),
+        quoted={name: written[name] for name in quoted if name not in _own_folders},
+        ignored={name: written[name] for name in _own_folders},
         namesakes=tuple(map(str, same_id)) if clash else (),
     )
     parent = roots[destination]
@@ -101,7 +121,7 @@ def _write_error(folder: Path) -> str | None:
 
 
 def root(variable: str) -> Path | None:
-    value = os.environ.get(variable)
+    value = _own_folders.get(variable) or os.environ.get(variable)
     return Path(os.path.abspath(value)) if value else None
 
 

@@ -1,15 +1,20 @@
 """The nnU-Net of the training interpreter: find it, start its commands, and put the hook into it."""
 
+import ast
 import os
 import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import msgspec
 
 from preflight.model.errors import UsageError
+from preflight.model.nnunet.preprocessed import Installed
 from preflight.processes import children
 from preflight.processes.supervisor import Supervisor
 from preflight.scanning.options import training_python
@@ -39,8 +44,7 @@ class Installation:
     package: Path
     scripts: str
     has_preflight: bool
-    workers: int | None
-    """The data augmentation processes that it would start; None where nnUNet_n_proc_DA is not a number."""
+    installed: Installed
 
     def command_line(self, command: EntryPoint, arguments: Sequence[str]) -> list[str]:
         """The interpreter's own script, never one that merely comes first on PATH."""
@@ -50,24 +54,35 @@ class Installation:
         call = f"from nnunetv2.{command.module} import {command.function} as entry; entry()"
         return [self.python, "-c", f"import sys; sys.argv[0] = {command.script!r}; {call}", *arguments]
 
-    def refuse_unknown(self, command: EntryPoint, unknown: Sequence[str]) -> None:
-        """A mistyped flag should not wait for the scan's end; one that a fork or a later version adds goes through."""
-        if not unknown:
-            return
-        source = self.package.joinpath(*command.module.split(".")).with_suffix(".py").read_text(errors="replace")
-        flags = [word.partition("=")[0] for word in unknown if word.startswith("-") and word.lstrip("-")[:1].isalpha()]
-        strange = [flag for flag in flags if f"'{flag}'" not in source and f'"{flag}"' not in source]
-        if strange or not flags:
-            raise UsageError(f"neither preflight nor {command.script} takes {' '.join(strange or unknown)}")
+    def flags(self, command: EntryPoint) -> dict[str, Any]:
+        """The flags in the command's source, each with argparse's `nargs`: 0 for a switch, None for one value."""
+        flags: dict[str, Any] = {}
+        with suppress(OSError, SyntaxError):
+            source = self.package.joinpath(*command.module.split(".")).with_suffix(".py").read_bytes()
+            for node in ast.walk(ast.parse(source)):
+                if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "add_argument":
+                    options = {word.arg: getattr(word.value, "value", None) for word in node.keywords}
+                    is_switch = options.get("action") in ("store_true", "store_false", "store_const", "count")
+                    names = (name for given in node.args if str(name := getattr(given, "value", "")).startswith("-"))
+                    flags.update(dict.fromkeys(names, 0 if is_switch else options.get("nargs")))
+        return flags
 
 
-def find_nnunet(named: str | None) -> Installation:
-    python = training_python(named)
+def ask_nnunet(python: str, *, readers: bool = False) -> Installation | None:
+    """None where the interpreter has none. Asking for its `readers` takes a second or two."""
     with Supervisor() as supervisor:
-        facts = supervisor.run("nnunet_install", {}, python=python, deadline=_DEADLINE).facts
+        facts = supervisor.run("nnunet_install", {"readers": readers}, python=python, deadline=_DEADLINE).facts
     if not facts.get("package"):
-        raise UsageError(f"{python} has no nnunetv2: install it there, or name its interpreter with --python")
-    return Installation(python, Path(facts["package"]), facts["scripts"], facts["has_preflight"], facts.get("workers"))
+        return None
+    installed = msgspec.convert(facts, Installed)
+    return Installation(python, Path(facts["package"]), facts["scripts"], facts["has_preflight"], installed)
+
+
+def find_nnunet(named: str | None, *, readers: bool = False) -> Installation:
+    python = training_python(named)
+    if found := ask_nnunet(python, readers=readers):
+        return found
+    raise UsageError(f"{python} has no nnunetv2: install it there, or name its interpreter with --python")
 
 
 def run_command(command: Sequence[str], *, keep_stdout_clean: bool) -> int:

@@ -6,7 +6,7 @@ nnU-Net silently reuses a fingerprint, so the gate also tells whether the raw da
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace as with_fields
 from pathlib import Path
 
 import psutil
@@ -33,6 +33,8 @@ from preflight.nnunet.preprocessed.fingerprint import (
     save_digest,
     unexplained,
 )
+from preflight.nnunet.preprocessed.plans import readable_plans
+from preflight.nnunet.preprocessed.staleness import SPLITS, splits_differ
 from preflight.processes.supervisor import Supervisor
 from preflight.reports.delivery import complain
 from preflight.scanning.pipeline import measure
@@ -53,7 +55,7 @@ class CheckedDataset:
 
 def check_datasets(datasets: Sequence[str], call: PlanCall, checker: Checker) -> Iterator[CheckedDataset]:
     # An id that does not exist is a wrong call, which should not wait for the scans before it.
-    setups = [(name, *folders.inspect_setup(name, RAW, PREPROCESSED)) for name in datasets]
+    setups = [(name, *folders.inspect_setup(name, RAW, PREPROCESSED, checker.installed)) for name in datasets]
     reserved = 0
     for name, setup, raw in setups:
         if raw is None:
@@ -62,8 +64,11 @@ def check_datasets(datasets: Sequence[str], call: PlanCall, checker: Checker) ->
         destination = Path(setup.variables[PREPROCESSED] or "", raw.name)
         gate = checker.gate(raw)
         measured = measure(raw, gate, checker.reading, settings=replace(gate.settings.dataset, layout="nnunet"))
+        if checker.installed and (declaration := measured.dataset.declaration):
+            declaration = replace(declaration, readers=checker.installed.readers)
+            measured = with_fields(measured, dataset=replace(measured.dataset, declaration=declaration))
         digest = digest_of(measured.dataset)
-        planning = _planning(measured.dataset, digest, destination, call)
+        planning = replace(_planning(measured.dataset, digest, destination, call), installed=checker.installed)
         if checker.machine:
             planning = _on_this_machine(planning, destination, call, checker.python, reserved)
         reserved += sum(forecast.disk or 0 for forecast in planning.forecasts)
@@ -92,6 +97,9 @@ def _planning(dataset: Dataset, digest: RawDigest, destination: Path, call: Plan
         stock=call.stock,
         reuses_fingerprint=reuses,
         changes=_changes_since_fingerprint(dataset, digest, destination) if reuses else (),
+        runs_planner=call.runs_planner,
+        other_splits=str(destination / SPLITS) if splits_differ(Path(dataset.root), destination) else None,
+        other_plans=tuple(path.name for path in readable_plans(destination) if path.stem != call.plans),
     )
 
 

@@ -16,10 +16,9 @@ _OUT_OF_MEMORY = re.compile("OutOfMemory|out of memory|CUDACachingAllocator")  #
 _DEAD_WORKERS = "no longer alive"
 
 
-def rehearse(call: TrainCall, dataset: str, python: str, deadline: float) -> Rehearsal:
-    request = {
-        name: getattr(call, name) for name in ("configuration", "fold", "trainer", "plans", "device", "gpus")
-    } | {"dataset": dataset}
+def rehearse(call: TrainCall, checkpoint: str | None, python: str, deadline: float) -> Rehearsal:
+    """`checkpoint` is the file that --c or -pretrained_weights loads."""
+    request = {"checkpoint": checkpoint} | {n: getattr(call, n) for n in ("arguments", "device", "gpus", "resume")}
     with Supervisor() as supervisor:
 
         def attempt(*remedies: Remedy) -> ProbeRun:
@@ -37,16 +36,21 @@ def rehearse(call: TrainCall, dataset: str, python: str, deadline: float) -> Reh
 def _remedies(first: Rehearsal, run: ProbeRun) -> list[Remedy]:
     if _DEAD_WORKERS in run.facts.get("error", ""):
         return [set_variable("nnUNet_n_proc_DA", "0")]
-    if first.error and first.compiled and first.step.startswith("running") and not _OUT_OF_MEMORY.search(first.error):
+    if (
+        first.outcome == "failed"
+        and first.compiled
+        and first.step.startswith("running")
+        and not _OUT_OF_MEMORY.search(first.error or "")
+    ):
         return [set_variable("nnUNet_compile", "f")]
     return []
 
 
 def _facts_of(run: ProbeRun) -> Rehearsal:
     facts = run.facts
-    error = _error_of(run)
+    error, is_done = _error_of(run), facts.get("step") == "done"
     return Rehearsal(
-        outcome="failed" if error else "passed" if facts.get("step") == "done" else "late",
+        outcome="unfit" if facts.get("ours") else "failed" if error else "passed" if is_done else "late",
         error=error and " ".join(error.split())[:_LONGEST_ERROR],
         signal=signal_name(run.status) if error else None,
         seconds=round(run.seconds, 1),
@@ -65,4 +69,4 @@ def _error_of(run: ProbeRun) -> str | None:
         return f"{facts['error'][: _LONGEST_ERROR - 80]} ({facts['place']})"
     if run.status is None or facts.get("step") == "done":
         return None
-    return f"the process ended with {describe_exit(run.status)}"
+    return f"the process ended with {describe_exit(run.status)}" + f": {run.last_line}" * (run.status > 0)

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace as with_fields
 from functools import partial
 from pathlib import Path
 
@@ -19,7 +19,6 @@ from preflight.nnunet import folders, preprocessed
 from preflight.nnunet.arguments import Checker, TrainCall
 from preflight.nnunet.checkpoints import inspect_run
 from preflight.nnunet.folders import PREPROCESSED, RESULTS
-from preflight.nnunet.installation import Installation
 from preflight.nnunet.preprocessed.fingerprint import FINGERPRINT
 from preflight.nnunet.preprocessed.plans import configuration, read_plans
 from preflight.nnunet.preprocessed.staleness import GROUND_TRUTH, SPLITS
@@ -46,35 +45,41 @@ class _NarrowGate(Gate):
         return path.partition("/")[0] not in self.needed or super().excludes(path)
 
 
-def check_training(call: TrainCall, checker: Checker, nnunet: Installation | None, deadline: float | None) -> Outcome:
-    """`nnunet` is needed to check the machine. Without a `deadline` there is no rehearsal."""
-    setup, folder = folders.inspect_setup(call.dataset, PREPROCESSED, RESULTS)
+def check_training(call: TrainCall, checker: Checker, deadline: float | None) -> Outcome:
+    """Without a `deadline` there is no rehearsal."""
+    setup, folder = folders.inspect_setup(call.dataset, PREPROCESSED, RESULTS, checker.installed)
     if folder is None:
         return checker.without_dataset(_COMMAND, call.dataset, setup)
     gate = _narrowed(checker.gate(folder), folder, call)
     probing = ProbeOptions(python=checker.python, require_gpu=call.device == "cuda") if checker.machine else None
     settings = replace(gate.settings.dataset, layout=preprocessed.ID)
     measured = measure(folder, gate, checker.reading, probing, settings, trains_here=True)
+    if facts := measured.dataset.preprocessed:
+        facts = replace(facts, installed=checker.installed)
+        measured = with_fields(measured, dataset=replace(measured.dataset, preprocessed=facts))
     results = Path(setup.variables[RESULTS] or "", folder.name)
-    training = _training(call, measured.dataset.preprocessed, folder, results, gate, checker)
+    training = _training(call, facts, folder, results, gate, checker)
     if training.run:
         setup = folders.writing_to(setup, Path(training.run.folder))
-    if nnunet and isinstance(environment := measured.machine.get("environment"), Environment):
+    if checker.installed and isinstance(environment := measured.machine.get("environment"), Environment):
         limits = environment.limits
-        loading = Loading(workers=nnunet.workers, cpus=limits.cpus, memory=limits.memory, shm_free=limits.shm_free)
+        loading = Loading(
+            workers=checker.installed.workers, cpus=limits.cpus, memory=limits.memory, shm_free=limits.shm_free
+        )
         training = replace(training, loading=loading)
     judge = partial(measured.judge, _COMMAND, env=checker.machine, setup=setup)
     ruled_out = _why_no_rehearsal(call, checker, gate, deadline)
     outcome = judge(training=replace(training, no_rehearsal=ruled_out or ""))
-    # The rehearsal unpickles the cases' properties, so it only runs on data that has passed.
+    # The rehearsal unpickles the cases' properties and the checkpoint, so it only runs on data that has passed.
     if deadline and not ruled_out and outcome.report.verdict == "pass":
-        return judge(training=replace(training, rehearsal=rehearse(call, folder.name, checker.python, deadline)))
+        checkpoint = next((found.path for found in training.run.loaded), None) if training.run else None
+        return judge(training=replace(training, rehearsal=rehearse(call, checkpoint, checker.python, deadline)))
     return outcome
 
 
 def _narrowed(gate: Gate, folder: Path, call: TrainCall) -> Gate:
     plans = f"{call.plans}.json"
-    needed = {"dataset.json", FINGERPRINT, SPLITS, GROUND_TRUTH, plans}
+    needed = {"dataset.json", FINGERPRINT, GROUND_TRUTH, plans, *([] if call.fold == "all" else [SPLITS])}
     if not os.path.lexists(folder / plans):
         needed.update(path.name for path in folder.glob("*.json"))  # so that the report can name the plans there are
     with suppress(ValueError):  # the layout reports what is wrong

@@ -9,7 +9,7 @@ import sys
 from importlib.util import find_spec
 from typing import Iterator
 
-from . import cuda_system, limits, procfs
+from . import cuda_system, limits, nnunet_install, procfs
 from .channel import emit
 from .steps import Request, Step, run_steps
 
@@ -48,6 +48,7 @@ def _interpreter() -> None:
         system=f"{platform.system()} {platform.release()} {platform.machine()}",
         variables={name: os.environ[name] for name in names if _VARIABLES.fullmatch(name) and name in os.environ},
         packages=_packages(),
+        nnunet_would_compile=nnunet_install.would_compile(),
     )
 
 

@@ -1,9 +1,11 @@
 import os
 import pickle
+from collections import OrderedDict
 
 import numpy as np
 import pytest
 
+from preflight.formats.pkl import plain_data
 from tests.support.running import read_file
 
 CONTENT = {"spacing": [1.0, 2.0], "nested": {"inner": np.zeros((40, 4))}, 3: {1, 2}}
@@ -52,3 +54,20 @@ def test_what_would_not_load(tmp_path, content, kind):
 def test_joblibs_files_are_no_damaged_pickles(tmp_path, compress):
     pytest.importorskip("joblib").dump(CONTENT, tmp_path / "model.pkl", compress=compress)
     assert read_file(tmp_path / "model.pkl").problems == ()
+
+
+@pytest.mark.parametrize("protocol", [2, 3, 4, 5])
+def test_the_folds_of_nnunet_v1_are_read_as_plain_data(protocol):
+    ids = np.array(["a_1", "ä_22", "c"])
+    folds = [OrderedDict(train=ids[:2], val=ids[2:].astype(object)), {"train": list(ids[1:]), "val": ("a_1",)}]
+    expected = [{"train": ["a_1", "ä_22"], "val": ["c"]}, {"train": ["ä_22", "c"], "val": ["a_1"]}]
+    assert plain_data(pickle.dumps(folds, protocol)) == expected
+
+
+def test_plain_data_makes_no_call(tmp_path):
+    class Maker:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    assert plain_data(pickle.dumps([Maker()])) == [None]
+    assert not (tmp_path / "made").exists()

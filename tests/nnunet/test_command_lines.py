@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from preflight.model.errors import UsageError
+from preflight.model.nnunet.preprocessed import Installed
 from preflight.nnunet.arguments import plan_call, train_call
 from preflight.nnunet.folders import resolve_dataset
 from preflight.nnunet.hook import _call_of
@@ -51,27 +52,33 @@ def test_what_nnunet_would_refuse_later_is_refused_now(parse, line):
 
 
 def test_the_hook_reads_the_line_of_the_command_that_it_runs_in():
-    assert _call_of(["nnUNetv2_plan_and_preprocess", "-d", "4", "-c", "2d", "-np", "3"]).processes == {"2d": 3}
-    fingerprint_only = _call_of(["nnUNetv2_extract_fingerprint", "-d", "4", "-np", "3"])
+    assert _call_of(["nnUNetv2_plan_and_preprocess", "-d", "4", "-c", "2d", "-np", "3"], {}).processes == {"2d": 3}
+    fingerprint_only = _call_of(["nnUNetv2_extract_fingerprint", "-d", "4", "-np", "3"], {})
     assert (fingerprint_only.processes, fingerprint_only.clean) == ({}, False)
-    assert _call_of(["my_script.py", "-d", "9"]).datasets == ()
+    assert _call_of(["my_script.py", "-d", "9"], {}).datasets == ()
 
 
 def test_only_flags_that_the_installed_nnunet_has_go_through():
-    nnunet = find_nnunet(sys.executable)
-    nnunet.refuse_unknown(TRAIN, ["--npz"])
+    flags = find_nnunet(sys.executable).flags(PLAN)
+    assert (flags["-d"], flags["--clean"], flags["-pl"]) == ("+", 0, None)
     with pytest.raises(UsageError, match="--claen"):
-        nnunet.refuse_unknown(PLAN, ["--claen"])
+        plan_call(["-d", "4", "--claen"], flags)
+
+
+@pytest.mark.parametrize("line", ["4 2d 0 -patch_size 64 64 --fast", "-lr 5 --fast 4 2d 0 -pnnUNetPlans"])
+def test_the_flags_of_a_fork_are_not_taken_for_nnunets(line):
+    call = train_call(line.split(), {"-patch_size": "+", "-lr": None, "--fast": 0, "-p": None})
+    assert (call.dataset, call.configuration, call.fold, call.plans) == ("4", "2d", "0", "nnUNetPlans")
 
 
 @pytest.mark.parametrize("value", ["1", "many"])
 def test_nnunet_itself_is_asked_for_its_workers(monkeypatch, value):
     monkeypatch.setenv("nnUNet_n_proc_DA", value)
-    assert find_nnunet(sys.executable).workers == (1 if value == "1" else None)
+    assert find_nnunet(sys.executable).installed.workers == (1 if value == "1" else None)
 
 
 def test_without_a_script_the_entry_point_is_called(tmp_path):
-    line = Installation(sys.executable, tmp_path, str(tmp_path), True, 1).command_line(TRAIN, ["4"])
+    line = Installation(sys.executable, tmp_path, str(tmp_path), True, Installed()).command_line(TRAIN, ["4"])
     assert (line[0], line[-1], "run_training_entry" in line[2]) == (sys.executable, "4", True)
 
 

@@ -14,7 +14,7 @@ from preflight.nnunet import planning
 from preflight.nnunet.arguments import Checker, plan_call
 from preflight.policy.choices import Choices, open_gate
 from preflight.reading.reader import ReadOptions
-from preflight_checks.nnunet import forecast, variables
+from preflight_checks.nnunet import folder as variables, forecast
 from tests.support.nnunet import needs_nnunet
 from tests.support.phantoms import affine, rewrite
 from tests.support.running import alarms, findings, scan_data

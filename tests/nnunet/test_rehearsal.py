@@ -74,14 +74,14 @@ def test_a_sound_dataset_passes_and_the_rehearsal_leaves_no_trace(site):
 @pytest.mark.skipif(sys.platform != "linux", reason="the trainer relies on fork")
 def test_a_workers_own_error_is_reported_with_the_setting_that_avoids_it(site, trainers):
     call = train_call(["4", "3d_fullres", "0", "-device", "cpu", "-tr", "FailingWorkers"])
-    found = rehearse(call, NAME, sys.executable, SLOW)
+    found = rehearse(call, None, sys.executable, SLOW)
     assert (found.outcome, found.step, found.remedy) == ("failed", "loading a batch", "nnUNet_n_proc_DA=0")
     assert "KeyError: 'lost in a worker'" in found.error
 
 
 def test_a_cascade_rehearses_on_the_real_predictions(site):
     as_cascade(site)
-    found = rehearse(train_call(["4", "cascade", "all", "-device", "cpu"]), NAME, sys.executable, SLOW)
+    found = rehearse(train_call(["4", "cascade", "all", "-device", "cpu"]), None, sys.executable, SLOW)
     assert (found.outcome, found.error) == ("passed", None)
 
 
@@ -89,7 +89,7 @@ def test_past_its_deadline_it_is_not_checked(site):
     from preflight import NnunetTraining, Skip
     from preflight_checks.nnunet.training import rehearsal
 
-    found = rehearse(train_call(["4", "3d_fullres", "0", "-device", "cpu"]), NAME, sys.executable, 0.2)
+    found = rehearse(train_call(["4", "3d_fullres", "0", "-device", "cpu"]), None, sys.executable, 0.2)
     with pytest.raises(Skip) as skipped:
         list(rehearsal(NnunetTraining(dataset=NAME, configuration_name="3d_fullres", fold=0, rehearsal=found)))
     assert skipped.value.unchecked == "training step"

@@ -12,7 +12,7 @@ from preflight.nnunet.arguments import Checker, train_call
 from preflight.nnunet.training import check_training
 from preflight.policy.choices import Choices, open_gate
 from preflight.reading.reader import ReadOptions
-from preflight_checks.nnunet import checkpoints, rehearsal, workers
+from preflight_checks.nnunet import checkpoints, training as rehearsal, workers
 from tests.support.nnunet import as_cascade, cut, edit_json, needs_nnunet, write_splits
 from tests.support.running import alarms, findings, scan_data
 
@@ -21,9 +21,10 @@ pytestmark = needs_nnunet
 TRAINING = NnunetTraining(dataset="Dataset004_Phantom", configuration_name="3d_fullres", fold=0)
 
 
-def check(line="4 3d_fullres 0", *flags):
-    checker = Checker(lambda at: open_gate(at, Choices()), ReadOptions(workers=0, cache=False), sys.executable, False)
-    outcome = check_training(train_call([*line.split(), *flags]), checker, None, None)
+def check(line="4 3d_fullres 0", *flags, installed=None):
+    reading = ReadOptions(workers=0, cache=False)
+    checker = Checker(lambda at: open_gate(at, Choices()), reading, sys.executable, False, installed)
+    outcome = check_training(train_call([*line.split(), *flags]), checker, None)
     assert outcome.report.verdict != "incomplete"
     return outcome
 

@@ -26,7 +26,7 @@ def torch_compile(env: Environment, dataset: Dataset | None) -> Iterator[Finding
         raise Skip("there is no torch.compile for the GPU here")
     nnunet = state.trains_with_nnunet(env, dataset)
     if nnunet and not env.nnunet_compiles:
-        raise Skip("nnUNet_compile turns it off")
+        raise Skip("nnU-Net does not compile here")
     trial = env.trials.get("compile")
     if trial and trial.passed:
         return

@@ -10,6 +10,7 @@ from preflight_checks.analysis.trainers import trainer_of
 from preflight_checks.layout.wording import as_json
 
 _ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha", ".gipl", ".png", ".bmp", ".tif", ".tiff")
+_READER_KEY = "overwrite_image_reader_writer"
 _DETECTION_KEYS: dict[str, tuple[type, object]] = {
     "task": (str, "Task000_Name"),
     "dim": (int, 3),
@@ -41,20 +42,21 @@ def required_keys(dataset: Dataset) -> Iterator[Finding]:
     """dataset.json has the keys that the trainer needs, in the form of its version.
 
     nnU-Net v2 needs channel_names, labels, numTraining and file_ending. Files from v1 and the Decathlon say "modality"
-    instead, and write labels the other way round. nnDetection needs task, dim, labels and modalities.
+    instead, and write labels the other way round; v1 lists its test cases as bare paths. nnDetection needs task, dim,
+    labels, modalities and test_labels, with numbers in quotes as keys.
 
     Fix: Put in the entries that the finding gives.
     """
     trainer = trainer_of(dataset)
-    declaration = declaration_of(dataset, trainer.named_labels or trainer.detects)
+    declaration = declaration_of(dataset, trainer.own_readers or trainer.detects)
     entries = declaration.entries
     if trainer.detects:
-        wrong = {key: like for key, (kind, like) in _DETECTION_KEYS.items() if not isinstance(entries.get(key), kind)}
-        if wrong:
-            message = (
-                f"{listed(list(wrong))}: missing or of the wrong type; nnDetection needs {listed([*_DETECTION_KEYS])}"
-            )
-            yield Finding(message, declaration.path, fix=f"Add entries like these: {as_json(wrong)}")
+        yield from _detection_keys(declaration)
+        return
+    if not trainer.named_labels:
+        if isinstance(tests := entries.get("test"), list) and not all(isinstance(entry, str) for entry in tests):
+            message = '"test" is a list of objects, and the verifier of nnU-Net v1 crashes unless it is one of paths'
+            yield Finding(message, declaration.path, fix='Write it as "test": ["./imagesTs/case_1.nii.gz", ...].')
         return
     proper = _proper_entries(dataset, declaration)
     faults = {key: "is missing" for key in proper if key not in entries}
@@ -74,6 +76,25 @@ def required_keys(dataset: Dataset) -> Iterator[Finding]:
         yield Finding(
             message, declaration.path, fix=f"Write these entries: {as_json(changed, 2000)[1:-1]}", repair=repair
         )
+
+
+def _detection_keys(declaration: Declaration) -> Iterator[Finding]:
+    entries, path = declaration.entries, declaration.path
+    wrong = {key: like for key, (kind, like) in _DETECTION_KEYS.items() if not isinstance(entries.get(key), kind)}
+    if "test_labels" not in entries:
+        wrong["test_labels"] = False
+    if wrong:
+        needed = listed([*_DETECTION_KEYS, "test_labels"], 5)
+        message = f"{listed(list(wrong))}: missing or of the wrong type; nnDetection needs {needed}"
+        yield Finding(message, path, fix=f"Add entries like these: {as_json(wrong)}")
+    for key in ("labels", "modalities"):
+        if key not in wrong and not all(isinstance(part, str) for pair in entries[key].items() for part in pair):
+            proper = {str(number): str(name) for number, name in entries[key].items()}
+            message = f"{key} has a key or a name that is no text, which nnDetection refuses"
+            yield Finding(message, path, fix=f"Put them in quotes: {as_json(proper)}")
+    if not isinstance(target := entries.get("target_class"), int | None):
+        message = f"target_class is {as_json(target, 40)}, and nnDetection takes only a number"
+        yield Finding(message, path, fix="Write the number of that class without quotes, or leave it empty.")
 
 
 def _proper_entries(dataset: Dataset, declaration: Declaration) -> dict[str, Any]:
@@ -131,7 +152,8 @@ def declared_ending(dataset: Dataset) -> Iterator[Finding]:
     """file_ending is the ending of the files, and one that nnU-Net has a reader for.
 
     With any other ending nnU-Net finds no case at all. It reads .nii.gz, .nii, .nrrd, .mha, .gipl, .png, .bmp and
-    .tif, and no JPEG. A reader that overwrite_image_reader_writer names wrongly is passed over with one line of output.
+    .tif, and no JPEG; older releases read fewer, and `preflight nnunet plan` asks the installed one. A reader that
+    overwrite_image_reader_writer names wrongly is passed over with one line of output.
 
     Fix: Correct file_ending, or convert the files; renaming them is not enough.
     """
@@ -139,25 +161,62 @@ def declared_ending(dataset: Dataset) -> Iterator[Finding]:
     declared, found = declaration.entries.get("file_ending"), _ending_on_disk(dataset)
     if is_preprocessed(dataset) or found is None or "file_ending" not in declaration.entries:
         raise Skip("no raw files, or no file_ending")
-    named = declaration.entries.get("overwrite_image_reader_writer", "None")
-    is_custom = named != "None" and not (dataset.reader and dataset.reader.name == named)
-    if found.lower() not in _ENDINGS and not is_custom:
-        message = (
-            f"the files end in {found}, and nnU-Net has no reader for that file_ending; it reads {listed(_ENDINGS, 9)}"
-        )
-        target = ".png" if found.lower() in (".jpg", ".jpeg") else ".nii.gz"
+    named, installed = declaration.entries.get(_READER_KEY, "None"), declaration.readers
+    endings = list(dict.fromkeys(end for ends in installed.values() for end in ends)) if installed else _ENDINGS
+    is_named = isinstance(named, str) and named != "None"
+    is_found = is_named and (named in installed if installed else bool(dataset.reader and dataset.reader.name == named))
+    may_be_found = is_found or (is_named and not installed)
+    is_lossy = found.lower() in (".jpg", ".jpeg")
+    if found.lower() not in endings and (not may_be_found or (is_lossy and dataset.reader)):
+        whose = "the installed nnU-Net" if installed else "nnU-Net"
+        message = f"the files end in {found}, and {whose} has no reader for that file_ending; it reads "
+        target = ".png" if is_lossy else ".nii.gz"
         fix = f'Convert the files to {target}, and write "file_ending": "{target}".'
-        yield Finding(message, declaration.path, fix=fix)
-    elif declared != found and ("dataset" not in declaration.entries or str(declared).lower() not in _ENDINGS):
+        yield Finding(message + listed(endings, 9), declaration.path, fix=fix)
+    elif declared != found and ("dataset" not in declaration.entries or str(declared).lower() not in endings):
         message = f"file_ending is {as_json(declared, 40)}, but the files end in {found}"
         yield Finding(message, declaration.path, repair=repairs.SetEntries({"file_ending": found}, level="safe"))
-    if is_custom:
+    if not isinstance(named, str):
+        message = f"{_READER_KEY} is {as_json(named, 60)}, and nnU-Net crashes when it looks for a class of that name"
+        repair = repairs.SetEntries({_READER_KEY: "None"}, level="safe")
+        yield Finding(message, declaration.path, fix=f'Remove "{_READER_KEY}", or name a reader.', repair=repair)
+    elif is_named and not is_found:
+        known = listed(list(installed), 9) if installed else "SimpleITKIO or NibabelIOWithReorient"
+        whose = "the installed nnU-Net's" if installed else "nnU-Net's own"
         yield Finding(
-            f"overwrite_image_reader_writer is {as_json(named, 60)}, which is none of nnU-Net's own readers",
+            f"{_READER_KEY} is {as_json(named, 60)}, which is none of {whose} readers",
             declaration.path,
-            fix="Unless you added that class to nnU-Net, name one such as SimpleITKIO or NibabelIOWithReorient.",
+            fix=f"{'Name' if installed else 'Unless you added that class to nnU-Net, name'} one such as {known}.",
             severity=Severity.WARNING,
         )
+
+
+@dataset_check("declaration-reader")
+def reader_fits(dataset: Dataset) -> Iterator[Finding]:
+    """The reader that nnU-Net will use takes the format, the axes and the colours of the files.
+
+    It is the one that overwrite_image_reader_writer names, else the first for the file ending. So .tiff means 3D, and
+    2D pictures must end in .tif. No reader takes grey with alpha, or a 3D TIFF with several channels.
+
+    Fix: Name the reader that the finding gives, or convert the files.
+    """
+    declaration = declaration_of(dataset, trainer_of(dataset).chooses_reader)
+    named, reader = declaration.entries.get(_READER_KEY, "None"), dataset.reader
+    if reader is None or (named != reader.name and named not in ("None", None) and not declaration.readers):
+        raise Skip("the reader is not known")
+    if named != reader.name and isinstance(named, str) and named in (declaration.readers or ()):
+        raise Skip(f"{named} is not one of nnU-Net's own readers")
+    for reason in dict.fromkeys(reader.misfits.values()):
+        paths = [path for path, found in reader.misfits.items() if found == reason]
+        fix = "Save each channel as a file of its own, without alpha, and all files in one format and rank."
+        if reader.alternative:
+            fix = f'Write "{_READER_KEY}": "{reader.alternative}" in dataset.json.'
+        if reader.alternative == "NaturalImage2DIO" and named != reader.name:
+            fix = f'Rename the files to .tif and write "file_ending": ".tif". Or: {fix}'
+        why = f"that {_READER_KEY} names" if named == reader.name else "for this file ending"
+        repair = repairs.SetEntries({_READER_KEY: reader.alternative}, level="safe") if reader.alternative else None
+        message = f"{reader.name}, the reader {why}, {reason} ({counted(len(paths), 'file')})"
+        yield Finding(message, *paths, fix=fix, repair=repair and repair.of(declaration.path))
 
 
 @dataset_check("declaration-channels")

@@ -128,21 +128,28 @@ def _is_raw_v2(dataset: Dataset) -> bool:
 
 
 def _nnunet_training_cases(dataset: Dataset) -> list[Case]:
-    if not _is_raw_v2(dataset):
-        raise Skip("not a raw nnU-Net folder")
+    if not _is_raw_v2(dataset) and not trainer_of(dataset).detects:
+        raise Skip("not a raw folder of nnU-Net v2 or nnDetection")
     return [case for case in dataset.cases if not case.test]
 
 
 @case_check("name-reserved", among=_nnunet_training_cases)
-def no_reserved_ids(case: Case) -> Iterator[Finding]:
-    """No nnU-Net case id ends in _seg.
+def no_reserved_ids(case: Case, dataset: Dataset) -> Iterator[Finding]:
+    """No nnU-Net case id ends in _seg, and no nnDetection id has a dot.
 
     nnU-Net saves a preprocessed label as <case>_seg, and leaves every file of that form out of its list of cases. Such
-    a case is preprocessed and then never trained on, without a word.
+    a case is preprocessed and then never trained on, without a word. nnDetection cuts a label's name at its first dot
+    to find its JSON file.
 
     Fix: Rename the case's images and label.
     """
-    if case.id.endswith("_seg"):
+    if trainer_of(dataset).detects:
+        if "." in case.id:
+            yield Finding(
+                f"the id {case.id} has a dot, so nnDetection looks for {case.id.partition('.')[0]}.json and stops",
+                fix=f"Rename the case, for instance to {case.id.replace('.', '_')}, in each of its files.",
+            )
+    elif case.id.endswith("_seg"):
         yield Finding(
             f"the id {case.id} ends in _seg, so nnU-Net would leave the case out of training",
             fix=f"Rename the case, for instance to {case.id.removesuffix('_seg')}-seg, in each of its files.",

@@ -3,9 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from preflight import Dataset, Finding, NnunetSetup, Severity, Skip, dataset_check, environment_check
+from preflight import Dataset, Finding, NnunetPlanning, NnunetSetup, Severity, Skip, dataset_check, environment_check
 from preflight_checks.analysis.phrases import counted, listed
-from preflight_checks.nnunet.shared import documented, one_or_each, plan_again, preprocess_again
+from preflight_checks.nnunet.shared import (
+    documented,
+    one_or_each,
+    plan_again,
+    planning_command,
+    preprocess_again,
+)
 
 
 @environment_check("nnunet-variables", subject=NnunetSetup)
@@ -13,12 +19,24 @@ def variables(setup: NnunetSetup) -> Iterator[Finding]:
     """nnUNet_raw, nnUNet_preprocessed and nnUNet_results name folders.
 
     Planning needs the first two and training the last two. A batch job often lacks what the login shell exports.
+    Windows' `set` and Docker's --env-file keep quotes as part of a value. Some forks ignore the variables.
 
     Fix: Export the variable, in the job script too.
     """
+    for name, text in setup.quoted.items():
+        is_unused = name in setup.variables and name not in (setup.source, setup.destination)
+        yield Finding(
+            f"{name} is {text}, with the quotes as part of its value",
+            fix="Set it without quotes. Windows' `set` and Docker's --env-file do not remove them.",
+            severity=Severity.WARNING if is_unused or name == "nnUNet_compile" else None,
+        )
     for name, value in setup.variables.items():
         needed = name in (setup.source, setup.destination)
-        if value is None and (needed or name == "nnUNet_results"):
+        if name in setup.ignored:
+            yield from _own_folder(setup, name)
+        elif name in setup.quoted:
+            continue
+        elif value is None and (needed or name == "nnUNet_results"):
             yield Finding(
                 f"{name} is not set" + ("" if needed else ", and training will need it"),
                 fix=f"Run `export {name}=/path/to/{name}`, in the job script too.",
@@ -31,6 +49,42 @@ def variables(setup: NnunetSetup) -> Iterator[Finding]:
             f"{setup.source} and {setup.destination} are both {source}, so nnU-Net writes into what it reads",
             fix="Give each variable a folder of its own.",
             severity=None if setup.source == "nnUNet_raw" else Severity.WARNING,
+        )
+
+
+def _own_folder(setup: NnunetSetup, name: str) -> Iterator[Finding]:
+    fact = f"this nnU-Net ignores {name} and uses {setup.variables[name]}"
+    fix = "Move the data there, or change the folder in nnunetv2/paths.py."
+    if name == setup.source and name in setup.not_folders:
+        yield Finding(f"{fact}, which is not a folder", fix=fix)
+    elif setup.ignored[name] and name in (setup.source, setup.destination):
+        yield Finding(f"{fact}, not {setup.ignored[name]}", fix=fix, severity=Severity.INFO)
+
+
+@environment_check("nnunet-planner", subject=NnunetPlanning)
+def planner(planning: NnunetPlanning) -> Iterator[Finding]:
+    """The planner can run, once the fingerprint is made.
+
+    From release 2.3 it takes nnUNet_n_proc_DA as its number of threads, so the 0 that helps a training crashes it. It
+    also stops where the raw dataset has other splits than the preprocessed folder.
+
+    Fix: Plan without that variable. Keep the splits that you mean, in both folders.
+    """
+    installed = planning.installed
+    if installed is None or not planning.runs_planner:
+        raise Skip("no planner will run")
+    if installed.planner_needs_workers and (installed.workers or 0) < 1:
+        value = "not a whole number" if installed.workers is None else installed.workers
+        yield Finding(
+            f"nnUNet_n_proc_DA is {value}, and the planner crashes unless it is 1 or more",
+            fix="Unset nnUNet_n_proc_DA for planning, or set it to 1. Set it to 0 only for training.",
+        )
+    if installed.compares_splits and planning.other_splits:
+        yield Finding(
+            f"differs from {planning.other_splits}, so the planner stops with an AssertionError",
+            "splits_final.json",
+            fix="Delete the one that you do not mean. A model that was trained with the other splits has seen some of "
+            "the new validation cases.",
         )
 
 
@@ -65,12 +119,13 @@ def write_access(setup: NnunetSetup) -> Iterator[Finding]:
 def plans(dataset: Dataset) -> Iterator[Finding]:
     """The plans and the fingerprint are there and can be used.
 
-    Training reads both before its first step. Plans are often edited by hand.
+    Training reads both before its first step. Plans are often edited by hand. Several plans share one folder of data,
+    so planning again for one of them normalises the data anew, while the others keep their old statistics.
 
     Fix: Correct the file, or plan and preprocess again.
     """
     facts = documented(dataset)
-    again = f"Restore the file, or run {plan_again(facts.name)}."
+    again = f"Restore the file, or run {plan_again(facts)}."
     for path, fault in facts.faulty_documents.items():
         yield Finding(fault, path, fix=again)
     unreadable_plans = any(not path.endswith("fingerprint.json") for path in facts.faulty_documents)
@@ -84,6 +139,15 @@ def plans(dataset: Dataset) -> Iterator[Finding]:
             fix="Correct that configuration, or remove it.",
             severity=Severity.WARNING if facts.stores else None,
         )
+    for path, planned in facts.plans.items():
+        if planned.stale and not planned.transferred and path in facts.planned_names:
+            effect = f"; the data is normalised for {planned.shared_with}, so training and prediction would differ"
+            yield Finding(
+                f"these plans are stale: {planned.stale}{effect if planned.shared_with else ''}",
+                path,
+                fix=f"Run {planning_command(facts, planned.flags)}.",
+                severity=None if planned.shared_with else Severity.WARNING,
+            )
     for store in facts.stores if facts.planned_names and not unreadable_plans else ():
         if store.configuration is None and not facts.faulty_configurations:
             yield Finding(

@@ -35,8 +35,14 @@ def preprocess_again(facts: Preprocessed, folder: str | None = None) -> str:
     return f"`nnUNetv2_preprocess -d {dataset_id(facts.name)}{flags}`"
 
 
-def plan_again(name: str) -> str:
-    return f"`nnUNetv2_plan_and_preprocess -d {dataset_id(name)} --clean`"
+def planning_command(facts: Preprocessed, flags: str) -> str:
+    return "`" + f"nnUNetv2_plan_and_preprocess -d {dataset_id(facts.name)} {flags}".rstrip() + "`"
+
+
+def plan_again(facts: Preprocessed) -> str:
+    """Every plans file in the folder is made anew: they share the preprocessed data, and each keeps its statistics."""
+    first, *others = [planned.flags for planned in facts.plans.values() if not planned.transferred] or [""]
+    return ", then ".join(planning_command(facts, flags) for flags in (f"--clean {first}", *others))
 
 
 def one_or_each(paths: Mapping[str, str], each: str, together: str, fix: str) -> Iterator[Finding]:

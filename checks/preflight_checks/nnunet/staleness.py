@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from preflight import Dataset, Finding, NnunetPlanning, Severity, Skip, dataset_check, environment_check
-from preflight_checks.analysis.phrases import by, counted
+from preflight_checks.analysis.phrases import by, counted, listed
 from preflight_checks.nnunet.shared import documented, plan_again, preprocess_again
 
 
@@ -19,10 +19,13 @@ def stale_fingerprint(planning: NnunetPlanning) -> Iterator[Finding]:
     """
     if not planning.reuses_fingerprint:
         raise Skip("a new fingerprint will be made")
+    fix = None
+    if planning.other_plans:
+        fix = f"Add --clean. Then make {listed(planning.other_plans)} again, each with its own -pl."
     for change in planning.changes:
         if change.kind == "certain":
             message = f"{change.detail}; without --clean nnU-Net reuses the old fingerprint"
-            yield Finding(message, change.path, case=change.case)
+            yield Finding(message, change.path, fix=fix, case=change.case)
     if newer := [change.path for change in planning.changes if change.kind == "newer"]:
         message = f"{counted(len(newer), 'file')} modified after the fingerprint that nnU-Net will reuse was made"
         yield Finding(message, *newer, fix="If their values changed, add --clean.", severity=Severity.WARNING)
@@ -36,14 +39,14 @@ def stale(dataset: Dataset) -> Iterator[Finding]:
     difference in content is an error, and a file that is merely newer a warning. The raw dataset is looked for under
     nnUNet_raw, and in a folder of that name beside the preprocessed ones.
 
-    Fix: Plan and preprocess again with --clean.
+    Fix: Plan and preprocess again with --clean, and with each planner that you use.
     """
     facts = documented(dataset)
     if facts.raw is None:
         raise Skip("the raw dataset was not found", unchecked="staleness")
     if not any(store.cases for store in facts.stores):
         raise Skip("no case has been preprocessed")
-    again = f"Run {plan_again(facts.name)}."
+    again = f"Run {plan_again(facts)}."
     for change in facts.changes:
         message, fix, severity = change.detail, again, None
         if change.kind == "newer":
@@ -81,7 +84,7 @@ def spacing(dataset: Dataset) -> Iterator[Finding]:
     # The fingerprint says nothing about a case that was changed and preprocessed again after it was made.
     unknown = {change.case for change in facts.changes if change.kind == "fingerprint"}
     for store, configuration in judged:
-        fix = f"Run {preprocess_again(facts, store.folder)}, or if the raw data has changed {plan_again(facts.name)}."
+        fix = f"Run {preprocess_again(facts, store.folder)}, or if the raw data has changed {plan_again(facts)}."
         odd = [case for case in store.cases if case.unplanned and case.id not in unknown]
         for is_stale in (False, True):
             if cases := [case for case in odd if (case.id in changed) == is_stale]:

@@ -62,14 +62,25 @@ def missing(dataset: Dataset) -> Iterator[Finding]:
 def stray(dataset: Dataset) -> Iterator[Finding]:
     """A configuration's folder holds nothing but its cases.
 
-    nnU-Net tells the folder's format from the endings in it, and refuses to start at any other file, even .DS_Store.
-    Training reads an unpacked .npy file in place of its .npz without asking which is newer.
+    From release 2.6, nnU-Net tells the folder's format from the endings in it, and refuses to start at any other file,
+    even .DS_Store. Earlier releases read only .npz files, and pass over the rest. Training reads an unpacked .npy file
+    in place of its .npz without asking which is newer.
 
     Fix: Delete the file, or move it out of the folder.
     """
-    for store in preprocessed(dataset).stores:
+    facts = preprocessed(dataset)
+    is_old = facts.installed is not None and not facts.installed.reads_b2nd
+    for store in facts.stores:
+        is_b2nd = any(case.data.endswith(".b2nd") for case in store.cases)
+        if is_old and is_b2nd:
+            message = "holds .b2nd files, which the installed nnU-Net cannot read: they came with release 2.6"
+            yield Finding(message, store.folder, fix=f"Run {preprocess_again(facts, store.folder)} with this nnU-Net.")
         for path in store.strays:
-            yield Finding("a stray file; nnU-Net takes it for data, and cannot start on this folder", path)
+            if path.endswith(".npz") or (not is_old and (is_b2nd or facts.installed)):
+                yield Finding("a stray file; nnU-Net takes it for data, and cannot start on this folder", path)
+            elif not is_old:
+                message = "a stray file; from release 2.6, nnU-Net takes it for data and cannot start on this folder"
+                yield Finding(message, path, severity=Severity.WARNING)
         for path in (path for case in store.cases for path in case.outdated):
             message = "differs from the .npz that it was unpacked from, and training reads it instead"
             yield Finding(message, path, fix="Delete it; nnU-Net unpacks it again.")

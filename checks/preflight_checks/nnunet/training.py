@@ -11,6 +11,10 @@ _FIXES = {
     "OutOfMemory": "Free the GPU, or plan again for its memory with -gpu_memory_target.",
     "Could not find requested nnunet trainer": "Correct -tr, or name the trainer's folder in nnUNet_extTrainer.",
 }
+_WEIGHTS = {
+    True: "Use weights of a network with the same plans and channels; see nnUNetv2_move_plans_between_datasets.",
+    False: "Resume with the trainer, the plans and the releases of nnU-Net and torch that saved this checkpoint.",
+}
 _DEFAULT_FOLDS = 5
 
 
@@ -18,8 +22,8 @@ _DEFAULT_FOLDS = 5
 def rehearsal(training: NnunetTraining) -> Iterator[Finding]:
     """The trainer that -tr names starts, and takes a training and a validation step on real batches.
 
-    It runs in a process of its own, with the workers, autocast and torch.compile of the training, and leaves nothing
-    behind. After a failure it runs once more without workers or without compiling, where either may be the cause.
+    It runs in a process of its own, with the weights, workers, autocast and torch.compile of the training, and leaves
+    nothing behind. After a failure it runs once more without workers or without compiling, where that may help.
 
     Fix: Use the setting under which it passed, if one is named; else fix what the error says.
     """
@@ -29,12 +33,16 @@ def rehearsal(training: NnunetTraining) -> Iterator[Finding]:
         raise Skip(training.no_rehearsal or "other checks failed", unchecked="training step" if asked else None)
     if run.outcome == "late":
         raise Skip(f"the rehearsal was still {run.step} after {run.seconds:.0f} s", unchecked="training step")
+    if run.outcome == "unfit":
+        raise Skip(f"preflight's rehearsal does not work with this nnU-Net: {run.error}", unchecked="training step")
     if run.error:
         known = (fix for sign, fix in _FIXES.items() if sign in run.error)
         fix = next(known, "Fix that error; nnUNetv2_train would stop with it too, and print its traceback.")
+        if training.run and any(run.step == f"loading {found.path}" for found in training.run.loaded):
+            fix = _WEIGHTS[training.run.mode == "pretrained"]
         if run.signal == "SIGKILL":
             fix = "Ask for more memory, or lower nnUNet_n_proc_DA."
-        tried = f"Run `export {run.remedy}`; the rehearsal passed that way."
+        tried = f"Set {run.remedy} for the training; the rehearsal passed that way."
         yield Finding(f"failed while {run.step}: {run.error}", fix=tried if run.remedy else fix)
     elif run.loss is not None and not math.isfinite(float(run.loss)):
         fix = "Check the trainer's loss, and the intensities of the preprocessed data."
@@ -77,7 +85,7 @@ def configuration(training: NnunetTraining, dataset: Dataset) -> Iterator[Findin
     fault = facts.faulty_documents.get(training.plans) or facts.faulty_configurations.get(f"{training.plans}:{name}")
     if fault or not others:
         message = f"{name} of {training.plans} cannot be trained: {fault or 'the file is missing'}"
-        fix = f"Correct or restore that file, or run {plan_again(facts.name)}."
+        fix = f"Correct or restore that file, or run {plan_again(facts)}."
         yield Finding(message, fix=fix, explained_by="preprocessed-plans")
     elif training.plans not in facts.planned_names:
         yield Finding(f"missing; the folder has {listed(others)}", training.plans, fix=f"Add `-p {others[0]}`.")
@@ -126,11 +134,11 @@ def fold(training: NnunetTraining, dataset: Dataset) -> Iterator[Finding]:
 
 
 @environment_check("nnunet-cascade", subject=NnunetTraining)
-def cascade(training: NnunetTraining) -> Iterator[Finding]:
+def cascade(training: NnunetTraining, dataset: Dataset) -> Iterator[Finding]:
     """A cascade's previous stage has predicted every case, and its next stage is preprocessed.
 
     Each fold of the previous stage predicts only its own validation cases, so all folds must have finished. The first
-    stage opens the data of the next in its final validation, and crashes there without it.
+    stage opens the data of the next in its final validation, and from release 2.6 crashes there without it.
 
     Fix: Train every fold of the previous stage with the same trainer and plans; preprocess the next stage.
     """
@@ -138,7 +146,8 @@ def cascade(training: NnunetTraining) -> Iterator[Finding]:
     if chosen is None or not (previous or chosen.next_stages):
         raise Skip("not part of a cascade")
     number = dataset_id(training.dataset)
-    for name in training.unprepared_stages:
+    installed = preprocessed(dataset).installed
+    for name in training.unprepared_stages if installed is None or installed.reads_b2nd else ():
         yield Finding(
             f"the next stage, {name}, has not been preprocessed; training would crash in its final validation",
             training.plans,

@@ -56,7 +56,7 @@ def batches(training: NnunetTraining, dataset: Dataset) -> Iterator[Finding]:
             f"{shared} batches of {size_text(batch)} wait in /dev/shm, which is {size_text(shared * batch)}; "
             f"{size_text(loading.shm_free)} are free",
             fix=f"Start the container with `--shm-size={math.ceil(2 * shared * batch / 1e9)}g` or `--ipc=host`, or "
-            "run `export nnUNet_n_proc_DA=0`.",
+            "set nnUNet_n_proc_DA=0 for the training.",
         )
     processes = training.gpus * (count + max(1, count // 2)) if count else 0
     needed = training.gpus * _TRAINER_BYTES + in_flight * batch + processes * (_WORKER_BYTES + _WORKING_BATCHES * batch)

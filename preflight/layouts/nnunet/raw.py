@@ -13,22 +13,12 @@ from preflight.layouts.common.documents import Document, file_names
 from preflight.layouts.common.draft import Draft, Part, data_files, normalised
 from preflight.layouts.nnunet.folds import read_folds
 from preflight.layouts.nnunet.numbered import NumberedFolders, usual_ending
-from preflight.model.dataset import Case, Dataset, Reader
-from preflight.model.file import DataFile
+from preflight.layouts.nnunet.readers import choose_reader, with_misfits
+from preflight.model.dataset import Case, Dataset
 from preflight.model.plugin import Folder, layout
 
 _MOST_CHANNELS = 8
 """For a folder that only its file names show to be nnU-Net's."""
-_ITK_ENDINGS = (".nii.gz", ".nrrd", ".mha", ".gipl")
-# In the order in which nnU-Net tries them.
-_READERS = (
-    (Reader("NaturalImage2DIO", "skimage"), (".png", ".bmp", ".tif")),
-    (Reader("SimpleITKIO", "SimpleITK"), _ITK_ENDINGS),
-    (Reader("Tiff3DIO", "tifffile"), (".tif", ".tiff")),
-    (Reader("NibabelIO", "nibabel"), (".nii", ".nii.gz")),
-    (Reader("NibabelIOWithReorient", "nibabel", reorients=True), ()),
-    (Reader("SimpleITKIOWithReorient", "SimpleITK", reorients=True), ()),
-)
 
 
 @layout("nnunet", priority=80)
@@ -56,6 +46,9 @@ def nnunet(folder: Folder) -> Dataset | None:
     _add_folds(draft, ending)
     held_out = NumberedFolders(draft, "imagesTs", "labelsTs", ending, channels, test=True)
     held_out.add(held_out.gather())
+    if draft.reader:
+        trained = (volume for case in draft.cases if not case.test for volume in (*case.images, *case.labels))
+        draft.reader = with_misfits(draft.reader, trained)
     if draft.reader and draft.reader.library == "tifffile":
         draft.cases = [_with_spacings(draft, case) for case in draft.cases]
     excludes = any(folder.excluded(f"imagesTr/{name}") for name in file_names(folder.root / "imagesTr"))
@@ -63,24 +56,6 @@ def nnunet(folder: Folder) -> Dataset | None:
     return draft.to_dataset(
         "nnunet", "nnU-Net v2", trainer="nnunet", declaration=declaration, channels=channels, **fields
     )
-
-
-def choose_reader(entries: dict[str, Any], ending: str, first_image: DataFile | None) -> Reader | None:
-    """The reader that dataset.json names, else the first that lists the ending and opens the first image."""
-    for reader, _ in _READERS:
-        if reader.name == entries.get("overwrite_image_reader_writer"):
-            return reader
-    listed = [reader for reader, endings in _READERS if ending.lower() in endings]
-    return next((reader for reader in listed if _opens(reader, first_image)), listed[0] if listed else None)
-
-
-def _opens(reader: Reader, file: DataFile | None) -> bool:
-    volume = file.volume() if file else None
-    if volume is None:
-        return True
-    if reader.library == "skimage":
-        return len(volume.shape) == 2 or (len(volume.shape) == 3 and volume.shape[-1] in (3, 4))
-    return volume.reading(reader.library).refusal is None
 
 
 def _fits(folder: Folder, entries: dict[str, Any]) -> bool:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from preflight.model.fact import Fact
-from preflight.model.nnunet.preprocessed import Change, Configuration
+from preflight.model.nnunet.preprocessed import Change, Configuration, Installed
 
 
 class NnunetSetup(Fact, kw_only=True):
@@ -16,6 +16,10 @@ class NnunetSetup(Fact, kw_only=True):
     """The variable that names where it writes."""
     not_folders: tuple[str, ...] = ()
     """The variables that are set, to something that is not a folder."""
+    quoted: dict[str, str] = {}
+    """nnU-Net's variables whose value has quotes around it, as written."""
+    ignored: dict[str, str] = {}
+    """The variables that the installed nnU-Net does not follow, with what they say; "" where they are not set."""
     namesakes: tuple[str, ...] = ()
     """Every folder that has the dataset's id, where they differ in name."""
     output: str | None = None
@@ -67,6 +71,13 @@ class NnunetPlanning(Fact, kw_only=True):
     reuses_fingerprint: bool = False
     changes: tuple[Change, ...] = ()
     """Since that fingerprint was made."""
+    installed: Installed | None = None
+    runs_planner: bool = True
+    """False where the hook runs in a command that only makes the fingerprint."""
+    other_splits: str | None = None
+    """The preprocessed splits_final.json, where it differs from the raw dataset's."""
+    other_plans: tuple[str, ...] = ()
+    """The plans files in the destination that this call does not write."""
 
 
 class Checkpoint(Fact, kw_only=True):
@@ -116,7 +127,8 @@ class Loading(Fact, kw_only=True):
 
 
 class Rehearsal(Fact, kw_only=True):
-    outcome: Literal["passed", "failed", "late"]
+    outcome: Literal["passed", "failed", "late", "unfit"]
+    """ "unfit": preflight's own probe does not work with this nnU-Net."""
     step: str = "starting"
     """The last one that it began."""
     error: str | None = None

@@ -4,6 +4,42 @@ from typing import Literal
 
 from preflight.model.fact import Fact
 
+DEFAULT_PLANS = {
+    "ExperimentPlanner": "nnUNetPlans",
+    "ResEncUNetPlanner": "nnUNetResEncUNetPlans",
+    **{f"nnUNetPlannerResEnc{size}": f"nnUNetResEncUNet{size}Plans" for size in ("M", "L", "XL")},
+}
+"""nnU-Net's own planners, and the names that they give their plans."""
+
+
+class Installed(Fact, kw_only=True):
+    """What the installed nnU-Net does, where releases and forks differ. The defaults are those of the newest."""
+
+    folders: dict[str, str] | None = None
+    """Those of its three that it has, by the name of the variable."""
+    workers: int | None = None
+    """The data augmentation processes that it would start; None where nnUNet_n_proc_DA is not a number."""
+    readers: dict[str, tuple[str, ...]] | None = None
+    """Each with the endings for which it is chosen unasked. Only asked before planning."""
+    reads_b2nd: bool = True
+    """From release 2.6, which tells a folder's format from the endings in it, and needs every next stage."""
+    planner_needs_workers: bool = True
+    compares_splits: bool = True
+    """The planner stops where the raw dataset's splits differ from the preprocessed ones."""
+
+
+class Planned(Fact, kw_only=True):
+    """One plans file."""
+
+    flags: str
+    """Those under which nnU-Net would plan it again, such as "-pl nnUNetPlannerResEncM"."""
+    stale: str | None = None
+    """How its CT normalisation differs from the fingerprint's."""
+    shared_with: str | None = None
+    """Other plans that fit the fingerprint, and that write to one of its folders."""
+    transferred: bool = False
+    """It was made after the fingerprint with other statistics, as for pretraining."""
+
 
 class Configuration(Fact, kw_only=True):
     """One configuration of a plans file, with what it inherits."""
@@ -76,6 +112,8 @@ class Preprocessed(Fact, kw_only=True):
     """The way to that folder, "" or "../"; None for a configuration's folder that was taken out of it."""
     planned_names: dict[str, str] = {}
     """The dataset that each plans file says it is for."""
+    plans: dict[str, Planned] = {}
+    """By file, whether or not the scan takes it in."""
     namesakes: tuple[str, ...] = ()
     """The folders of other datasets with the same id."""
     faulty_documents: dict[str, str] = {}
@@ -95,3 +133,5 @@ class Preprocessed(Fact, kw_only=True):
     raw: str | None = None
     """The raw dataset's folder, where it was found."""
     changes: tuple[Change, ...] = ()
+    installed: Installed | None = None
+    """The nnU-Net that is about to train on it."""

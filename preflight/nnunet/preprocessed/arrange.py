@@ -11,10 +11,10 @@ from preflight.layouts.common.documents import file_names, is_saved_report
 from preflight.layouts.common.draft import Draft
 from preflight.layouts.common.lists import grouped
 from preflight.layouts.nnunet.folds import read_folds
-from preflight.layouts.nnunet.raw import choose_reader
+from preflight.layouts.nnunet.readers import choose_reader
 from preflight.model.dataset import Dataset
 from preflight.model.manifest import Declaration
-from preflight.model.nnunet.preprocessed import Change, Configuration, Preprocessed, Store
+from preflight.model.nnunet.preprocessed import Change, Configuration, Planned, Preprocessed, Store
 from preflight.model.plugin import Folder
 from preflight.nnunet.folders import PREPROCESSED, Raw, find_raw, folders_with_id, root
 from preflight.nnunet.preprocessed.fingerprint import (
@@ -24,7 +24,7 @@ from preflight.nnunet.preprocessed.fingerprint import (
     planned_shapes,
     read_fingerprint,
 )
-from preflight.nnunet.preprocessed.plans import Plans, configuration, read_plans
+from preflight.nnunet.preprocessed.plans import Plans, against_fingerprint, configuration, read_plans
 from preflight.nnunet.preprocessed.staleness import GROUND_TRUTH, SPLITS, Comparison
 from preflight.nnunet.preprocessed.stores import StoreFiles, holds_cases
 
@@ -60,6 +60,7 @@ class Arrangement:
             name=self._base.name,
             base=self._prefix if self._documented else None,
             planned_names={path: plans.dataset_name for path, plans in self._plans.items()},
+            plans=self._planned(),
             namesakes=self._namesakes(),
             faulty_documents=self._faults,
             faulty_configurations=self._faulty_configurations,
@@ -110,6 +111,11 @@ class Arrangement:
             self._faults[path] = str(error)
         self._draft.documents.append(path)
 
+    def _planned(self) -> dict[str, Planned]:
+        measured = self._fingerprint.foreground_intensity_properties_per_channel if self._fingerprint else {}
+        found = against_fingerprint(self._base, measured, modified(self._base / FINGERPRINT))
+        return {self._prefix + name: planned for name, planned in found.items()}
+
     def _configurations(self) -> tuple[Configuration, ...]:
         found = []
         for path, plans in self._plans.items():
@@ -154,7 +160,8 @@ class Arrangement:
         return {id: path for id, path in wanted.items() if not os.path.lexists(self._folder.root / path)}
 
     def _read_splits(self, ids: set[str]) -> int | None:
-        if not self._documented or not os.path.lexists(self._base / SPLITS):
+        is_wanted = self._documented and not self._folder.excluded(self._prefix + SPLITS)
+        if not is_wanted or not os.path.lexists(self._base / SPLITS):
             return None
         self._draft.splits, gaps = read_folds(self._draft.open(self._prefix + SPLITS), ids)
         self._draft.gaps += gaps

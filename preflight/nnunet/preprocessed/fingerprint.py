@@ -13,7 +13,7 @@ from preflight.layouts.common.lists import grouped
 from preflight.model.dataset import Case, Dataset, Reader
 from preflight.model.file import DataFile
 from preflight.model.nnunet.preprocessed import Change, Configuration
-from preflight.nnunet.preprocessed.plans import convert, load_json
+from preflight.nnunet.preprocessed.plans import Intensities, convert, load_json
 from preflight.nnunet.resampling import Extent, Shape, extent_of, new_shape
 
 FINGERPRINT = "dataset_fingerprint.json"
@@ -26,6 +26,7 @@ _VERSION = 1
 class Fingerprint(msgspec.Struct, frozen=True):
     spacings: list[tuple[float, float, float]]
     shapes_after_crop: list[tuple[int, int, int]]
+    foreground_intensity_properties_per_channel: Intensities = {}
 
     def __len__(self) -> int:
         return len(self.spacings)

@@ -1,14 +1,21 @@
 """Read a plans file."""
 
+import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from preflight.layouts.common.documents import Document
-from preflight.model.nnunet.preprocessed import Configuration
+from preflight.model.nnunet.preprocessed import DEFAULT_PLANS, Configuration, Planned
 
 _SHAPING = ("architecture", "patch_size", "spacing", "normalization_schemes", "use_mask_for_norm")
+_CT_FIGURES = {"mean": "mean", "std": "deviation", "percentile_00_5": "lower bound", "percentile_99_5": "upper bound"}
+_SAME_FIGURE = 0.02
+"""In standard deviations. Correcting a few labels moves the figures by less."""
+
+Intensities = dict[str, dict[str, float | None]]
 
 
 class Plans(msgspec.Struct, frozen=True):
@@ -17,6 +24,8 @@ class Plans(msgspec.Struct, frozen=True):
     transpose_forward: tuple[int, int, int]
     configurations: dict[str, dict[str, Any]]
     image_reader_writer: str = ""
+    experiment_planner_used: str = "ExperimentPlanner"
+    foreground_intensity_properties_per_channel: Intensities = {}
 
 
 class _Settings(msgspec.Struct, frozen=True):
@@ -52,6 +61,55 @@ def read_plans(path: Path) -> Plans:
     if sorted(plans.transpose_forward) != [0, 1, 2]:
         raise ValueError(f"transpose_forward is {list(plans.transpose_forward)}; expected an order of 0, 1 and 2")
     return plans
+
+
+def readable_plans(folder: Path) -> dict[Path, Plans]:
+    found = {}
+    for path in sorted(folder.glob("*.json")):
+        with suppress(ValueError):
+            if not path.name.startswith((".", "preflight_", "dataset")):
+                found[path] = read_plans(path)
+    return found
+
+
+def against_fingerprint(folder: Path, measured: Intensities, made: int) -> dict[str, Planned]:
+    """Every plans file by its name. `measured` are the figures of a fingerprint that was `made` at that time."""
+    found = readable_plans(folder)
+    stale = {path: _other_normalisation(plans, measured) for path, plans in found.items()}
+    planned = {}
+    for path, plans in found.items():
+        sharing = (other.name for other in found if not stale[other] and _folders(found[other]) & _folders(plans))
+        shared_with = next(sharing, None) if stale[path] else None
+        planned[path.name] = Planned(
+            flags=_planning_flags(plans),
+            stale=stale[path],
+            shared_with=shared_with,
+            transferred=bool(stale[path]) and not shared_with and path.stat().st_mtime_ns >= made,
+        )
+    return planned
+
+
+def _other_normalisation(plans: Plans, measured: Intensities) -> str | None:
+    """Only CT normalisation uses the figures."""
+    schemes = (settings.get("normalization_schemes") for settings in plans.configurations.values())
+    for channel, scheme in enumerate(next((found for found in schemes if isinstance(found, list)), ())):
+        now = measured.get(str(channel), {})
+        then = plans.foreground_intensity_properties_per_channel.get(str(channel), {})
+        for key, name in _CT_FIGURES.items() if scheme == "CTNormalization" else ():
+            old, new = then.get(key), now.get(key)
+            if old is not None and new is not None and abs(old - new) > _SAME_FIGURE * (now.get("std") or 0):
+                return f"they normalise channel {channel} with the {name} {old:.5g}, and the fingerprint has {new:.5g}"
+    return None
+
+
+def _folders(plans: Plans) -> set[str]:
+    return {str(name) for settings in plans.configurations.values() if (name := settings.get("data_identifier"))}
+
+
+def _planning_flags(plans: Plans) -> str:
+    planner, name = plans.experiment_planner_used, plans.plans_name
+    flags = [] if planner == "ExperimentPlanner" else ["-pl", planner]
+    return shlex.join([*flags, *(() if DEFAULT_PLANS.get(planner) == name else ("-overwrite_plans_name", name))])
 
 
 def configuration(plans: Plans, name: str, source: str) -> Configuration:

@@ -137,10 +137,15 @@ class Comparison:
                     yield Change("ground-truth", copy, "differs from the raw label", id)
 
     def _splits(self) -> Iterator[Change]:
-        theirs, ours = (_folds(folder) for folder in (self.raw.folder, self.base))
-        if theirs and ours and theirs != ours[: len(theirs)]:
-            detail = f"differs from the {SPLITS} of the raw dataset, which training does not read"
-            yield Change("splits", self._relative(self.base / SPLITS), detail)
+        path = self._relative(self.base / SPLITS)
+        if not self.folder.excluded(path) and splits_differ(self.raw.folder, self.base):
+            yield Change("splits", path, f"differs from the {SPLITS} of the raw dataset, which training does not read")
+
+
+def splits_differ(raw: Path, preprocessed: Path) -> bool:
+    """As the planner compares them: the preprocessed splits may have more folds."""
+    theirs, ours = _folds(raw), _folds(preprocessed)
+    return bool(theirs and ours) and theirs != ours[: len(theirs)]
 
 
 def _bytes_differ(first: Path, second: Path) -> bool:

@@ -22,6 +22,7 @@ declares("declaration-ignore", "declaration-consecutive", labels={**GAP, "ignore
 declares("declaration-regions", "declaration-consecutive", labels={**GAP, "organ": [1, 3]})
 declares("declaration-count", "declaration-ending", numTraining=9, file_ending=".nrrd")
 declares("declaration-ending", "declaration-keys", file_ending=".nrrd", numTraining=None)
+declares("declaration-reader", "declaration-count", overwrite_image_reader_writer="Tiff3DIO", numTraining=9)
 declares("declaration-channels", "declaration-keys", channel_names={"1": "MR"}, numTraining=None)
 declares("name-folder", "declaration-keys", name="Task7_Tiny", numTraining=None)
 

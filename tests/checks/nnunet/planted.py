@@ -8,7 +8,7 @@ import numpy as np
 
 from preflight import NnunetPlanning, NnunetSetup, forecast_preprocessing
 from preflight.model.nnunet.commands import Checkpoint, Loading, PreviousStage, Rehearsal, Run
-from preflight.model.nnunet.preprocessed import Change
+from preflight.model.nnunet.preprocessed import Change, Installed
 from tests.checks.nnunet.folders import preprocessed_site, relabel, replan, training_on
 from tests.support.nnunet import NAME, cut, edit_json, raw_site
 from tests.support.phantoms import affine, rewrite
@@ -135,6 +135,13 @@ def a_spacing_that_was_changed_to_a_huge_one(folder):
         changes=(Change("certain", "imagesTr/case_001_0000.nii.gz", "its spacing has changed", "case_001"),),
     )
     return facts(planning, dataset=dataset)
+
+
+@both("nnunet-planner", "nnunet-stale-fingerprint")
+def no_workers_and_an_old_fingerprint(folder):
+    change = Change("certain", "imagesTr/case_001_0000.nii.gz", "its spacing has changed", "case_001")
+    planning = NnunetPlanning(installed=Installed(workers=0), reuses_fingerprint=True, changes=(change,))
+    return facts(planning, dataset=dataset_of(raw_site(folder).raw))
 
 
 @both("nnunet-variables", "nnunet-dataset-id")

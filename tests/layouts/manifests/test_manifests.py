@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests.support.arranging import Scan, build, image, label, save, write
+from tests.support.running import scan_data
 
 
 def item(number, **changes):
@@ -151,12 +152,15 @@ def test_nnunet_v1_lists_images_without_their_channel(files):
     assert "c2_0001" in Scan(files).only("pair-image-missing").message
 
 
+TASK = "task: Task100_Tiny\ndim: 3\ntest_labels: False\nlabels:\n  '0': lesion\nmodalities:\n  '0': CT\n"
+
+
 @pytest.fixture
 def task(tmp_path):
     root = build(tmp_path / "Task100_Tiny", "raw_splitted/imagesTr/c{}_0000.nii.gz", "raw_splitted/labelsTr/c{}.nii.gz")
     for number in range(4):
         write(root / f"raw_splitted/labelsTr/c{number}.json", {"instances": {"1": 0, "2": 0}})
-    write(root / "dataset.yaml", "task: Task100_Tiny\ndim: 3\nlabels:\n  0: lesion\nmodalities:\n  0: CT\n")
+    write(root / "dataset.yaml", TASK)
     return root
 
 
@@ -192,15 +196,29 @@ def test_instances_against_their_json(task, drawn, instances, check, words):
     ("changes", "check"),
     [
         ({"dim": "3"}, "declaration-keys"),
+        ({"target_class": "0"}, "declaration-keys"),
         ({"labels": {"0": "a", "2": "b"}}, "declaration-consecutive"),
         ({"modalities": {"1": "CT"}}, "declaration-channels"),
     ],
 )
 def test_the_declaration_of_nndetection(task, changes, check):
     (task / "dataset.yaml").unlink()
-    usual = {"task": task.name, "dim": 3, "labels": {"0": "lesion"}, "modalities": {"0": "CT"}}
+    usual = {"task": task.name, "dim": 3, "labels": {"0": "lesion"}, "modalities": {"0": "CT"}, "test_labels": False}
     write(task / "dataset.json", json.dumps({**usual, **changes}))
     assert Scan(task).only(check).files == ("dataset.json",)
+
+
+@pytest.mark.parametrize(("old", "words"), [("'", "no text"), ("test_labels: False", "test_labels")])
+def test_yaml_that_nndetection_refuses(task, old, words):
+    write(task / "dataset.yaml", TASK.replace(old, ""))
+    found = scan_data(task).report.findings
+    assert {(finding.check, words in finding.message) for finding in found} == {("declaration-keys", True)}
+
+
+def test_a_dot_in_an_id_of_nndetection(task):
+    for path in list(task.glob("raw_splitted/*/c1*")):
+        path.rename(path.with_name(path.name.replace("c1", "c.1")))
+    assert "c.json" in Scan(task).only("name-reserved").message
 
 
 def test_a_dot_on_the_path_of_nndetection(task):
