@@ -23,6 +23,7 @@ _HOMES = {
     "model.log": "LogEvent TrainingLog",
     "model.manifest": "Declaration Flaw Gap LeftOut Stray",
     "model.nnunet.commands": "Forecast NnunetPlanning NnunetSetup NnunetTraining",
+    "model.nnunet.prediction": "NnunetPrediction",
     "model.nnunet.preprocessed": "Preprocessed",
     "model.plugin": "Companion Folder Stream Unreadable file_format layout",
     "model.stats": "ClassStats Stats",
@@ -62,6 +63,7 @@ if TYPE_CHECKING:
         NnunetSetup as NnunetSetup,
         NnunetTraining as NnunetTraining,
     )
+    from preflight.model.nnunet.prediction import NnunetPrediction as NnunetPrediction
     from preflight.model.nnunet.preprocessed import Preprocessed as Preprocessed
     from preflight.model.plugin import (
         Companion as Companion,

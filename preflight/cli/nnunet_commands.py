@@ -1,7 +1,7 @@
 """The commands under `preflight nnunet`."""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperCommand
@@ -9,7 +9,14 @@ from typer.core import TyperCommand
 from preflight.cli.flags import PolicyFlags, PythonFlag, ReadFlags, ReportFlags, with_groups
 from preflight.model.errors import UsageError
 
+if TYPE_CHECKING:
+    from preflight.model.report import Outcome
+    from preflight.nnunet.arguments import Checker
+    from preflight.nnunet.installation import Installation
+
 _THEIRS = "nnunet.arguments"
+_SHARED_FLAGS: dict[str | None, tuple[str, ...]] = {"plan": ("--verbose",), "predict": ("--verbose", "-o")}
+"""Those that both programs have, and that stay nnU-Net's."""
 
 
 class _PassingThrough(TyperCommand):
@@ -28,7 +35,7 @@ class _PassingThrough(TyperCommand):
             name, equals, _ = word.partition("=")
             if word == "--":
                 theirs.extend(words)
-            elif name not in takes_value or (word == "--verbose" and self.name == "plan"):
+            elif name not in takes_value or name in _SHARED_FLAGS.get(self.name, ()):
                 theirs.append(word)
             else:
                 ours.append(word)
@@ -39,8 +46,12 @@ class _PassingThrough(TyperCommand):
 
 
 def nnunet_group() -> typer.Typer:
-    group = typer.Typer(help="Check before nnU-Net plans, and before it trains.", no_args_is_help=True)
-    for command, usage in (plan, "-d ID [ID ...]"), (train, "DATASET CONFIGURATION FOLD"):
+    group = typer.Typer(help="Check before nnU-Net plans, trains and predicts.", no_args_is_help=True)
+    for command, usage in (
+        (plan, "-d ID [ID ...]"),
+        (train, "DATASET CONFIGURATION FOLD"),
+        (predict, "-i INPUT -o OUTPUT -d DATASET -c CONFIGURATION"),
+    ):
         group.command(cls=_PassingThrough, options_metavar=f"{usage} [nnU-Net's flags] [OPTIONS]")(with_groups(command))
     group.command("install-hook")(install_hook)
     group.command("uninstall-hook")(uninstall_hook)
@@ -107,19 +118,63 @@ def train(
 
     Every flag that is not listed here goes to nnU-Net as it was typed.
     """
-    from preflight.nnunet.arguments import Checker, train_call
-    from preflight.nnunet.installation import TRAIN, ask_nnunet, become_command, find_nnunet
+    from preflight.nnunet.arguments import train_call
+    from preflight.nnunet.installation import TRAIN
     from preflight.nnunet.training import check_training
+
+    nnunet, checker = _checker(python, policy, reading, check_only=check_only, no_env=no_env)
+    call = train_call(context.meta[_THEIRS], nnunet.flags(TRAIN) if nnunet else None)
+    outcome = check_training(call, checker, None if no_rehearsal else rehearsal_timeout)
+    _hand_over(outcome, reporting, nnunet.command_line(TRAIN, call.arguments) if nnunet and not check_only else None)
+
+
+def predict(
+    context: typer.Context,
+    *,
+    check_only: Annotated[bool, typer.Option("--check-only", help="Check, and do not predict.")] = False,
+    no_env: Annotated[bool, typer.Option("--no-env", help="Check the files alone, as on a login node.")] = False,
+    python: PythonFlag = None,
+    reading: ReadFlags,
+    policy: PolicyFlags,
+    reporting: ReportFlags,
+) -> None:
+    """Check the model, its input and this machine, then become nnUNetv2_predict.
+
+    Every flag that is not listed here goes to nnU-Net as it was typed, and so do -o and --verbose.
+    """
+    from preflight.nnunet.arguments import predict_call
+    from preflight.nnunet.installation import PREDICT
+    from preflight.nnunet.prediction import check_prediction
+
+    nnunet, checker = _checker(python, policy, reading, check_only=check_only, no_env=no_env)
+    call = predict_call(context.meta[_THEIRS], nnunet.flags(PREDICT) if nnunet else None)
+    outcome = check_prediction(call, checker)
+    _hand_over(
+        outcome, reporting, nnunet.command_line(PREDICT, context.meta[_THEIRS]) if nnunet and not check_only else None
+    )
+
+
+def _checker(
+    python: str | None, policy: PolicyFlags, reading: ReadFlags, *, check_only: bool, no_env: bool
+) -> tuple["Installation | None", "Checker"]:
+    """The files alone can be checked where nnU-Net is not installed."""
+    from preflight.nnunet.arguments import Checker
+    from preflight.nnunet.installation import ask_nnunet, find_nnunet
     from preflight.scanning.options import training_python
 
-    arguments = context.meta[_THEIRS]
     interpreter = training_python(python)
     nnunet = ask_nnunet(interpreter) if check_only and no_env else find_nnunet(python)
-    call = train_call(arguments, nnunet.flags(TRAIN) if nnunet else None)
-    checker = Checker(policy.gate, reading.options(), interpreter, not no_env, nnunet.installed if nnunet else None)
-    status = reporting.publish(check_training(call, checker, None if no_rehearsal else rehearsal_timeout))
-    if nnunet and status == 0 and not check_only:
-        status = become_command(nnunet.command_line(TRAIN, arguments), keep_stdout_clean=reporting.format != "text")
+    return nnunet, Checker(
+        policy.gate, reading.options(), interpreter, not no_env, nnunet.installed if nnunet else None
+    )
+
+
+def _hand_over(outcome: "Outcome", reporting: ReportFlags, command: list[str] | None) -> NoReturn:
+    from preflight.nnunet.installation import become_command
+
+    status = reporting.publish(outcome)
+    if command and status == 0:
+        status = become_command(command, keep_stdout_clean=reporting.format != "text")
     raise typer.Exit(status)
 
 

@@ -1,6 +1,7 @@
 """What the gates are given: nnU-Net's command line, read as nnU-Net will read it, and preflight's own options."""
 
 import argparse
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,10 @@ from preflight.reading.reader import ReadOptions
 
 _PROCESSES = {"2d": 8, "3d_fullres": 4, "3d_lowres": 8}
 _OTHER_PROCESSES = 4
+_OTHER_PREDICT_FLAGS = {
+    **dict.fromkeys(("-step_size", "-npp")),
+    **dict.fromkeys(("--disable_tta", "--verbose", "--disable_progress_bar", "--not_on_device"), 0),
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,25 @@ class TrainCall:
     device: str
     arguments: tuple[str, ...]
     """As they were typed."""
+
+
+@dataclass(frozen=True)
+class PredictCall:
+    input: str
+    output: str
+    dataset: str
+    configuration: str
+    trainer: str
+    plans: str
+    folds: Sequence[str]
+    checkpoint: str
+    probabilities: bool
+    resume: bool
+    exports: int
+    previous: str | None
+    parts: int
+    part: int
+    device: str
 
 
 class Parser(argparse.ArgumentParser):
@@ -123,10 +147,8 @@ def train_call(arguments: Sequence[str], installed: Mapping[str, Any] | None = N
     given = parser.read(arguments, installed)
     del given.npz
     call = TrainCall(**vars(given), arguments=tuple(arguments))
-    named = call.dataset.isdecimal() or call.dataset.startswith("Dataset")
+    _refuse_names(call.dataset, [call.fold])
     for wrong, why in (
-        (not named, f"the dataset must be an id or a name such as Dataset001_Name, not {call.dataset!r}"),
-        (call.fold != "all" and not call.fold.isdecimal(), f"the fold must be a number or 'all', not {call.fold!r}"),
         (call.resume and call.validate, "nnU-Net refuses --c together with --val"),
         (call.resume and bool(call.pretrained), "nnU-Net refuses --c together with -pretrained_weights"),
         (call.with_best and call.unsaved, "nnU-Net refuses --val_best together with --disable_checkpointing"),
@@ -135,6 +157,37 @@ def train_call(arguments: Sequence[str], installed: Mapping[str, Any] | None = N
         if wrong:
             raise UsageError(why)
     return call
+
+
+def predict_call(arguments: Sequence[str], installed: Mapping[str, Any] | None = None) -> PredictCall:
+    parser = Parser("nnUNetv2_predict")
+    for flag, name in (("-i", "input"), ("-o", "output"), ("-d", "dataset"), ("-c", "configuration")):
+        parser.add_argument(flag, dest=name, required=True)
+    parser.add_argument("-tr", dest="trainer", default="nnUNetTrainer")
+    parser.add_argument("-p", dest="plans", default="nnUNetPlans")
+    parser.add_argument("-f", dest="folds", nargs="+", default=list("01234"))
+    parser.add_argument("-chk", dest="checkpoint", default="checkpoint_final.pth")
+    parser.add_argument("--save_probabilities", dest="probabilities", action="store_true")
+    parser.add_argument("--continue_prediction", dest="resume", action="store_true")
+    parser.add_argument("-nps", dest="exports", type=int, default=os.environ.get("nnUNet_nps", "3"))  # noqa: SIM112
+    parser.add_argument("-prev_stage_predictions", dest="previous")
+    parser.add_argument("-num_parts", dest="parts", type=int, default=1)
+    parser.add_argument("-part_id", dest="part", type=int, default=0)
+    parser.add_argument("-device", choices=("cuda", "cpu", "mps"), default="cuda")
+    given = parser.read(arguments, {**_OTHER_PREDICT_FLAGS, **(installed or {})})
+    _refuse_names(given.dataset, given.folds)
+    if not 0 <= given.part < given.parts:
+        raise UsageError("-part_id counts from 0, and must be below -num_parts")
+    given.folds = [fold if fold == "all" else str(int(fold)) for fold in given.folds]
+    return PredictCall(**vars(given))
+
+
+def _refuse_names(dataset: str, folds: Sequence[str]) -> None:
+    if not dataset.isdecimal() and not dataset.startswith("Dataset"):
+        raise UsageError(f"the dataset must be an id or a name such as Dataset001_Name, not {dataset!r}")
+    for fold in folds:
+        if fold != "all" and not fold.isdecimal():
+            raise UsageError(f"the fold must be a number or 'all', not {fold!r}")
 
 
 @dataclass(frozen=True)
@@ -147,10 +200,10 @@ class Checker:
     """Whether this machine is to be checked too."""
     installed: Installed | None = None
 
-    def without_dataset(self, command: str, dataset: str, setup: NnunetSetup) -> Outcome:
-        """The report where nnU-Net would not find the dataset. No policy can make that a pass."""
+    def without_dataset(self, command: str, dataset: str, setup: NnunetSetup, **facts: object) -> Outcome:
+        """The report where nnU-Net would not find the dataset or its model. No policy can make that a pass."""
         gate = Gate(self.gate(None).registry)
         summary = Summary(name=f"dataset {dataset}" if dataset.isdecimal() else dataset)
         return Outcome(
-            gate.report(command, summary, facts={"setup": setup}, unchecked=("not found: data not checked",))
+            gate.report(command, summary, facts={"setup": setup, **facts}, unchecked=("not found: data not checked",))
         )

@@ -59,9 +59,12 @@ def follow(installed: Installed | None) -> None:
 
 
 def inspect_setup(
-    dataset: str, source: str, destination: str, installed: Installed | None
+    dataset: str, source: str, destination: str | None, installed: Installed | None
 ) -> tuple[NnunetSetup, Path | None]:
-    """The facts, and the dataset's folder under `source`; None where nnU-Net could not get that far."""
+    """The facts, and the dataset's folder under `source`; None where nnU-Net could not get that far.
+
+    Without a `destination`, the command writes outside nnU-Net's folders.
+    """
     follow(installed)
     written = {name: os.environ.get(name, "") for name in (*VARIABLES, *_OTHER_VARIABLES)}
     quoted = (name for name, text in written.items() if text != text.strip(_QUOTES))
@@ -71,17 +74,17 @@ def inspect_setup(
     setup = NnunetSetup(
         variables={variable: str(folder) if folder else None for variable, folder in roots.items()},
         source=source,
-        destination=destination,
+        destination=destination or "",
         not_folders=tuple(variable for variable, folder in roots.items() if folder and not os.path.isdir(folder)),
         quoted={name: written[name] for name in quoted if name not in _own_folders},
         ignored={name: written[name] for name in _own_folders},
         namesakes=tuple(map(str, same_id)) if clash else (),
     )
-    parent = roots[destination]
+    parent = roots[destination or source]
     if clash or parent is None or roots[source] is None or source in setup.not_folders:
         return setup, None
     folder = _dataset_folder(dataset, source)
-    return writing_to(setup, parent / folder.name), folder
+    return writing_to(setup, parent / folder.name) if destination else setup, folder
 
 
 def writing_to(setup: NnunetSetup, folder: Path) -> NnunetSetup:

@@ -36,6 +36,7 @@ PLAN = EntryPoint(
     "nnUNetv2_plan_and_preprocess", "experiment_planning.plan_and_preprocess_entrypoints", "plan_and_preprocess_entry"
 )
 TRAIN = EntryPoint("nnUNetv2_train", "run.run_training", "run_training_entry")
+PREDICT = EntryPoint("nnUNetv2_predict", "inference.predict_from_raw_data", "predict_entry_point")
 
 
 @dataclass(frozen=True)

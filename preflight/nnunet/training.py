@@ -2,14 +2,13 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace as with_fields
+from dataclasses import replace as with_fields
 from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from preflight.environment.gather import ProbeOptions
-from preflight.model.check import Check
 from preflight.model.environment import Environment
 from preflight.model.file import DataFile
 from preflight.model.nnunet.commands import Loading, NnunetTraining, PreviousStage
@@ -19,6 +18,7 @@ from preflight.nnunet import folders, preprocessed
 from preflight.nnunet.arguments import Checker, TrainCall
 from preflight.nnunet.checkpoints import inspect_run
 from preflight.nnunet.folders import PREPROCESSED, RESULTS
+from preflight.nnunet.narrow import narrowed
 from preflight.nnunet.preprocessed.fingerprint import FINGERPRINT
 from preflight.nnunet.preprocessed.plans import configuration, read_plans
 from preflight.nnunet.preprocessed.staleness import GROUND_TRUTH, SPLITS
@@ -28,21 +28,6 @@ from preflight.reading.reader import ReadOptions
 from preflight.scanning.pipeline import measure
 
 _COMMAND = "nnunet train"
-_CUDA_CHECKS = ("cuda-", "cudnn-", "gpu-", "torch-build", "torch-compile")
-
-
-@dataclass
-class _NarrowGate(Gate):
-    """Leaves out the other configurations, and CUDA for another device. Neither is a gap in this verdict."""
-
-    needed: frozenset[str] = frozenset()
-    uses_cuda: bool = True
-
-    def selected(self) -> list[Check]:
-        return [check for check in super().selected() if self.uses_cuda or not check.id.startswith(_CUDA_CHECKS)]
-
-    def excludes(self, path: str) -> bool:
-        return path.partition("/")[0] not in self.needed or super().excludes(path)
 
 
 def check_training(call: TrainCall, checker: Checker, deadline: float | None) -> Outcome:
@@ -84,8 +69,7 @@ def _narrowed(gate: Gate, folder: Path, call: TrainCall) -> Gate:
         needed.update(path.name for path in folder.glob("*.json"))  # so that the report can name the plans there are
     with suppress(ValueError):  # the layout reports what is wrong
         needed.add(configuration(read_plans(folder / plans), call.configuration, plans).folder)
-    inherited = {field.name: getattr(gate, field.name) for field in fields(gate)}
-    return _NarrowGate(**inherited, needed=frozenset(needed), uses_cuda=call.device == "cuda")
+    return narrowed(gate, call.device, lambda path: path.partition("/")[0] in needed)
 
 
 def _training(

@@ -47,8 +47,9 @@ class Rehearsal:
         self._on_gpu = request["device"] == "cuda"
         self._steps = 0
         self._results = os.fspath(paths.nnUNet_results)
-        # Before the rest of nnU-Net copies the name. A fork may ignore the variable.
-        paths.nnUNet_results = os.environ["nnUNet_results"] = _RESULTS  # noqa: SIM112
+        os.environ["nnUNet_results"] = _RESULTS  # noqa: SIM112
+        if os.fspath(paths.nnUNet_results) != _RESULTS:  # forks ignore the variable, and older releases have read it
+            paths.nnUNet_results = _RESULTS
 
     def run(self) -> None:
         from nnunetv2.run import run_training

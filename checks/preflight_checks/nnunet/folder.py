@@ -18,8 +18,9 @@ from preflight_checks.nnunet.shared import (
 def variables(setup: NnunetSetup) -> Iterator[Finding]:
     """nnUNet_raw, nnUNet_preprocessed and nnUNet_results name folders.
 
-    Planning needs the first two and training the last two. A batch job often lacks what the login shell exports.
-    Windows' `set` and Docker's --env-file keep quotes as part of a value. Some forks ignore the variables.
+    Planning needs the first two, training the last two, and prediction the last. A batch job often lacks what the
+    login shell exports. Windows' `set` and Docker's --env-file keep quotes as part of a value. Some forks ignore the
+    variables.
 
     Fix: Export the variable, in the job script too.
     """
@@ -44,7 +45,7 @@ def variables(setup: NnunetSetup) -> Iterator[Finding]:
             )
         elif name == setup.source and name in setup.not_folders:
             yield Finding(f"{name} is {value}, which is not a folder", fix=f"Set {name} to the folder of datasets.")
-    if (source := setup.variables[setup.source]) and source == setup.variables[setup.destination]:
+    if (source := setup.variables[setup.source]) and source == setup.variables.get(setup.destination):
         yield Finding(
             f"{setup.source} and {setup.destination} are both {source}, so nnU-Net writes into what it reads",
             fix="Give each variable a folder of its own.",
@@ -111,7 +112,7 @@ def write_access(setup: NnunetSetup) -> Iterator[Finding]:
     if setup.output is None:
         raise Skip("the folder is not known")
     if setup.write_error:
-        fix = f"Get write access to it, or point {setup.destination} at another folder."
+        fix = f"Get write access to it, or point {setup.destination or '-o'} at another folder."
         yield Finding(f"cannot write in {setup.output}: {setup.write_error}", fix=fix)
 
 

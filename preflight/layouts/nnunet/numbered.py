@@ -25,7 +25,8 @@ class Numbered:
 class NumberedFolders:
     draft: Draft
     images: str
-    labels: str
+    labels: str | None
+    """None for the input of a prediction."""
     ending: str
     channels: Sequence[str]
     test: bool = False
@@ -37,7 +38,7 @@ class NumberedFolders:
         known = {stem: (stem, 0) for stem in self._whole_ids(images, labels)} | self._named_channels(images, labels)
         for stem, path in images.items():
             id, channel = known.get(stem) or _case_and_channel(stem, images, labels)
-            self._note_name(path, f"{self.images}/{id}_{channel:04d}")
+            self._note_name(path, names.join(self.images, f"{id}_{channel:04d}"))
             cases[id].images.setdefault(channel, path)
         for stem, path in labels.items():
             found = _CHANNEL.fullmatch(stem)
@@ -65,7 +66,7 @@ class NumberedFolders:
             name = f"{names.base(self.images)}/{id}" if id in taken else id
             self.draft.add(name, parts, [Part(label)] if label else [], complete=complete, test=self.test)
 
-    def _by_stem(self, folder: str) -> dict[str, str]:
+    def _by_stem(self, folder: str | None) -> dict[str, str]:
         found: dict[str, str] = {}
         inside = [path for path in self.draft.folder.names if names.parent(path) == folder]
         for path in sorted(inside, key=lambda path: not path.endswith(self.ending)):
@@ -131,10 +132,14 @@ class NumberedFolders:
         first = files.images[min(files.images)]
         extra = (path for number, path in sorted(files.images.items()) if number not in expected)
         found = tuple(f"{number:04d}" for number in sorted(files.images))
-        missing = [f"{self.images}/{id}_{number:04d}{self.ending}" for number in expected if number not in files.images]
+        missing = [
+            names.join(self.images, f"{id}_{number:04d}{self.ending}")
+            for number in expected
+            if number not in files.images
+        ]
         for path in missing:
             self.draft.lack("channel", id, path, first, nearest=next(extra, None), found=found, certain=not self.test)
-        if not files.label and not self.test:
+        if self.labels and not files.label and not self.test:
             self.draft.lack("label", id, f"{self.labels}/{id}{self.ending}", first, nearest=near)
             return False
         return not missing

@@ -13,7 +13,7 @@ class NnunetSetup(Fact, kw_only=True):
     source: str
     """The variable that names where the command reads."""
     destination: str
-    """The variable that names where it writes."""
+    """The variable that names where it writes; "" for prediction, which is told by -o."""
     not_folders: tuple[str, ...] = ()
     """The variables that are set, to something that is not a folder."""
     quoted: dict[str, str] = {}

@@ -12,6 +12,7 @@ from preflight.model.nnunet.preprocessed import DEFAULT_PLANS, Configuration, Pl
 
 _SHAPING = ("architecture", "patch_size", "spacing", "normalization_schemes", "use_mask_for_norm")
 _CT_FIGURES = {"mean": "mean", "std": "deviation", "percentile_00_5": "lower bound", "percentile_99_5": "upper bound"}
+_FIXED_SCHEMES = ("CTNormalization", "NoNormalization", "RGBTo01Normalization")
 _SAME_FIGURE = 0.02
 """In standard deviations. Correcting a few labels moves the figures by less."""
 
@@ -131,6 +132,17 @@ def configuration(plans: Plans, name: str, source: str) -> Configuration:
         previous_stage=settings.previous_stage,
         next_stages=(following,) if isinstance(following, str) else following,
     )
+
+
+def fixed_windows(plans: Plans, name: str) -> dict[int, tuple[float, float]]:
+    """The usual foreground values of each channel whose normalisation does not adapt to the image."""
+    windows, schemes = {}, _with_inherited(plans, name).get("normalization_schemes")
+    for channel, scheme in enumerate(schemes if isinstance(schemes, list) else ()):
+        figures = plans.foreground_intensity_properties_per_channel.get(str(channel), {})
+        low, high = figures.get("percentile_00_5"), figures.get("percentile_99_5")
+        if scheme in _FIXED_SCHEMES and low is not None and high is not None:
+            windows[channel] = low, high
+    return windows
 
 
 def changed_settings(earlier: Path, later: Path, name: str) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from preflight import NnunetPlanning, NnunetSetup, forecast_preprocessing
 from preflight.model.nnunet.commands import Checkpoint, Loading, PreviousStage, Rehearsal, Run
+from preflight.model.nnunet.prediction import InputCase, NnunetPrediction, Trained
 from preflight.model.nnunet.preprocessed import Change, Installed
 from tests.checks.nnunet.folders import preprocessed_site, relabel, replan, training_on
 from tests.support.nnunet import NAME, cut, edit_json, raw_site
@@ -135,6 +136,26 @@ def a_spacing_that_was_changed_to_a_huge_one(folder):
         changes=(Change("certain", "imagesTr/case_001_0000.nii.gz", "its spacing has changed", "case_001"),),
     )
     return facts(planning, dataset=dataset)
+
+
+@both("predict-model", "predict-input")
+@both("predict-intensity", "predict-size")
+@both("predict-memory", "predict-overwrite")
+def a_prediction_with_every_fault(folder):
+    case = InputCase(
+        id="case_000", image="a.nii.gz", spacing=(9, 9, 9), lengths=(9, 9, 9), shape=(9, 9, 9), scores=1, export=10**10
+    )
+    prediction = NnunetPrediction(
+        model="model",
+        checkpoints=(Checkpoint(path="fold_0/checkpoint_final.pth"),),
+        ending=".nii.gz",
+        trained=Trained(windows={0: (5000, 6000)}, spacings=((1, 1),) * 3, lengths=((9, 9),) * 3),
+        cases=(case,),
+        previous_stage="3d_lowres",
+        overwritten=("out/a.nii.gz",),
+        memory=10**9,
+    )
+    return facts(prediction, dataset=dataset_of(raw_site(folder).raw))
 
 
 @both("nnunet-planner", "nnunet-stale-fingerprint")
