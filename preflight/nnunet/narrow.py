@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 
-from preflight.model.check import Check
 from preflight.policy.gate import Gate
 
 _CUDA_CHECKS = ("cuda-", "cudnn-", "gpu-", "torch-build", "torch-compile")
@@ -16,8 +15,9 @@ class _NarrowGate(Gate):
     reads: Callable[[str], bool]
     unneeded: tuple[str, ...]
 
-    def selected(self) -> list[Check]:
-        return [check for check in super().selected() if not check.id.startswith(self.unneeded)]
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._chosen = [check for check in self._chosen if not check.id.startswith(self.unneeded)]
 
     def excludes(self, path: str) -> bool:
         return not self.reads(path) or super().excludes(path)

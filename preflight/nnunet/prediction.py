@@ -151,7 +151,7 @@ def _input_cases(dataset: Dataset, model: _Model, call: PredictCall) -> Iterator
     outputs = len(labels) - any(len(values) > 1 for values in labels.values())  # regions have no background
     for case in dataset.cases:
         if extent := extent_of(case, dataset.reader):
-            spacing, cropped = ([sizes[axis] for axis in order] for sizes in (extent.spacing, extent.cropped))
+            spacing, cropped = [extent.spacing[axis] for axis in order], [extent.cropped[axis] for axis in order]
             shape = new_shape(cropped, spacing, (spacing[0], *planned)[-3:])
             voxels, original = math.prod(shape), math.prod(cropped)
             # Scores are float16, and float64 while they are resampled. Probabilities are float32, twice.

@@ -65,6 +65,7 @@ def test_a_sound_dataset_passes_and_the_rehearsal_leaves_no_trace(site):
     report = json.loads(run.stdout)
     assert (run.returncode, report["verdict"]) == (0, "pass"), report["findings"]
     assert {"id": "nnunet-rehearsal", "status": "passed"} in report["checks"]
+    assert not any(check["id"].startswith("cuda-") for check in report["checks"])
     assert float(report["facts"]["training"]["rehearsal"]["loss"]) > -1
     assert report["facts"]["training"]["loading"]["workers"] == 1
     assert site.snapshot() == before

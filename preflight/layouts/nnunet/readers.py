@@ -47,7 +47,9 @@ def _opens(reader: Reader, volume: Volume) -> bool:
     """Without an exception, though perhaps as something else."""
     if reader.library == "skimage":
         return len(volume.shape) == 2 or _passes_for_colour(volume)
-    return volume.reading(reader.library).refusal is None
+    # SimpleITK aborts the process on such a path, so nnU-Net never gets to the next reader.
+    refusal = volume.reading(reader.library).refusal
+    return refusal is None or "not UTF-8" in refusal
 
 
 def _passes_for_colour(volume: Volume) -> bool:

@@ -73,6 +73,11 @@ class Arrangement:
             raw=str(raw.folder) if raw else None,
             changes=self._changes(raw, stores, ids) if raw and ids else (),
         )
+        # Properties, ground truth and raw files are read for the facts above, and are no leftovers.
+        held = {path for case in self._draft.cases for path in case.files}
+        homes, listed = {GROUND_TRUTH, *(store.name for store in files)}, set(self._folder.names)
+        beside = (path for path in self._folder.files if names.parent(path) in homes or path not in listed)
+        self._draft.documents += [path for path in beside if path not in held]
         fields = declared_classes(self._declaration)
         if fields:
             fields["classes"] = _OUTSIDE | fields["classes"]
