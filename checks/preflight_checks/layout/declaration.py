@@ -178,7 +178,7 @@ def declared_ending(dataset: Dataset) -> Iterator[Finding]:
         yield Finding(message, declaration.path, repair=repairs.SetEntries({"file_ending": found}, level="safe"))
     if not isinstance(named, str):
         message = f"{_READER_KEY} is {as_json(named, 60)}, and nnU-Net crashes when it looks for a class of that name"
-        repair = repairs.SetEntries({_READER_KEY: "None"}, level="safe")
+        repair = repairs.SetEntries({_READER_KEY: None}, level="safe")
         yield Finding(message, declaration.path, fix=f'Remove "{_READER_KEY}", or name a reader.', repair=repair)
     elif is_named and not is_found:
         known = listed(list(installed), 9) if installed else "SimpleITKIO or NibabelIOWithReorient"

@@ -211,7 +211,7 @@ def test_the_declaration_of_nndetection(task, changes, check):
 @pytest.mark.parametrize(("old", "words"), [("'", "no text"), ("test_labels: False", "test_labels")])
 def test_yaml_that_nndetection_refuses(task, old, words):
     write(task / "dataset.yaml", TASK.replace(old, ""))
-    found = scan_data(task).report.findings
+    found = scan_data(task, select=("declaration-*",)).report.findings
     assert {(finding.check, words in finding.message) for finding in found} == {("declaration-keys", True)}
 
 
