@@ -26,6 +26,7 @@ _HOMES = {
     "model.nnunet.prediction": "NnunetPrediction",
     "model.nnunet.preprocessed": "Preprocessed",
     "model.plugin": "Companion Folder Stream Unreadable file_format layout",
+    "model.rehearsal": "Rehearsal",
     "model.stats": "ClassStats Stats",
     "model.trial": "Trial",
     "model.units": "size_text",
@@ -73,6 +74,7 @@ if TYPE_CHECKING:
         file_format as file_format,
         layout as layout,
     )
+    from preflight.model.rehearsal import Rehearsal as Rehearsal
     from preflight.model.stats import ClassStats as ClassStats, Stats as Stats
     from preflight.model.trial import Trial as Trial
     from preflight.model.units import size_text as size_text

@@ -19,6 +19,7 @@ forecast_preprocessing layout run_check scan size_text
 ADDED = """
 NnunetPrediction
 repairs
+Rehearsal
 """
 
 

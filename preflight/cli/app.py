@@ -4,14 +4,16 @@ from typing import Annotated
 
 import typer
 
-from preflight.cli.check_commands import diagnose, env, loader, scan
+from preflight.cli.check_commands import diagnose, env, loader, rehearse, scan
 from preflight.cli.fix_command import fix
 from preflight.cli.flags import with_groups
 from preflight.cli.nnunet_commands import nnunet_group
 from preflight.cli.starter_commands import checks, demo, explain, init
 from preflight.model.version import __version__
 
-_COMMANDS = {command.__name__: command for command in (scan, fix, env, loader, diagnose, init, checks, explain, demo)}
+_COMMANDS = {
+    command.__name__: command for command in (scan, fix, env, loader, rehearse, diagnose, init, checks, explain, demo)
+}
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,4 +1,4 @@
-"""The commands that check something and report: scan, env, loader and diagnose."""
+"""The commands that check something and report: scan, env, loader, rehearse and diagnose."""
 
 import dataclasses
 import os
@@ -31,6 +31,15 @@ if TYPE_CHECKING:
 
 _SEARCH_SECONDS = 5.0
 _LONGEST_TIMEOUT = 1_000_000
+
+ScriptArguments = Annotated[
+    list[str] | None, Argument(metavar="[-- ARGUMENTS]", help="For the script's own parser.", show_default=False)
+]
+TimeoutFlag = Annotated[float, Option(metavar="SECONDS", help="The time that one sample may take.")]
+LimitFlag = Annotated[int | None, Option(min=1, metavar="N", help="Visit only the first N samples.")]
+LabelKeyFlag = Annotated[
+    list[str] | None, Option(metavar="KEY", help="The key or position of the label in a sample. Repeatable.")
+]
 
 
 def scan(
@@ -112,14 +121,15 @@ def _describe_machine(machine: "Environment") -> str:
 def loader(
     target: Annotated[
         str,
-        Argument(metavar="FILE:NAME", help="A Dataset, a DataLoader, an iterable, or a function that returns one."),
+        Argument(
+            metavar="FILE[:NAME]",
+            help="A script; or its Dataset, DataLoader, iterable, or a function that returns one.",
+        ),
     ],
-    arguments: Annotated[
-        list[str] | None, Argument(metavar="[-- ARGUMENTS]", help="For the script's own parser.", show_default=False)
-    ] = None,
+    arguments: ScriptArguments = None,
     *,
-    timeout: Annotated[float, Option(metavar="SECONDS", help="The time that one sample may take.")] = 120,
-    limit: Annotated[int | None, Option(min=1, metavar="N", help="Visit only the first N samples.")] = None,
+    timeout: TimeoutFlag = 120,
+    limit: LimitFlag = None,
     epochs: Annotated[int, Option(min=1, metavar="N", help="Visit each sample N times, with other seeds.")] = 1,
     workers: Annotated[
         int | None, Option(min=0, metavar="N", help="Load with this many workers. [default: the loader's own]")
@@ -127,9 +137,7 @@ def loader(
     classes: Annotated[
         str | None, Option(metavar="N|LIST", help="The label values: 4 for 0 to 3, or a list such as 0,1,2,255.")
     ] = None,
-    label_key: Annotated[
-        list[str] | None, Option(metavar="KEY", help="The key or position of the label in a sample. Repeatable.")
-    ] = None,
+    label_key: LabelKeyFlag = None,
     tune: Annotated[bool, Option("--tune", help="Find the smallest number of workers that is fast.")] = False,
     python: PythonFlag = None,
     policy: PolicyFlags,
@@ -137,21 +145,19 @@ def loader(
 ) -> None:
     """Load every sample of your own dataset, and name those that fail.
 
-    FILE:NAME is train.py:dataset or package.module:name. This runs your code, in the training interpreter.
+    FILE:NAME is train.py:dataset or package.module:name. Without a name, the script runs until it reads a DataLoader,
+    and all that it has made are checked. This runs your code, in the training interpreter, with its writes diverted.
     """
     from preflight.loader.command import check_loader
     from preflight.loader.options import LoaderOptions, Target, parse_classes
+    from preflight.reports.delivery import complain
     from preflight.scanning.options import training_python
 
-    if not 0 < timeout <= _LONGEST_TIMEOUT:
-        raise UsageError(f"--timeout takes a number of seconds above 0 and up to {_LONGEST_TIMEOUT}")
-    if label_key and not classes:
-        raise UsageError("--label-key needs --classes")
     options = LoaderOptions(
         Target.parse(target),
         training_python(python),
         tuple(arguments or ()),
-        timeout=timeout,
+        timeout=_seconds("--timeout", timeout),
         limit=limit,
         epochs=epochs,
         workers=workers,
@@ -159,7 +165,47 @@ def loader(
         label_keys=tuple(label_key or ()),
         tune=tune,
     )
-    raise typer.Exit(reporting.publish(check_loader(options, policy.gate())))
+    raise typer.Exit(reporting.publish(check_loader(options, policy.gate(), complain)))
+
+
+def rehearse(
+    script: Annotated[str, Argument(metavar="FILE", help="The training script, or with -m its module.")],
+    arguments: ScriptArguments = None,
+    *,
+    module: Annotated[bool, Option("-m", "--module", help="FILE is a module, as for python -m.")] = False,
+    time_limit: Annotated[float, Option(metavar="SECONDS", help="How long the script may run.")] = 120,
+    timeout: TimeoutFlag = 120,
+    limit: LimitFlag = None,
+    label_key: LabelKeyFlag = None,
+    python: PythonFlag = None,
+    policy: PolicyFlags,
+    reporting: ReportFlags,
+) -> None:
+    """Run your unchanged training script with short epochs, and leave no trace.
+
+    It goes on until every loader has been read and a checkpoint saved, and then visits every sample.
+    """
+    from preflight.loader.options import LoaderOptions, Target
+    from preflight.loader.rehearsal import command
+    from preflight.reports.delivery import complain
+    from preflight.scanning.options import training_python
+
+    options = LoaderOptions(
+        Target.script(script, is_module=module),
+        training_python(python),
+        tuple(arguments or ()),
+        timeout=_seconds("--timeout", timeout),
+        limit=limit,
+        label_keys=tuple(label_key or ()),
+    )
+    outcome = command.rehearse(options, _seconds("--time-limit", time_limit), policy.gate(), complain)
+    raise typer.Exit(reporting.publish(outcome))
+
+
+def _seconds(flag: str, seconds: float) -> float:
+    if not 0 < seconds <= _LONGEST_TIMEOUT:
+        raise UsageError(f"{flag} takes a number of seconds above 0 and up to {_LONGEST_TIMEOUT}")
+    return seconds
 
 
 def diagnose(

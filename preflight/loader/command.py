@@ -1,12 +1,17 @@
 """`preflight loader` from options to report."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from preflight.loader import batching, facts
 from preflight.loader.diagnosis import Diagnoser
+from preflight.loader.evidence import Evidence
 from preflight.loader.full_pass import FullPass
 from preflight.loader.options import LoaderOptions
+from preflight.loader.protection import protected
 from preflight.loader.runner import LoaderRunner, with_workers
 from preflight.model.loader import LoaderRun
 from preflight.model.report import Outcome, Summary
@@ -16,22 +21,61 @@ from preflight.processes.progress import Progress
 from preflight.processes.supervisor import Record
 
 _MOST_KILLS_TRACED = 4
+_MOST_VALUES = 32
 TUNE_SECONDS = 3.0
 _ALWAYS_TRIED, _MOST_WORKERS, _MOST_WORKERS_A_CPU = 4, 64, 8
 _LEAST_GAIN = 1.25
 
 
-def check_loader(options: LoaderOptions, gate: Gate) -> Outcome:
-    runner = LoaderRunner(options)
+class Visit(NamedTuple):
+    run: LoaderRun
+    evidence: Evidence
+    gaps: list[str]
+
+
+def check_loader(options: LoaderOptions, gate: Gate, say: Callable[[str], None] = lambda _: None) -> Outcome:
+    """`say` gets what the user must know before their code starts."""
+
+    def check(protection: str) -> Outcome:
+        runner = LoaderRunner(options, protection)
+        visits = [visit_loader(runner)]
+        titles = visits[0].evidence.titles
+        visits += [visit_loader(runner.for_loader(number)) for number in range(1, len(titles))]
+        gaps = gaps_of(visits)
+        if titles and (later := (visits[0].evidence.ready or {}).get("later")):
+            gaps.append(
+                f"not made before the first batch: the DataLoader at line {', '.join(map(str, later))} not checked"
+            )
+        if options.classes is None and any(visit.run.labelled or visit.run.pictures > 1 for visit in visits):
+            gaps.append("no --classes given: label values not checked")
+        description = "; ".join(f"{run.title}: " * bool(run.title) + _describe(run) for run, _, _ in visits)
+        summary = summary_of(options, description, visits)
+        return Outcome(gate.report("loader", summary, facts=facts_of(visits), unchecked=gaps))
+
+    return protected("loader", str(options.target), options.python, gate, say, check)
+
+
+def visit_loader(runner: LoaderRunner, title: str = "") -> Visit:
     with Progress("loading", None, "samples") as progress:
         full_pass = FullPass(runner, progress)
         full_pass.run()
-    run = _conclude(runner, full_pass)
-    files = {path for sample in full_pass.evidence.loaded.values() for path in sample.files}
-    name = f"{options.target.module}:{options.target.expression}"
-    summary = Summary(name=name, description=_describe(run), cases=run.visited, files=len(files))
-    gaps = list(_gaps(full_pass, options, run))
-    return Outcome(gate.report("loader", summary, facts={"loader": run}, unchecked=gaps))
+    titles = full_pass.evidence.titles
+    run = replace(_conclude(runner, full_pass), title=title or (titles[runner.number] if titles else ""))
+    return Visit(run, full_pass.evidence, list(_gaps(full_pass, runner.options, run)))
+
+
+def summary_of(options: LoaderOptions, description: str, visits: list[Visit]) -> Summary:
+    files = {path for visit in visits for sample in visit.evidence.loaded.values() for path in sample.files}
+    cases = sum(visit.run.visited for visit in visits)
+    return Summary(name=str(options.target), description=description, cases=cases, files=len(files))
+
+
+def facts_of(visits: list[Visit]) -> dict[str, object]:
+    return {f"loader {number}" if number > 1 else "loader": visit.run for number, visit in enumerate(visits, 1)}
+
+
+def gaps_of(visits: list[Visit]) -> list[str]:
+    return [gap + f" in {run.title}" * (len(visits) > 1) for run, _, gaps in visits for gap in gaps]
 
 
 def _conclude(runner: LoaderRunner, full_pass: FullPass) -> LoaderRun:
@@ -61,6 +105,11 @@ def _conclude(runner: LoaderRunner, full_pass: FullPass) -> LoaderRun:
         timeout=options.timeout,
         classes=options.classes,
         labelled=evidence.labelled,
+        masked=evidence.masked,
+        label_values=tuple(
+            sorted({value for each in evidence.loaded.values() for value in each.values})[:_MOST_VALUES]
+        ),
+        pictures=evidence.pictures,
         faults=tuple(facts.faults(failures, full_pass.diagnoses)),
         flaws=flaws,
         usage=facts.usage(evidence),
@@ -103,7 +152,7 @@ def measure_rates(runner: LoaderRunner) -> tuple[dict[int, float], str | None]:
     workers = 0
     with Progress("tuning", None, "worker counts") as progress:
         while workers <= _MOST_WORKERS and _worth_trying(workers, rates):
-            trial = runner.trial(probe="tune", trying=[with_workers(workers)], seconds=TUNE_SECONDS)
+            trial = runner.trial(probe="loader.tune", trying=[with_workers(workers)], seconds=TUNE_SECONDS)
             if trial.rate is None:
                 why = next((f"{failure.ending} ({failure.detail})" for failure in trial.failures), trial.bad_target)
                 return rates, f"{why} at {workers} workers"

@@ -112,7 +112,15 @@ class Diagnoser:
         scope = self._scope(failures[:_MOST_REPEATED], extra_batches=2 * self._loader["workers"])
         resembles = _resembling(failures[0])
         evidence = self._runner.trial(resembles, trying=trying, timeout=timeout, **scope)
+        # Nor is it a remedy where the same samples now fail in another way.
+        failed = {step for failure in failures for step in failure.place.steps}
+        others = [each for each in evidence.failures if each.ending == "exception" and failed & {*each.place.steps}]
+        if trying and others and any(map(self._loads_alone, others[:1])):
+            return False
         return bool(evidence.loaded) and not any(map(resembles, evidence.failures))
+
+    def _loads_alone(self, failure: LoadFailure) -> bool:
+        return failure.in_worker and not self._alone(failure).failures
 
     def _scope(self, failures: Sequence[LoadFailure], extra_batches: int) -> dict[str, Any]:
         if not self._loader["streams"]:
@@ -143,7 +151,7 @@ def _worker_remedies(failure: LoadFailure, loader: Record) -> list[Remedy]:
     workers, libraries = loader["workers"], loader["libraries"]
     fewer = [with_workers(count) for count in dict.fromkeys([workers // 2, 1]) if 0 < count < workers]
     faulty_init = failure.place.stage == "init" and failure.ending == "exception"
-    if failure.unpicklable or faulty_init or "daemonic processes" in failure.detail:
+    if failure.unpicklable or faulty_init or loader["has_own_workers"] or "daemonic processes" in failure.detail:
         return [_NO_WORKERS]
     if "Cannot re-initialize CUDA" in failure.detail:
         return [_SPAWN, _NO_WORKERS]

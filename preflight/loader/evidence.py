@@ -65,6 +65,10 @@ class LoadedSample:
     drawn: bool
     files: tuple[str, ...]
     flaws: list[dict[str, Any]]
+    values: list[float]
+    """Those of its labels."""
+    step: int
+    seconds: float
 
 
 @dataclass
@@ -79,6 +83,15 @@ class Evidence:
     batch_flaws: list[tuple[Place, dict[str, Any]]] = field(default_factory=list)
     usage: dict[int, list[Usage]] = field(default_factory=dict)
     labelled: bool = False
+    masked: bool = False
+    pictures: int = 0
+    titles: list[str] = field(default_factory=list)
+    """Of the script's loaders, where the user has named none."""
+    site: tuple[Frame, ...] = ()
+    """Where the user's code made the loader."""
+    records: list[Record] = field(default_factory=list)
+    """Those of a rehearsal."""
+    output: str = ""
     slowest: float = 0.0
     cuts: set[str] = field(default_factory=set)
     pickled: Record | None = None
@@ -93,9 +106,10 @@ class Evidence:
 
     def add_sample(self, record: Record, place: Place) -> None:
         files = tuple(dict.fromkeys([*place.files, *record.get("paths", ())]))
-        self.loaded[place.steps[0]] = LoadedSample(
-            place.names[0], record["layout"], place.drawn, files, record["flaws"]
-        )
+        step, measured = place.steps[0], {name: record[name] for name in ("layout", "flaws", "values", "seconds")}
+        self.loaded[step] = LoadedSample(place.names[0], drawn=place.drawn, files=files, step=step, **measured)
+        self.masked |= record["masked"]
+        self.pictures = max(self.pictures, record["pictures"])
         self.labelled |= record["labelled"]
         self.slowest = max(self.slowest, record["seconds"])
         self.streak = 0

@@ -75,7 +75,12 @@ def _detail(flaw: dict[str, Any]) -> str:
     within = f" in part {flaw['part']!r}" if flaw["part"] else ""
     if flaw["kind"] == "cuda":
         return f"has a CUDA tensor{within}"
-    if flaw["kind"] == "label":
+    if flaw["kind"].startswith("constant"):
+        labelled = ", although its label has foreground" * (flaw["kind"] != "constant")
+        return f"has a constant image{within}: every value is {flaw['value']:g}{labelled}"
+    if flaw["kind"] == "saturated":
+        return f"has a saturated image{within}: {flaw['share']:.1%} is at its {flaw['end']} value, {flaw['value']:g}"
+    if flaw["kind"] in ("label", "fraction"):
         more = f" and {flaw['count'] - len(flaw['values']):,} more" if flaw["count"] > len(flaw["values"]) else ""
         values = ", ".join(f"{value:g}" for value in flaw["values"])
         return f"has the label value{'s' * (flaw['count'] > 1)} {values}{more}{within}"

@@ -28,6 +28,10 @@ class FullPass:
         while True:
             visited, failed = self.evidence.visited, len(self.evidence.failures)
             finished = self._runner.run(self.evidence, stop=self._should_pause, skip=sorted(visited))
+            early = [failure for failure in self.evidence.failures if failure.place.stage == "import"]
+            if early and not self.loader and self._runner.adopt_torchrun(early[0]):
+                self.evidence = Evidence()
+                continue
             self._runner.require_loader(self.evidence)
             ready = self.evidence.ready
             if ready is None:  # the sampler failed
@@ -93,7 +97,7 @@ class FullPass:
         diagnosis.fixed = diagnosis.fixed or fixed
         evidence.streak = 0
         if self.loader["streams"]:
-            self.evidence = Evidence(pickled=evidence.pickled)
+            self.evidence = Evidence(pickled=evidence.pickled, titles=evidence.titles)
             return
         forgotten = {id(failure) for failure in self.suspects() if self._is_open(failure)}
         for failure in evidence.failures:

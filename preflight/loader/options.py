@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from preflight.model.errors import UsageError
 
+_DOTTED = r"\w+(?:\.\w+)*"
+
 
 @dataclass(frozen=True)
 class Target:
@@ -14,13 +16,28 @@ class Target:
     """A file or a dotted name."""
     expression: str
     name: str
-    """The name with which the expression begins."""
+    """The name with which the expression begins. Without one, the module is run as a script."""
+
+    def __str__(self) -> str:
+        return f"{self.module}:{self.expression}" if self.name else self.module
+
+    @classmethod
+    def script(cls, text: str, *, is_module: bool = False) -> "Target":
+        if is_module and not (re.fullmatch(_DOTTED, text) and not text.endswith(".py")):
+            raise UsageError(f"-m takes the name of a module, as in package.train; not {text!r}")
+        if not (is_module or text.endswith(".py")):
+            raise UsageError(f"{text!r} is not a .py file; for a module, write -m package.module")
+        if not (is_module or os.path.isfile(text)):
+            raise UsageError(f"there is no file {text}")
+        return cls(text, "", "")
 
     @classmethod
     def parse(cls, text: str) -> "Target":
-        match = re.fullmatch(r"(.+?\.py|\w+(?:\.\w+)*):(([^\W\d]\w*).*)", text)
+        match = re.fullmatch(rf"(.+?\.py|{_DOTTED}):(([^\W\d]\w*).*)", text)
+        if not match and (text.endswith(".py") or re.fullmatch(_DOTTED, text)):
+            return cls.script(text, is_module=not text.endswith(".py"))
         if not match:
-            raise UsageError(f"{text!r} is not FILE.py:NAME or package.module:NAME, as in train.py:dataset")
+            raise UsageError(f"{text!r} is not FILE.py:NAME, package.module:NAME or a script, as in train.py:dataset")
         target = cls(*match.groups())
         if target.module.endswith(".py") and not os.path.isfile(target.module):
             raise UsageError(f"there is no file {target.module}")

@@ -1,11 +1,8 @@
-"""Run the loader probes, and follow their processes."""
+"""Run the loader probes, under the protection and the remedies in force."""
 
+import copy
 import os
 import re
-import signal
-import sys
-import tempfile
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -15,20 +12,26 @@ from typing import Any
 import psutil
 
 from preflight.loader import stacks
-from preflight.loader.evidence import Evidence, LoadFailure, Place
+from preflight.loader.evidence import Evidence, LoadFailure
 from preflight.loader.options import LoaderOptions
+from preflight.loader.protection import scratch
+from preflight.loader.watcher import SampleWatcher, kill
 from preflight.model.errors import UsageError
-from preflight.model.loader import Ending
-from preflight.processes.children import describe_exit, signal_name
 from preflight.processes.cpus import allotted_cpus
 from preflight.processes.remedy import Remedy
-from preflight.processes.supervisor import ProbeRun, Record, Supervisor
+from preflight.processes.supervisor import Supervisor
 
 _MARKER = "PREFLIGHT_LOADER_RUN"
-_TIMED_AS_A_SAMPLE = ("init", "load", "collate", "send")
-# Collating in a worker takes shared memory and descriptors, and a lack of them is not the samples' fault.
-_SHORTAGE = re.compile(r"shared memory|</torch_|No space left|Too many open files")
-_LAG = 0.25
+_RANK_VARIABLES = re.compile(r"""["' ](LOCAL_RANK|RANK|WORLD_SIZE|MASTER_ADDR)\b|init_process_group""")
+_AS_UNDER_TORCHRUN = Remedy(
+    "torchrun",
+    env={
+        **dict.fromkeys(("RANK", "LOCAL_RANK", "GROUP_RANK"), "0"),
+        **dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE"), "1"),
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": "0",
+    },
+)
 
 
 def with_workers(count: int) -> Remedy:
@@ -38,12 +41,34 @@ def with_workers(count: int) -> Remedy:
 
 
 class LoaderRunner:
-    def __init__(self, options: LoaderOptions) -> None:
-        self.options = options
+    def __init__(self, options: LoaderOptions, protection: str) -> None:
+        self.options, self.protection = options, protection
+        self.number = 0
         self.adopted: list[Remedy] = []
         """The remedies that have worked so far, and so apply to every later run."""
         assumed_workers = min(4, max(2, allotted_cpus()))
         self._request = {**asdict(options), **asdict(options.target), "assumed_workers": assumed_workers}
+
+    def for_loader(self, number: int, **request: Any) -> "LoaderRunner":
+        """For one of the loaders that the script makes. What helped another loader does not carry over."""
+        runner = copy.copy(self)
+        runner.adopted = [remedy for remedy in self.adopted if remedy is _AS_UNDER_TORCHRUN]
+        runner.number, runner._request = number, {**self._request, **request, "pick": number}
+        return runner
+
+    def adopt_torchrun(self, failure: LoadFailure) -> bool:
+        """True where the script may have failed for lack of torchrun's variables, which it gets from now on.
+
+        They are not set from the start, since other scripts take them as the order to use NCCL.
+        """
+        own = {frame.file for frame in failure.stack if not frame.in_library and os.path.isfile(frame.file)}
+        texts = [failure.detail, *(Path(file).read_text(errors="replace") for file in own)]
+        needed = _AS_UNDER_TORCHRUN not in self.adopted and any(map(_RANK_VARIABLES.search, texts))
+        likely = re.match(
+            r"(Key|Type|Value|Assertion|Attribute|Name|UnboundLocal)Error|.*process group", failure.detail
+        )
+        self.adopted += [_AS_UNDER_TORCHRUN] if needed and likely else []
+        return bool(needed and likely)
 
     def run(
         self,
@@ -51,17 +76,17 @@ class LoaderRunner:
         *,
         stop: Callable[[], bool] = lambda: False,
         trying: Sequence[Remedy] = (),
-        probe: str = "visit",
+        probe: str = "loader.visit",
         **changes: Any,
     ) -> bool:
         """Add what one run of a probe shows to the evidence. False where it died or was stopped."""
-        with tempfile.TemporaryDirectory(prefix="preflight-", ignore_cleanup_errors=True) as dumps:
-            request = {**self._request, **changes, "dumps": dumps}
-            watcher = _SampleWatcher(evidence, Path(dumps), request["timeout"], self.options.import_timeout, stop)
+        with scratch(self.protection) as folders:
+            request, dumps = {**self._request, **changes, **folders}, folders["dumps"]
+            watcher = SampleWatcher(evidence, request, self.options.import_timeout, stop)
             try:
                 with Supervisor() as supervisor:
                     run = supervisor.run(
-                        f"loader.{probe}",
+                        probe,
                         request,
                         python=self.options.python,
                         env={_MARKER: dumps},
@@ -84,11 +109,10 @@ class LoaderRunner:
             raise UsageError(evidence.bad_target)
         for failure in evidence.failures:
             if failure.place.stage == "import":
-                target = self.options.target
-                raise UsageError(f"cannot load {target.module}:{target.expression}: {_import_failure(failure)}")
+                raise UsageError(f"cannot load {self.options.target}: {import_failure(failure, evidence.output)}")
 
 
-def _import_failure(failure: LoadFailure) -> str:
+def import_failure(failure: LoadFailure, output: str) -> str:
     own = [frame for frame in failure.stack if not frame.in_library]
     where = f" (at {stacks.shortened(own or failure.stack)[-1]})" if failure.stack else ""
     if failure.ending == "hang":
@@ -99,170 +123,11 @@ def _import_failure(failure: LoadFailure) -> str:
     if failure.ending == "crash":
         return f"Python ended with {failure.detail}{where}"
     if failure.detail.startswith("SystemExit") and any("argparse" in frame.file for frame in failure.stack):
-        return f"its argument parser stopped it{where}. Give the script's own arguments after --"
+        said = "".join(f": {reason}" for reason in re.findall(r": error: (.*)", output)[-1:])
+        return f"its argument parser stopped it{where}{said}. Give the script's own arguments after --"
     if failure.detail.startswith("ModuleNotFoundError"):
         return f"{failure.detail}{where}. Name the interpreter that will train with --python"
     return failure.detail + where
-
-
-class _SampleWatcher:
-    """Follows one run: which process is loading what, and which has died or hung."""
-
-    def __init__(
-        self, evidence: Evidence, dumps: Path, timeout: float, import_timeout: float, stop: Callable[[], bool]
-    ) -> None:
-        self._evidence, self._dumps, self._stop = evidence, dumps, stop
-        self._timeout, self._import_timeout = timeout, import_timeout
-        self._places: dict[int, Place] = {}
-        self._announced: set[int] = set()
-        self._crashed: set[int] = set()
-        self._killed: set[int] = set()
-        self._trainer: int | None = None
-        self._inherited: set[str] = set()
-        self._trainer_failed = False
-        self._last_record = time.time()
-
-    def close(self, run: ProbeRun, python: str) -> bool:
-        """Account for how the probe's own process ended. True where it came to its end."""
-        if run.status is None:
-            return False
-        if self._trainer is None:
-            why = run.last_line or describe_exit(run.status)
-            self._evidence.bad_target = f"{python} could not run the probe, which needs Python 3.8: {why}"
-        elif self._places[self._trainer].stage != "done":
-            self._died(self._trainer, run.status)
-            return False
-        return True
-
-    def on_record(self, record: Record) -> None:
-        evidence, event, self._last_record = self._evidence, record["event"], time.time()
-        pid: int = record.get("worker") or record["pid"]
-        self._trainer = self._trainer or pid
-        if pid in self._killed:  # its last records may still be on their way
-            self._killed -= {pid} if event == "ended" else set()
-        elif event == "at":
-            self._announced.add(pid)
-            steps, names = tuple(record.get("steps", ())), tuple(record.get("names", ()))
-            self._places[pid] = Place(record["stage"], record["time"], steps, names, record.get("drawn", True))
-        elif event == "started":
-            if pid not in self._announced:  # a quick worker is done before its parent has said that it started
-                self._places[pid] = Place("start", time.time())
-        elif event == "ready":
-            evidence.ready = record
-            self._inherited = set(_open_files(pid))
-        elif event == "bad_target":
-            evidence.bad_target = record["message"]
-        elif event == "broke":
-            raise RuntimeError(f"the loader probe broke: {' '.join(record['message'].splitlines()[-4:])}")
-        elif event == "cut":
-            evidence.cuts.add(record["after"])
-        elif event == "pickled":
-            evidence.pickled = record
-        elif event == "rate":
-            evidence.rate = record["rate"]
-        elif pid in self._places:
-            self._on_work_record(record, pid, self._places[pid])
-
-    def _on_work_record(self, record: Record, pid: int, place: Place) -> None:
-        event = record["event"]
-        if event == "opened":
-            place.files.append(record["path"])
-        elif event == "trace":
-            place.trace = stacks.users_part(record["stack"])
-        elif event == "loaded":
-            self._evidence.add_sample(record, place)
-        elif event == "collated":
-            self._evidence.batch_flaws += [(place, flaw) for flaw in record["flaws"]]
-        elif event == "ended":
-            self._died(pid, record["status"])
-        else:
-            ending: Ending = "exception" if event == "raised" or _SHORTAGE.search(record["error"]) else "mismatch"
-            stack, unpicklable = stacks.users_part(record["stack"]), record.get("unpicklable")
-            in_worker = pid != self._trainer or place.stage == "start"
-            self._evidence.add_failure(LoadFailure(ending, record["error"], place, stack, in_worker, unpicklable))
-            if place.stage in ("import", "sampler", "start"):  # the process now exits, which is no second failure
-                self._places[pid] = Place("done", time.time())
-
-    def should_stop(self, pid: int, output: Path) -> bool:
-        """End the processes that have crashed or are overdue. True where the whole run is to stop."""
-        now = time.time()  # taken once: waiting for a dump must not count against the others
-        for each, place in list(self._places.items()):
-            if place.stage == "done" and each != self._trainer:
-                del self._places[each]
-            elif each in self._crashed:
-                self._crashed.remove(each)
-                dump = self._whole_dump(each)
-                self._end(each, "crash", stacks.fatal_signal(dump) or "", dump)
-            elif stacks.fatal_signal(self._dump(each)):
-                self._crashed.add(each)  # the records that name its sample may not be read until the next poll
-            elif self._is_overdue(place, now):
-                if sys.platform != "win32":
-                    with suppress(OSError):
-                        os.kill(each, signal.SIGUSR2)
-                self._end(each, "hang", f"{self._allowed(place):g} s", self._whole_dump(each))
-        return self._trainer_failed or self._stop()
-
-    def _allowed(self, place: Place) -> float:
-        return self._timeout if place.stage in _TIMED_AS_A_SAMPLE else self._import_timeout
-
-    def _is_overdue(self, place: Place, now: float) -> bool:
-        if place.stage == "idle":  # it only waits for its workers, whose time runs out first
-            return now - self._last_record > 2 * self._import_timeout
-        return now - place.since > self._allowed(place) + _LAG
-
-    def _end(self, pid: int, ending: Ending, detail: str, dump: str) -> None:
-        place = self._places[pid]
-        place.files[:0] = [path for path in _open_files(pid) if path not in self._inherited and _is_data(path)]
-        self._fail(pid, ending, detail, dump)
-        self._killed.add(pid)
-        self._trainer_failed |= pid == self._trainer
-        with suppress(psutil.Error):
-            process = psutil.Process(pid)
-            _kill([process, *process.children(recursive=True)])
-
-    def _died(self, pid: int, status: int) -> None:
-        if pid in self._places and self._places[pid].stage != "done":
-            dump = self._dump(pid)
-            self._fail(pid, "crash", stacks.fatal_signal(dump) or describe_exit(status), dump, status)
-
-    def _fail(self, pid: int, ending: Ending, detail: str, dump: str, status: int | None = None) -> None:
-        place = self._places.pop(pid)
-        stack = stacks.from_dump(dump) or place.trace
-        name = stacks.fatal_signal(dump) or signal_name(status) if ending == "crash" else None
-        self._evidence.add_failure(LoadFailure(ending, detail, place, stack, pid != self._trainer, signal=name))
-
-    def _dump(self, pid: int) -> str:
-        try:
-            return (self._dumps / str(pid)).read_text(errors="replace")
-        except OSError:
-            return ""
-
-    def _whole_dump(self, pid: int) -> str:
-        """Wait until the process has stopped writing."""
-        text = ""
-        for _ in range(60):
-            time.sleep(0.03)
-            text, before = self._dump(pid), text
-            if "File" in text and text == before:
-                break
-        return text
-
-
-def _open_files(pid: int) -> list[str]:
-    try:
-        return [file.path for file in psutil.Process(pid).open_files()]
-    except psutil.Error:
-        return []
-
-
-def _is_data(path: str) -> bool:
-    return not (Path(path).parent.name.startswith("preflight-") or path.startswith(("/dev/shm/torch_", "/proc/")))
-
-
-def _kill(processes: list[psutil.Process]) -> None:
-    for process in processes:
-        with suppress(psutil.Error):
-            process.kill()
 
 
 def _end_detached(mark: str) -> None:
@@ -271,4 +136,4 @@ def _end_detached(mark: str) -> None:
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if process.create_time() >= born and process.environ().get(_MARKER) == mark:
-                _kill([process, *process.children(recursive=True)])
+                kill([process, *process.children(recursive=True)])

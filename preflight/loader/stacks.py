@@ -15,6 +15,8 @@ _FATAL = {
     "Illegal instruction": "SIGILL",
 }
 _MOST_SHOWN = 8
+_WRAPPERS = re.compile(r"imports|guard|rehearsal|loader.(made|one_rank|events)")
+"""The probe's modules whose frames lie among the user's."""
 
 
 class Frame(NamedTuple):
@@ -39,8 +41,7 @@ def users_part(frames: Iterable[Sequence[Any]]) -> tuple[Frame, ...]:
     stack = [Frame(*frame) for frame in frames]
     probes = str(LAUNCHER.resolve().parent)
     ours = [frame.file.startswith(probes) for frame in stack]
-    # The probe's wrappers around native readers lie among the user's frames.
-    entries = [position for position, frame in enumerate(stack) if ours[position] and frame.function != "call"]
+    entries = [n for n, frame in enumerate(stack) if ours[n] and not _WRAPPERS.match(frame.file[len(probes) + 1 :])]
     start = entries[-1] if entries else 0
     return tuple(f for f, own in zip(stack[start:], ours[start:], strict=True) if not own and "<frozen" not in f.file)
 

@@ -61,7 +61,9 @@ class LoaderFault(Fact, kw_only=True):
 class SampleFlaw(Fact, kw_only=True):
     """The samples that have the same thing wrong in the same part."""
 
-    kind: Literal["nan", "inf", "label", "cuda", "layout", "dtype"]
+    kind: Literal[
+        "nan", "inf", "label", "fraction", "constant", "constant-labelled", "saturated", "cuda", "layout", "dtype"
+    ]
     """`layout` differs from most samples and does not collate with them; `dtype` differs, and does."""
     part: str
     samples: tuple[LoaderSample, ...]
@@ -80,6 +82,8 @@ class LoaderRun(Fact, kw_only=True):
     """The name of its class."""
     is_loader: bool
     """False for a bare dataset, whose workers and collate function are assumed."""
+    title: str = ""
+    """Where the script makes it, for a loader that the user has not named."""
     length: int | None = None
     visited: int = 0
     loaded: int = 0
@@ -91,6 +95,12 @@ class LoaderRun(Fact, kw_only=True):
     timeout: float = 0.0
     classes: tuple[int, ...] | None = None
     labelled: bool = False
+    masked: bool = False
+    """Whether a label is an image itself."""
+    label_values: tuple[float, ...] = ()
+    """The lowest ones."""
+    pictures: int = 0
+    """The most images that one sample holds, apart from labels."""
     faults: tuple[LoaderFault, ...] = ()
     flaws: tuple[SampleFlaw, ...] = ()
     usage: tuple[Usage, ...] = ()

@@ -4,14 +4,16 @@ import psutil
 import pytest
 
 from preflight.loader import full_pass
-from tests.support.loaders import alarms, forks, messages, on_linux, only, passed, plain, run_loader, script
+from tests.support.loaders import alarms, forks, messages, notebook, on_linux, only, passed, plain, run_loader, script
 
 
 @on_linux
 @pytest.mark.parametrize("workers", [0, 2])
 def test_one_run_names_every_bad_sample_with_its_file_and_stack(tmp_path, workers):
+    for number in range(12):
+        (tmp_path / f"case{number}.dat").touch()
     body = f"""
-        with open({str(tmp_path)!r} + f"/case{{i}}.dat", "w"):
+        with open({str(tmp_path)!r} + f"/case{{i}}.dat"):
             if i == 0: raise KeyError("label")
             if i == 3: ctypes.string_at(0)
             if i in (4, 6): os.kill(os.getpid(), signal.SIGKILL)
@@ -42,9 +44,9 @@ def test_a_file_that_native_code_has_open_is_seen_at_a_crash(tmp_path):
 
 
 def test_every_index_is_visited_once_an_epoch(tmp_path):
-    body = f"open({str(tmp_path)!r} + f'/{{i}}.count', 'a').write('x')"
-    report = run_loader(plain(tmp_path, body), epochs=2, limit=9)
-    assert {path.stem: path.read_text() for path in tmp_path.glob("*.count")} == {str(i): "xx" for i in range(9)}
+    with notebook() as (notes, setup):
+        report = run_loader(plain(tmp_path, "note(i)", setup), epochs=2, limit=9)
+    assert sorted(map(int, notes)) == sorted([*range(9)] * 2)
     assert report.verdict == "pass"
     assert report.unchecked == ("--limit 9: 3 of 12 samples not checked",)
     assert {"loader-exception", "loader-crash", "loader-hang", "loader-setup", "loader-empty"} <= passed(report)
@@ -130,13 +132,14 @@ def test_an_endless_stream_is_cut(tmp_path):
 
 @on_linux
 def test_no_process_outlives_the_run(tmp_path):
-    body = f"""
+    body = """
         child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(300)"], start_new_session=True)
-        open({str(tmp_path)!r} + f"/{{child.pid}}.pid", "w").close()
+        note(child.pid)
         if i == 1: os.kill(os.getpid(), signal.SIGKILL)
     """
-    run_loader(plain(tmp_path, body, length=2))
-    pids = [int(path.stem) for path in tmp_path.glob("*.pid")]
+    with notebook() as (notes, setup):
+        run_loader(plain(tmp_path, body.replace("=True)", "=True, env={} if i == 0 else None)"), setup, length=2))
+    pids = list(map(int, notes))
     assert len(pids) >= 2
     _, alive = psutil.wait_procs([p for p in psutil.process_iter() if p.pid in pids and _runs(p)], timeout=3)
     assert not any(map(_runs, alive))

@@ -120,6 +120,7 @@ def test_monai(tmp_path, volumes):
     report = run_loader(script(tmp_path, source), "loader", classes=(0, 1))
     assert alarms(report) == {"loader-exception", "loader-non-finite", "loader-labels"}
     assert only(report, "loader-exception").files == (str(truncated),)
+    assert "train.py:6 in <module>" in only(report, "loader-exception").message
     assert "applying transform" not in only(report, "loader-exception").message
     assert only(report, "loader-non-finite").files[0] == volumes[3]["image"]
     assert [message[:32] for message in messages(report, "loader-labels")] == ["sample 4 has the label value 7 i"]
@@ -139,6 +140,17 @@ def test_a_torchio_queue_is_visited_by_subject(tmp_path, volumes):
 
 
 @forks
+def test_only_no_workers_fix_a_loader_over_a_queue_with_workers(tmp_path):
+    source = """
+        import torchio as tio
+        subjects = [tio.Subject(t1=tio.ScalarImage(tensor=torch.rand(1, 8, 8, 8))) for _ in range(2)]
+        loader = DataLoader(tio.Queue(tio.SubjectsDataset(subjects), 2, 1, tio.UniformSampler(4), 1), num_workers=1)
+    """
+    report = run_loader(torch_script(tmp_path, source), "loader", timeout=30)
+    assert only(report, "loader-setup").fix.startswith("Give the DataLoader num_workers=0.")
+
+
+@forks
 def test_tuning_measures_each_count_through_a_real_loader(tmp_path, monkeypatch):
     monkeypatch.setattr(command, "TUNE_SECONDS", 0.2)
     monkeypatch.setattr(command, "_MOST_WORKERS", 1)
@@ -149,7 +161,7 @@ def test_tuning_measures_each_count_through_a_real_loader(tmp_path, monkeypatch)
         loader = DataLoader(Slow(), batch_size=2)
     """
     target = Target.parse(f"{torch_script(tmp_path, source)}:loader")
-    rates, problem = command.measure_rates(LoaderRunner(LoaderOptions(target, sys.executable)))
+    rates, problem = command.measure_rates(LoaderRunner(LoaderOptions(target, sys.executable), "python"))
     assert (list(rates), problem) == ([0, 1], None)
     assert all(0 < rate < 60 for rate in rates.values())  # the sleep allows 50
 

@@ -5,26 +5,28 @@ import pytest
 
 from preflight import UsageError
 from preflight.loader.options import parse_classes
-from tests.support.loaders import plain, run_loader, script
+from tests.support.loaders import notebook, plain, run_loader, script
 from tests.support.running import run_cli
 
 SCRIPTS = {
-    "loop": "dataset = [[1], [2]]\nfor epoch in range(9): open(MARK, 'w')",
-    "call": "def train(): open(MARK, 'w')\ndataset = [[1], [2]]\ntrain()",
-    "guard": "if __name__ == '__main__':\n    dataset = [[1], [2]]\n    for sample in dataset: open(MARK, 'w')",
-    "built": "dataset = []\nfor i in (1, 2): dataset.append([i])\nwhile True: open(MARK, 'w')",
-    "later": "def dataset(): return SAMPLES\nSAMPLES = [[1], [2]]\nif __name__ == '__main__': open(MARK, 'w')",
-    "rebound": "dataset = [[1], [2]]\nfor epoch in range(9): dataset = open(MARK, 'w')",
-    "after": "for step in range(9): open(MARK, 'w').backward()\ndataset = [[1], [2]]",
+    "loop": "dataset = [[1], [2]]\nfor epoch in range(9): train_step()",
+    "call": "def train(): train_step()\ndataset = [[1], [2]]\ntrain()",
+    "guard": "if __name__ == '__main__':\n    dataset = [[1], [2]]\n    for sample in dataset: train_step()",
+    "built": "dataset = []\nfor i in (1, 2): dataset.append([i])\nwhile True: train_step()",
+    "later": "def dataset(): return SAMPLES\nSAMPLES = [[1], [2]]\nif __name__ == '__main__': train_step()",
+    "rebound": "dataset = [[1], [2]]\nfor epoch in range(9): dataset = train_step()",
+    "after": "for step in range(9): train_step().backward()\ndataset = [[1], [2]]",
     "future": "from __future__ import annotations\ndataset: Unknown = [[1], [2]]",
 }
 
 
 @pytest.mark.parametrize("kind", SCRIPTS)
 def test_the_dataset_is_built_and_the_training_is_not_run(tmp_path, kind):
-    mark = tmp_path / "trained"
-    report = run_loader(script(tmp_path, SCRIPTS[kind].replace("MARK", repr(str(mark)))), workers=0)
-    assert (report.verdict, report.summary.cases, mark.exists()) == ("pass", 2, False)
+    with notebook() as (notes, source):
+        script(tmp_path, source, "marks.py")
+        text = SCRIPTS[kind].replace("train_step()", "__import__('marks').note('trained')")
+        report = run_loader(script(tmp_path, text), workers=0)
+    assert (report.verdict, report.summary.cases, notes) == ("pass", 2, [])
 
 
 def test_a_failure_after_the_dataset_is_made_is_on_the_verdict_line(tmp_path):

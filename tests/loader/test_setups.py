@@ -1,7 +1,18 @@
 import h5py
 import pytest
 
-from tests.support.loaders import alarms, failing_locks, forks, library, only, passed, plain, run_loader, script
+from tests.support.loaders import (
+    alarms,
+    failing_locks,
+    forks,
+    library,
+    notebook,
+    only,
+    passed,
+    plain,
+    run_loader,
+    script,
+)
 
 OPENMP = """
 int count_threads(void) {
@@ -79,10 +90,22 @@ def test_a_remedy_that_passes_its_trial_by_luck_is_taken_back(tmp_path):
     assert "it works: spawn" in only(report, "loader-setup").message
 
 
+@forks
+def test_a_remedy_that_brings_another_failure_does_not_count(tmp_path):
+    body = """
+        if os.getpid() != parent and os.getenv("OMP_NUM_THREADS") == "1": raise KeyError(i)
+        assert os.getpid() == parent
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("OMP_NUM_THREADS", raising=False)
+        report = run_loader(plain(tmp_path, body, "parent = os.getpid()", length=4))
+    assert "still fails: OMP_NUM_THREADS=1\ntried, and it works: spawn" in only(report, "loader-setup").message
+
+
 def test_a_failure_that_does_not_recur_gets_no_remedy(tmp_path):
-    once = str(tmp_path / "once")
-    body = f"if i == 7 and not os.path.exists({once!r}): os.mkdir({once!r}); raise OSError('hiccup')"
-    message = only(run_loader(plain(tmp_path, body)), "loader-setup").message
+    with notebook() as (_, setup):
+        path = plain(tmp_path, "if i == 7 and note(i) == 1: raise OSError('hiccup')", setup)
+        message = only(run_loader(path), "loader-setup").message
     assert "did not fail again" in message
     assert "it works" not in message
 
@@ -99,7 +122,7 @@ def test_failing_locks_under_the_acdc_slices(shared_data, tmp_path, monkeypatch)
     path = script(tmp_path, HDF5.format(pattern=str(shared_data / "acdc" / "data" / "slices" / "*.h5")))
     monkeypatch.setenv("LD_PRELOAD", failing_locks(tmp_path))
     report = run_loader(path, "Slices", classes=(0, 1, 2, 3))
-    assert alarms(report) == {"loader-setup"}
+    assert alarms(report) == {"loader-setup", "loader-labels-empty"}  # the script takes a corner of each slice
     assert "HDF5_USE_FILE_LOCKING=FALSE" in only(report, "loader-setup").fix
     assert "loader-labels" in passed(report)
 

@@ -2,9 +2,12 @@
 
 import functools
 import shutil
+import socketserver
 import subprocess
 import sys
 import textwrap
+import threading
+from contextlib import contextmanager
 
 import pytest
 
@@ -52,8 +55,37 @@ def plain(folder, body="", setup="", length=12):
     return script(folder, _PLAIN.format(body=body, setup=textwrap.dedent(setup), length=length))
 
 
+@contextmanager
+def notebook():
+    """A script's files leave no trace, so it notes things here. Gives the notes, and the source of `note(text)`.
+
+    That function returns how often its text has been noted.
+    """
+    notes = []
+
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self):
+            notes.append(text := self.rfile.readline().decode().strip())
+            self.wfile.write(b"%d" % notes.count(text))
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        source = f"""
+            def note(text):
+                with __import__("socket").create_connection({server.server_address!r}) as line:
+                    line.sendall(f"{{text}}\\n".encode())
+                    return int(line.recv(16))
+        """
+        try:
+            yield notes, textwrap.dedent(source)
+        finally:
+            server.shutdown()
+
+
 def run_loader(path, name="dataset", python=sys.executable, **options):
-    report = check_loader(LoaderOptions(Target.parse(f"{path}:{name}"), python, **options), gate()).report
+    report = check_loader(
+        LoaderOptions(Target.parse(str(path) if name is None else f"{path}:{name}"), python, **options), gate()
+    ).report
     assert [check for check in report.checks if check.status == "crashed"] == []
     return report
 
@@ -86,3 +118,11 @@ def library(folder, source, *flags):
 def failing_locks(folder):
     """To be preloaded: every lock fails as on NFS without a lock service."""
     return library(folder, _FAILING_FLOCK)
+
+
+def snapshot(folder):
+    """Every entry, with its mode, its time and its bytes."""
+    return {
+        path: (path.lstat().st_mode, path.lstat().st_mtime_ns, path.is_file() and path.read_bytes())
+        for path in [folder, *folder.rglob("*")]
+    }

@@ -2,8 +2,15 @@
 
 from collections.abc import Iterator
 
-from preflight import Finding, LoaderFault, LoaderRun, Severity, Skip, environment_check
-from preflight_checks.loader.findings import faults_about, report_fault, require_samples, stack_lines, what_happened
+from preflight import Finding, LoaderFault, LoaderRun, Severity, Skip
+from preflight_checks.loader.findings import (
+    faults_about,
+    loader_check,
+    report_fault,
+    require_samples,
+    stack_lines,
+    what_happened,
+)
 
 
 def _own_faults(run: LoaderRun, topic: str) -> list[LoaderFault]:
@@ -13,7 +20,7 @@ def _own_faults(run: LoaderRun, topic: str) -> list[LoaderFault]:
     return faults
 
 
-@environment_check("loader-exception", subject=LoaderRun)
+@loader_check("loader-exception")
 def exception(run: LoaderRun) -> Iterator[Finding]:
     """Every sample loads without an exception.
 
@@ -27,7 +34,7 @@ def exception(run: LoaderRun) -> Iterator[Finding]:
         yield from report_fault(fault, fault.known_fix or fix)
 
 
-@environment_check("loader-crash", subject=LoaderRun)
+@loader_check("loader-crash")
 def crash(run: LoaderRun) -> Iterator[Finding]:
     """No sample ends the process that loads it.
 
@@ -46,7 +53,7 @@ def crash(run: LoaderRun) -> Iterator[Finding]:
         yield from report_fault(fault, fix)
 
 
-@environment_check("loader-hang", subject=LoaderRun)
+@loader_check("loader-hang")
 def hang(run: LoaderRun) -> Iterator[Finding]:
     """Every sample loads within the timeout.
 
@@ -58,7 +65,7 @@ def hang(run: LoaderRun) -> Iterator[Finding]:
         yield from report_fault(fault)
 
 
-@environment_check("loader-setup", subject=LoaderRun)
+@loader_check("loader-setup")
 def setup(run: LoaderRun) -> Iterator[Finding]:
     """The workers and the machine let valid samples load.
 
@@ -85,10 +92,12 @@ def setup(run: LoaderRun) -> Iterator[Finding]:
         # Whether a bare dataset will get workers at all is unknown.
         own_processes = not run.is_loader and "daemonic processes" in sample.detail
         severity = Severity.WARNING if own_processes or not sample.drawn else None
-        yield Finding("\n".join(lines), *sample.files, fix=_setup_fix(fault), severity=severity)
+        yield Finding("\n".join(lines), *sample.files, fix=_setup_fix(fault, run), severity=severity)
 
 
-def _setup_fix(fault: LoaderFault) -> str:
+def _setup_fix(fault: LoaderFault, run: LoaderRun) -> str:
+    if fault.cure and fault.cure.workers == 0 and run.dataset == "Queue":
+        return f"{fault.cure.advice} A TorchIO Queue loads in parallel by itself, through its own num_workers."
     if fault.cure and fault.cure.workers is not None and fault.known_fix:
         return f"{fault.known_fix} Until then: {fault.cure.advice}"
     if fault.cure and fault.cure.workers == 0:
@@ -98,7 +107,7 @@ def _setup_fix(fault: LoaderFault) -> str:
     return fault.known_fix or "Watch memory and the file system during a run with --epochs 3, and try fewer workers."
 
 
-@environment_check("loader-cuda", subject=LoaderRun)
+@loader_check("loader-cuda")
 def cuda(run: LoaderRun) -> Iterator[Finding]:
     """The dataset leaves CUDA to the training process.
 
@@ -117,7 +126,7 @@ def cuda(run: LoaderRun) -> Iterator[Finding]:
             yield Finding(message, severity=None if forks else Severity.WARNING)
 
 
-@environment_check("loader-pickle", subject=LoaderRun)
+@loader_check("loader-pickle")
 def pickle(run: LoaderRun) -> Iterator[Finding]:
     """The dataset, collate_fn and worker_init_fn can be pickled where the workers need that.
 
@@ -136,7 +145,7 @@ def pickle(run: LoaderRun) -> Iterator[Finding]:
         raise Skip("pickling was not tried")
 
 
-@environment_check("loader-main-guard", subject=LoaderRun)
+@loader_check("loader-main-guard")
 def main_guard(run: LoaderRun) -> Iterator[Finding]:
     """A script whose workers are spawned trains only under a main guard.
 

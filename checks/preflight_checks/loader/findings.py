@@ -1,10 +1,11 @@
 """Which check reports a fault, and the findings about its samples: one for each of a few, and one for all of many."""
 
+import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from preflight import Finding, LoaderFault, LoaderRun, Severity, Skip
+from preflight import Finding, LoaderFault, LoaderRun, Severity, Skip, environment_check
 
 _MOST_SINGLE = 10
 _CUDA = re.compile(r"CUDA|NVIDIA driver|torch/cuda/")
@@ -15,6 +16,21 @@ _DURING = {
     "pickle": "pickling the dataset",
     "idle": "receiving a batch",
 }
+
+
+def loader_check(id: str, *, severity: Severity = Severity.ERROR) -> Callable[[Callable[..., Iterator[Finding]]], Any]:
+    """A check on one loader. Its findings say which, where the user has not named it."""
+
+    def decorate(function: Callable[..., Iterator[Finding]]) -> Any:
+        @functools.wraps(function)
+        def naming(run: LoaderRun, **options: Any) -> Iterator[Finding]:
+            for finding in function(run, **options):
+                finding.message += f"\nin the loader {run.title}" * bool(run.title)
+                yield finding
+
+        return environment_check(id, severity=severity, subject=LoaderRun)(naming)
+
+    return decorate
 
 
 def _topic(fault: LoaderFault) -> str:

@@ -1,13 +1,17 @@
 """What loading costs: memory, descriptors and workers."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
-from preflight import Finding, LoaderRun, Severity, Skip, environment_check
+from preflight import Finding, LoaderRun, Rehearsal, Severity, Skip, environment_check, size_text
+from preflight_checks.loader.findings import loader_check
 
 _LEAST_SAMPLES = 8
 _LEAST_SHARE = 1 / 8
 """Of the whole growth, in each fifth. Less than that is a pause."""
+_SPARE = 1.5
+"""Workers should be able to load this many times as fast as the steps need."""
 
 
 def _steady_growth(run: LoaderRun, amounts: Sequence[int | None], what: str) -> tuple[int, int]:
@@ -22,7 +26,7 @@ def _steady_growth(run: LoaderRun, amounts: Sequence[int | None], what: str) -> 
     return total * steady, run.usage[-1].samples - run.usage[1].samples
 
 
-@environment_check("loader-memory-growth", subject=LoaderRun, severity=Severity.WARNING)
+@loader_check("loader-memory-growth", severity=Severity.WARNING)
 def memory_growth(run: LoaderRun, *, min_mb: float = 20.0) -> Iterator[Finding]:
     """The memory of a loading process levels off.
 
@@ -39,7 +43,7 @@ def memory_growth(run: LoaderRun, *, min_mb: float = 20.0) -> Iterator[Finding]:
         )
 
 
-@environment_check("loader-descriptor-growth", subject=LoaderRun, severity=Severity.WARNING)
+@loader_check("loader-descriptor-growth", severity=Severity.WARNING)
 def descriptor_growth(run: LoaderRun, *, min_count: int = 10) -> Iterator[Finding]:
     """The number of open files of a loading process levels off.
 
@@ -52,7 +56,7 @@ def descriptor_growth(run: LoaderRun, *, min_count: int = 10) -> Iterator[Findin
         yield Finding(f"open file descriptors keep growing: {growth:,} more over {samples:,} samples in one process")
 
 
-@environment_check("loader-tune", subject=LoaderRun, severity=Severity.INFO)
+@loader_check("loader-tune", severity=Severity.INFO)
 def tune(run: LoaderRun, *, near: float = 0.9) -> Iterator[Finding]:
     """With --tune, the smallest number of workers is named that reaches the share `near` of the best speed.
 
@@ -72,3 +76,51 @@ def tune(run: LoaderRun, *, near: float = 0.9) -> Iterator[Finding]:
         f"num_workers={enough} is about as fast as the best\nsamples a second by workers: {rates}{stopped}",
         fix=f"Give the DataLoader num_workers={enough}.{overlap}",
     )
+
+
+@environment_check("rehearse-memory", subject=Rehearsal, severity=Severity.INFO)
+def peak_memory(run: Rehearsal, *, tight: float = 0.9) -> Iterator[Finding]:
+    """The script's peak memory is stated, against what was free. Above the share `tight` it is a warning.
+
+    Whole epochs may take more: caches fill, and results pile up.
+
+    Fix: If it is close, lower the batch size or num_workers, or ask for more memory.
+    """
+    if not (run.memory and run.steps):
+        raise Skip("no training step was reached")
+    for use in run.memory:
+        severity = Severity.WARNING if use.peak > tight * use.free else None
+        yield Finding(f"peak {use.name}: {size_text(use.peak)} of {size_text(use.free)} free", severity=severity)
+
+
+@environment_check("rehearse-speed", subject=Rehearsal, severity=Severity.INFO)
+def speed(run: Rehearsal, *, waiting: float = 0.2) -> Iterator[Finding]:
+    """The time of a step and of an epoch is stated, with the share that is spent waiting for data.
+
+    More workers only help where that share is above `waiting`. Each costs memory.
+
+    Fix: Nothing to change.
+    """
+    times = run.times
+    if times is None:
+        raise Skip("no training step was finished")
+    step = times.work + times.wait
+    share = times.wait / step
+    lines = [f"a step takes {_duration(step)}, of which {share:.0%} is waiting for data (num_workers={times.workers})"]
+    if times.batches:
+        epoch = times.start + times.work + step * (times.batches - 1)
+        lines.append(f"an epoch of {times.batches:,} steps takes about {_duration(epoch)}, without validation")
+    needed = math.ceil(_SPARE * times.loading / times.work) if times.loading else times.workers
+    fix = None
+    if share > waiting:
+        fix = "Make loading cheaper, or try more workers: `preflight loader --tune` measures how many pay."
+    elif needed < times.workers:
+        fix = f"num_workers={needed} would keep up: more bring no gain, and cost memory."
+    yield Finding("\n".join(lines), fix=fix)
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("h", 3600), ("min", 60), ("s", 1)):
+        if seconds >= size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds * 1000:.3g} ms"

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from preflight import Finding, LoaderRun, Severity, Skip, environment_check
-from preflight_checks.loader.findings import about_samples, faults_about, report_fault, require_samples
+from preflight import Finding, LoaderRun, Severity, Skip
+from preflight_checks.loader.findings import about_samples, faults_about, loader_check, report_fault, require_samples
 
 _MOST_LISTED = 2
 """More classes than this, counted from 0, are written as a range."""
@@ -22,7 +22,7 @@ def _report(
             yield from about_samples(flaw, sentence, None, severity)
 
 
-@environment_check("loader-empty", subject=LoaderRun)
+@loader_check("loader-empty")
 def empty(run: LoaderRun) -> Iterator[Finding]:
     """The loader yields at least one batch.
 
@@ -39,7 +39,7 @@ def empty(run: LoaderRun) -> Iterator[Finding]:
         yield Finding(message, fix="Lower batch_size, or set drop_last=False.")
 
 
-@environment_check("loader-non-finite", subject=LoaderRun)
+@loader_check("loader-non-finite")
 def non_finite(run: LoaderRun) -> Iterator[Finding]:
     """Samples hold no NaN or Inf.
 
@@ -51,7 +51,7 @@ def non_finite(run: LoaderRun) -> Iterator[Finding]:
     yield from _report(run, ("nan", "inf"), "; all must be finite")
 
 
-@environment_check("loader-labels", subject=LoaderRun)
+@loader_check("loader-labels")
 def labels(run: LoaderRun) -> Iterator[Finding]:
     """Labels hold only the values given by --classes.
 
@@ -69,7 +69,55 @@ def labels(run: LoaderRun) -> Iterator[Finding]:
     yield from _report(run, ("label",), f"; --classes allows {allowed}")
 
 
-@environment_check("loader-collate", subject=LoaderRun)
+@loader_check("loader-label-fractions", severity=Severity.WARNING)
+def label_fractions(run: LoaderRun) -> Iterator[Finding]:
+    """Masks hold whole numbers.
+
+    Fractions mean that a transform interpolated or scaled the mask, and `.long()` then rounds them down to wrong
+    classes. Soft labels hold fractions on purpose, so this is a warning.
+
+    Fix: Resample masks by nearest neighbour, and keep them out of ToTensor and other transforms that scale values.
+    """
+    if run.classes is not None or not run.masked:
+        raise Skip("no mask found in the samples" if run.classes is None else "loader-labels judges the values")
+    yield from _report(run, ("fraction",), "; classes are whole numbers, not fractions")
+
+
+@loader_check("loader-labels-empty", severity=Severity.WARNING)
+def labels_empty(run: LoaderRun) -> Iterator[Finding]:
+    """Some mask holds more than background.
+
+    A network that only sees empty masks learns to predict nothing, with a loss that looks very good.
+
+    Fix: Look for a threshold above the mask's values, or a division by 255 before a cast to integers.
+    """
+    if not run.masked:
+        raise Skip("no mask found in the samples")
+    if run.label_values == (0,):
+        yield Finding(f"the labels of all {run.loaded:,} samples are empty: they hold only 0")
+
+
+@loader_check("loader-images", severity=Severity.WARNING)
+def images(run: LoaderRun, *, common: float = 0.5) -> Iterator[Finding]:
+    """Images are neither constant nor mostly saturated when they leave the transforms.
+
+    That happens when a window does not fit the data's units, or when values are scaled twice. Some patches of
+    background are normal, so it is a note unless it concerns more than the share `common` of the samples, or a
+    constant image has a label with foreground.
+
+    Fix: Compare the window or the scaling in the transforms with the range of values in the files.
+    """
+    require_samples(run)
+    if not run.pictures:
+        raise Skip("no image found in the samples")
+    flaws = [flaw for flaw in run.flaws if flaw.kind in ("constant", "constant-labelled", "saturated")]
+    usual = sum(flaw.count for flaw in flaws) > common * run.loaded
+    for flaw in flaws:
+        severity = None if usual or flaw.kind == "constant-labelled" else Severity.INFO
+        yield from about_samples(flaw, lambda sample: f"sample {sample.index} {sample.detail}", None, severity)
+
+
+@loader_check("loader-collate")
 def collate(run: LoaderRun, *, rare: float = 0.25) -> Iterator[Finding]:
     """Samples can be collated into batches, in every combination that the sampler may draw.
 
@@ -89,7 +137,7 @@ def collate(run: LoaderRun, *, rare: float = 0.25) -> Iterator[Finding]:
         yield from report_fault(fault, fault.known_fix or fix, severity)
 
 
-@environment_check("loader-dtype", subject=LoaderRun, severity=Severity.WARNING)
+@loader_check("loader-dtype", severity=Severity.WARNING)
 def dtype(run: LoaderRun) -> Iterator[Finding]:
     """Each part has the same dtype in every sample.
 

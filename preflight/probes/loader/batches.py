@@ -10,7 +10,7 @@ from contextlib import nullcontext
 from typing import Any, Callable, List, NamedTuple
 
 from . import contents, events
-from .source import SampleSource, seed
+from .source import SampleSource, reseed, seed
 
 _FAILED, _END = object(), object()
 _MOST_FAILURES_IN_A_ROW = 20
@@ -43,7 +43,7 @@ class BatchLoader:
             for visit in batch:
                 if self._send:
                     self._send("step", visit.step)
-                self._source.reseed(visit.step)
+                reseed(self._source.dataset, visit.step)
                 sample = self._load(visit, self._source.load)
                 if sample is not _FAILED:
                     loaded.append((visit, sample))
@@ -99,8 +99,7 @@ class BatchLoader:
         if layout not in self._layouts:
             self._layouts.add(layout)
             facts["parts"] = parts
-        if facts["flaws"] or "parts" in facts:
-            facts["paths"] = contents.paths(sample)
+        facts["paths"] = contents.paths(sample)
         self._loaded += 1
         if self._loaded > self._measure_at:
             self._measure_at = self._loaded + self._loaded // 16
@@ -121,7 +120,7 @@ class BatchLoader:
             self._report_collate_failure(loaded, events.error_facts(error), place)
             return
         if not source.stock_collate:
-            events.send("collated", **contents.flaws(batch, None, []))
+            events.send("collated", flaws=contents.invalid_values(batch))
         if self._send:
             events.begin("send", **place)
             try:

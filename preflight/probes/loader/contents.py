@@ -16,6 +16,14 @@ _LABEL = re.compile(r"(?i)(.*_)?(labels?|lbl|segs?|segmentations?|targets?|gt|y|
 _MASK = re.compile(r"(?i)(.*_)?masks?")
 # MONAI's records of headers and transforms hold NaN as a matter of course.
 _METADATA = re.compile(r"(.*_)?(meta|meta_dict|metadata|transforms)")
+_VAGUE = re.compile(r"(?i)(.*_)?(targets?|gt|y)(_?(batch|\d+))?")
+"""In denoising or translation, these name an image."""
+_IMAGE = re.compile(r"(?i)(.*_)?(images?|img|inputs?|volume|scan|raw|data|x)(_\w+|\d+)?")
+_LEAST_PIXELS = 64
+_PIXELS_LOOKED_AT = 200_000
+_FEW_VALUES, _MOST_CLASSES = 32, 256
+_CHANGING_SHARE, _EDGE_SHARE, _EDGE_OF_FOREGROUND = 0.5, 0.4, 0.85
+_SATURATED_OF_ALL, _SATURATED_OF_REST, _SATURATED_LOW = 0.25, 0.6, 0.99
 _LONGEST_WALKED = 64
 _MOST_VALUES = 8
 _MOST_LEVELS = 8
@@ -34,18 +42,65 @@ def layout(sample: Any) -> list[tuple[str, str, list[int] | None]]:
     return sorted(((_dotted(path), _type(value), _shape(value)) for path, value in parts), key=lambda part: part[0])
 
 
+def invalid_values(sample: Any) -> list[dict[str, Any]]:
+    found = [flaw for path, value in _leaves(sample) for flaw in _flaws(_dotted(path), value)]
+    return list({flaw["kind"]: flaw for flaw in reversed(found)}.values())
+
+
 def flaws(sample: Any, classes: list[int] | None, label_keys: list[str]) -> dict[str, Any]:
     parts = list(_leaves(sample.subject if isinstance(sample, Patches) else sample))
-    found = [flaw for path, value in parts for flaw in _flaws(_dotted(path), value)]
-    numeric = [part for part in parts if _is_numeric(part[1])] if classes else []
-    labels = _labels(numeric, label_keys or _label_maps(sample)) if numeric else []
+    found = invalid_values(sample.subject if isinstance(sample, Patches) else sample)
+    numeric = [part for part in parts if _is_numeric(part[1])]
+    labels = _labels(numeric, label_keys or _label_maps(sample))
+    held: set[float] = set()
     for path, value in labels:
-        values = _values(value)
-        odd = [value for value in values if value not in (classes or ()) and math.isfinite(value)]
+        values = [each for each in _values(value) if math.isfinite(each)]
+        held.update(values[: _MOST_CLASSES + 1])
+        if classes:
+            kind, odd = "label", [each for each in values if each not in classes]
+        else:
+            kind, odd = "fraction", [each for each in values if each % 1] if _is_picture(value) else []
         if odd:
-            found.append({"kind": "label", "part": _dotted(path), "count": len(odd), "values": odd[:_MOST_VALUES]})
+            found.append({"kind": kind, "part": _dotted(path), "count": len(odd), "values": odd[:_MOST_VALUES]})
+    taken = {path for path, _ in labels}
+    pictures = [part for part in numeric if part[0] not in taken and _is_picture(part[1])]
+    images = [part for part in pictures if _IMAGE.fullmatch(_name(part[0]))] or pictures[:1]
+    masked = any(_is_picture(value) for _, value in labels)
+    flat = [flaw for path, value in images for flaw in _flat_image(_dotted(path), value)]
+    if flat and len(flat) == len(images):  # one of several crops may well be background
+        with_foreground = flat[0]["kind"] == "constant" and masked and len(held) > 1
+        found.append({**flat[0], "kind": "constant-labelled"} if with_foreground else flat[0])
     first = {flaw["kind"]: flaw for flaw in reversed(found)}  # several crops of one bad volume are one fault
-    return {"flaws": list(first.values()), "labelled": bool(labels)}
+    return {
+        "flaws": list(first.values()),
+        "labelled": bool(labels),
+        "values": sorted(held)[: _MOST_CLASSES + 1],
+        "masked": masked,
+        "pictures": len(pictures),
+    }
+
+
+def _is_picture(value: Any) -> bool:
+    shape = _shape(value) or []
+    return sum(size > 1 for size in shape) > 1 and math.prod(shape) >= _LEAST_PIXELS
+
+
+def _flat_image(place: str, value: Any) -> Iterator[dict[str, Any]]:
+    """Background lies at the lowest value as a matter of course, so there only nearly all counts."""
+    array = _array(value) if _is_tensor(value) else value
+    if "complex" in str(array.dtype) or "bool" in str(array.dtype):
+        return
+    low, high, size = float(array.min()), float(array.max()), math.prod(array.shape)
+    if not math.isfinite(high - low):
+        return
+    if low == high:
+        yield {"kind": "constant", "part": place, "value": low}
+        return
+    at_low, at_high = int((array == array.min()).sum()), int((array == array.max()).sum())
+    if at_high > max(_SATURATED_OF_ALL * size, _SATURATED_OF_REST * (size - at_low)):
+        yield {"kind": "saturated", "part": place, "value": high, "share": at_high / size, "end": "highest"}
+    elif at_low > _SATURATED_LOW * size:
+        yield {"kind": "saturated", "part": place, "value": low, "share": at_low / size, "end": "lowest"}
 
 
 def paths(sample: Any) -> list[str]:
@@ -83,20 +138,41 @@ def _leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
             yield from _leaves(child, (*path, key))
 
 
+def _name(path: Path) -> str:
+    names = [key for key in path if isinstance(key, str)]
+    return names[-2] if names[1:] and names[-1] == "data" else "".join(names[-1:])  # TorchIO: label.data
+
+
 def _labels(parts: list[tuple[Path, Any]], keys: list[str]) -> list[tuple[Path, Any]]:
     """The parts that are labels, by the first rule that finds any."""
-
-    def name(path: Path) -> str:
-        names = [key for key in path if isinstance(key, str)]
-        return names[-2] if names[1:] and names[-1] == "data" else "".join(names[-1:])  # TorchIO: label.data
-
     if keys:
-        return [part for part in parts if {name(part[0]), _dotted(part[0])} & set(keys)]
+        return [part for part in parts if {_name(part[0]), _dotted(part[0])} & set(keys)]
     for pattern in (_LABEL, _MASK):
-        named = [part for part in parts if pattern.fullmatch(name(part[0]))]
+        named = [part for part in parts if pattern.fullmatch(_name(part[0]))]
+        named = [part for part in named if not (_VAGUE.fullmatch(_name(part[0])) and _looks_like_image(part[1]))]
         if named:
             return named
-    return [part for part in parts if part[0][:1] == (1,) and not name(part[0])]
+    later = [part for part in parts if part[0] and part[0][0] != 0 and not _name(part[0])]
+    later = [part for part in later if not _looks_like_image(part[1])]
+    # After two views of an image, a lone number may as well be the sample's index.
+    later = [part for part in later if part[0][0] == 1 or _is_picture(part[1])]
+    return [part for part in later if part[0][0] == later[0][0][0]]
+
+
+def _looks_like_image(value: Any) -> bool:
+    """An interpolated label has many values too, but only along its edges."""
+    if not _is_picture(value):
+        return False
+    flat = (_array(value) if _is_tensor(value) else value).ravel()
+    flat = flat[:: len(flat) // _PIXELS_LOOKED_AT | 1]
+    values = _values(flat)
+    whole = [each for each in values if not each % 1]
+    if len(values) <= _FEW_VALUES:
+        return not whole
+    if len(whole) == len(values):
+        return int((flat[1:] != flat[:-1]).sum()) > _CHANGING_SHARE * int((flat != values[0]).sum())
+    fractions = int((flat % 1 != 0).sum())
+    return fractions > min(_EDGE_SHARE * len(flat), _EDGE_OF_FOREGROUND * int((flat != 0).sum()))
 
 
 def _label_maps(sample: Any) -> list[str]:

@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any, Iterable, Iterator
 
+from .. import procfs
 from ..channel import emit
 
 _PROBES = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
@@ -23,6 +24,7 @@ _CODE = (".py", ".pyc", ".so", ".pyd", ".dll", ".dylib", ".log")
 # These open files in C, where the audit hook does not see it: module, class, function, position of the path.
 _NATIVE_READERS = (("h5py", "File", "__init__", 1), ("SimpleITK", "", "ReadImage", 0), ("cv2", "", "imread", 0))
 _MOST_FILES = 16
+_MOST_FRAMES = 100
 _MOST_TRACED_LINES = 200_000
 _MOST_REPORTS_A_LINE = 20
 _LONGEST_ERROR = 600
@@ -89,6 +91,39 @@ def install_handlers(request: dict[str, Any]) -> None:
             os.register_at_fork(after_in_child=_remove_handlers)
 
 
+def adopt_orphans() -> None:
+    """A process that the user's code detaches stays a descendant, and so is found at the end."""
+    if sys.platform == "linux":
+        with suppress(ImportError, OSError, AttributeError):
+            import ctypes
+
+            ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
+
+
+def leave() -> None:
+    """End this process and its descendants at once. Unwinding would run the rest of the user's script."""
+    begin("done")
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):
+            stream.flush()
+    if sys.platform == "linux":
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+        with suppress(ValueError):  # torch would raise for each worker that ends
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        ended: set[int] = set()
+        while family := _children_of({os.getpid(), *ended}) - ended:
+            for pid in family:
+                with suppress(OSError):
+                    os.kill(pid, signal.SIGKILL)
+            ended |= family
+    os._exit(0)
+
+
+def _children_of(parents: set[int]) -> set[int]:
+    fields = {pid: procfs.read(f"/proc/{pid}/stat").rpartition(")")[2].split() for pid in procfs.pids()}
+    return {pid for pid, status in fields.items() if status and int(status[1]) in parents}
+
+
 def _pause_on_crash() -> None:
     """Once faulthandler has written the stack, pause instead of dying, so that preflight can list the open files."""
     with suppress(ImportError, OSError, AttributeError):
@@ -129,7 +164,7 @@ def _note(path: object) -> None:
 
 
 def _is_data(path: str) -> bool:
-    ours = os.path.dirname(path) in (os.environ["PREFLIGHT_PROBE_SCRATCH"], os.path.dirname(_State.dump.name))
+    ours = path.startswith((os.environ["PREFLIGHT_PROBE_SCRATCH"], os.path.dirname(_State.dump.name)))
     library = "site-packages" in path or "__pycache__" in path or path.startswith(_SYSTEM) or path.endswith(_CODE)
     device = path.startswith("/dev/") and not path.startswith("/dev/shm/")
     return not (ours or library or device or os.path.isdir(path))
@@ -165,24 +200,33 @@ def describe(error: BaseException) -> str:
 
 def error_facts(error: BaseException) -> dict[str, Any]:
     """The error as facts. MONAI and others wrap what a transform raised, so the wrapped error is the one described."""
+    frames = list(traceback.walk_tb(error.__traceback__))
     for _ in range(20):
         if error.__cause__ is None or not str(error).startswith("applying transform"):
             break
         error = error.__cause__
+        frames[-1:] = traceback.walk_tb(error.__traceback__)  # it begins where it was caught
     _note(getattr(error, "filename", None))
     _State.loading = False
-    return {"error": describe(error), "stack": _frames(traceback.walk_tb(error.__traceback__))}
+    return {"error": describe(error), "stack": _frames(frames)}
+
+
+def stack_here() -> list[tuple[str, int, str]]:
+    return _frames(reversed(list(traceback.walk_stack(sys._getframe(1)))))
+
+
+def is_users(path: str) -> bool:
+    return not (path.startswith((_PROBES, os.path.dirname(os.__file__), "<")) or "-packages" in path)
 
 
 def _frames(walk: Iterable[tuple[FrameType, int]]) -> list[tuple[str, int, str]]:
     frames = [(frame.f_code.co_filename, line or 0, frame.f_code.co_name) for frame, line in walk]
-    return frames[-100:]
+    return frames if len(frames) <= 2 * _MOST_FRAMES else frames[:_MOST_FRAMES] + frames[-_MOST_FRAMES:]
 
 
 @contextmanager
 def trace_lines() -> Iterator[None]:
     """Report the stack as the user's code reaches each line, since SIGKILL leaves no time to write it."""
-    library = os.path.dirname(os.__file__)
     seen: Counter[tuple[str, int]] = Counter()
     budget = iter(range(_MOST_TRACED_LINES))
 
@@ -191,7 +235,7 @@ def trace_lines() -> Iterator[None]:
         if next(budget, None) is None:
             sys.settrace(None)
             send("trace", stack=[])
-        elif not (path.startswith((_PROBES, library, "<")) or "site-packages" in path):
+        elif is_users(path):
             seen[path, frame.f_lineno] += 1
             if event == "line" and seen[path, frame.f_lineno] < _MOST_REPORTS_A_LINE:
                 send("trace", stack=_frames(reversed(list(traceback.walk_stack(frame)))))

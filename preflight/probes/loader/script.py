@@ -1,4 +1,4 @@
-"""Run the user's script as far as the object that they named."""
+"""Run the user's script: as Python would, or as far as the object that they named."""
 
 from __future__ import annotations
 import __future__
@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from types import ModuleType
 from typing import Any, Iterator
 
-from . import events, statements
+from . import events, made, statements
 
 
 class BadTarget(Exception):
@@ -33,8 +33,61 @@ class Script:
         self.broke: str | None = None
         """How the script failed after it had made the object."""
         self._in_child = in_child
+        self._tree, self._path = ast.Module([], []), ""
         sys.argv = [self.where, *request["arguments"]]
-        self.module = self._import()
+
+    def run(self) -> None:
+        if self.name:
+            self.module = self._import()
+        elif self._in_child:
+            with suppress(_TrainingBegan), _stop_at_first_batch():
+                self._run_as("__mp_main__")
+        else:
+            self._run_as("__main__")
+
+    def _run_as(self, name: str) -> None:
+        module = ModuleType(name)
+        if self.where.endswith(".py"):
+            self._path = os.path.abspath(self.where)
+            sys.path.insert(0, os.path.dirname(os.path.realpath(self._path)))
+        else:
+            sys.path.insert(0, os.getcwd())
+            spec = self._spec(self.where)
+            spec = self._spec(f"{self.where}.__main__") if spec.submodule_search_locations is not None else spec
+            self._path = sys.argv[0] = spec.origin
+            vars(module).update(__spec__=spec, __package__=spec.parent, __loader__=spec.loader)
+        module.__file__ = self._path
+        self._launcher = sys.modules["__main__"]  # it is still running
+        self.module = sys.modules["__main__"] = sys.modules["__mp_main__"] = module
+        with open(self._path, "rb") as stream:
+            self._tree = ast.parse(stream.read(), self._path)
+        try:
+            exec(compile(self._tree, self._path, "exec", dont_inherit=True), vars(module))
+        except SystemExit as exit:
+            if exit.code:
+                raise
+
+    def note_first_read(self) -> None:
+        lines = [frame.f_lineno for frame in made.frames() if frame.f_code.co_filename == self._path]
+        if lines and not any(map(statements.is_main_guard, self._tree.body)):
+            self.training_line = lines[-1]
+
+    def later_loaders(self) -> list[int]:
+        """The lines of the script that make a DataLoader, and have not done so yet."""
+        done = {line for entry in made.LOADERS for file, line, _ in entry.site if file == self._path}
+        return statements.loader_lines(self._tree, done)
+
+    @staticmethod
+    def _spec(name: str) -> Any:
+        try:
+            spec = importlib.util.find_spec(name)
+        except ModuleNotFoundError as error:
+            if not f"{name}.".startswith(f"{error.name}."):
+                raise
+            spec = None
+        if spec is None:
+            raise BadTarget(f"{sys.executable} has no module {name!r}")
+        return spec
 
     def _import(self) -> ModuleType:
         name, path = self._locate()
@@ -53,10 +106,7 @@ class Script:
         if os.getcwd() not in sys.path:
             sys.path.insert(0, os.getcwd())
         if not self.where.endswith(".py"):
-            spec = importlib.util.find_spec(self.where)
-            if spec is None:
-                raise BadTarget(f"{sys.executable} has no module {self.where!r}")
-            return self.where, spec.origin or ""
+            return self.where, self._spec(self.where).origin or ""
         path = os.path.abspath(self.where)
         root, name = os.path.split(path[:-3])
         name = name.replace(".", "_")
@@ -76,7 +126,7 @@ class Script:
 
     def _execute(self, tree: ast.Module, module: ModuleType, path: str) -> None:
         body = statements.to_run(tree, self.name, in_child=self._in_child)
-        made = statements.last_binding(body, self.name)
+        bound = statements.last_binding(body, self.name)
         guarded = any(map(statements.is_main_guard, tree.body))
         whole = guarded and (self._in_child or body == tree.body)
         flags = _future_flags(tree)
@@ -87,12 +137,12 @@ class Script:
         rest = iter(body)
         for position, statement in enumerate(rest):
             trains = not whole and statements.starts_training(statement, self.name)
-            if whole or position < made or (position == made and not (trains and _is_block(statement))):
+            if whole or position < bound or (position == bound and not (trains and _is_block(statement))):
                 if whole or not statements.is_training_loop(statement):
                     run(statement)
                 continue
             try:
-                if trains and position > made:
+                if trains and position > bound:
                     raise _TrainingBegan
                 with _stop_at_first_batch():
                     run(statement)
@@ -100,7 +150,7 @@ class Script:
                 self.training_line = None if guarded else statement.lineno
                 break
             except (Exception, SystemExit) as error:
-                if position == made or made < 0 or callable(getattr(module, self.name, None)):
+                if position == bound or bound < 0 or callable(getattr(module, self.name, None)):
                     raise
                 self.broke = f"line {statement.lineno} raised {events.describe(error)}"
                 break
@@ -123,16 +173,13 @@ def _future_flags(tree: ast.Module) -> int:
 @contextmanager
 def _stop_at_first_batch() -> Iterator[None]:
     """A script that begins to read from a DataLoader has begun to train, whatever it calls the function."""
-    loader = getattr(sys.modules.get("torch.utils.data"), "DataLoader", None)
-    if loader is None:
-        yield
-        return
 
-    def halt(_: object) -> None:
+    def halt(*_: object) -> None:
         raise _TrainingBegan
 
-    original, loader.__iter__ = loader.__iter__, halt
+    made.watch()
+    made.Hooks.on_read = halt
     try:
         yield
     finally:
-        loader.__iter__ = original
+        made.Hooks.on_read = None

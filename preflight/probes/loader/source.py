@@ -12,7 +12,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from . import contents, events
+from .. import guard
+from . import contents, events, made, one_rank
 from .script import BadTarget, Script
 
 
@@ -37,10 +38,12 @@ class SampleSource:
             self._take_from(found)
         else:
             self._assume(assumed_workers)
-        if _is(self.dataset, "torchio", "Queue") and not (self.is_loader and self.workers):
+        self.is_queue = _is(self.dataset, "torchio", "Queue")
+        if self.is_queue and not (self.is_loader and self.workers):
             self.workers, self.batch_size = self.dataset.num_workers, 1
             self.collate = _Flattening(self.collate) if self.batched else None
             self.dataset = _PatchesBySubject(self.dataset)
+        self.has_own_workers = _is(self.dataset, "torchio", "Queue") and self.dataset.num_workers > 0
 
     def _take_from(self, loader: Any) -> None:
         self.workers = loader.num_workers
@@ -68,10 +71,7 @@ class SampleSource:
         return collate in (None, contents.collate) or home.partition(".")[0] in ("torch", "monai", "torchio")
 
     def length(self) -> int | None:
-        try:
-            return len(self.dataset)
-        except (TypeError, NotImplementedError):
-            return None
+        return made.length(self.dataset)
 
     def load(self, key: Any) -> Any:
         base = getattr(sys.modules.get("torch.utils.data"), "Dataset", None)
@@ -79,15 +79,6 @@ class SampleSource:
         if not own and hasattr(self.dataset, "__getitems__"):
             return self.dataset.__getitems__([key])[0]
         return self.dataset[key]
-
-    def reseed(self, number: int) -> None:
-        """Give a sample the same random transforms wherever it is loaded, so that its failure can be repeated."""
-        seed(number)
-        dataset = self.dataset
-        while _is(dataset, "torch.utils.data", "Subset"):
-            dataset = dataset.dataset
-        if _is(dataset, "monai.data", "Dataset") and hasattr(dataset.transform, "set_random_state"):
-            dataset.transform.set_random_state(seed=number % 2**32)
 
 
 class _PatchesBySubject:
@@ -121,26 +112,24 @@ def seed(number: int) -> None:
         sys.modules["torch"].default_generator.manual_seed(number)
 
 
-def prepare(request: dict[str, Any]) -> tuple[Script, Any, SampleSource] | None:
-    """Build what the request names, under its set-up, or tell preflight why that cannot be done."""
+def reseed(dataset: Any, number: int) -> None:
+    """Give a sample the same random transforms wherever it is loaded, so that its failure can be repeated."""
+    seed(number)
+    while _is(dataset, "torch.utils.data", "Subset"):
+        dataset = dataset.dataset
+    if _is(dataset, "monai.data", "Dataset") and hasattr(dataset.transform, "set_random_state"):
+        dataset.transform.set_random_state(seed=number % 2**32)
+
+
+def enter(request: dict[str, Any], stage: str) -> None:
+    """What comes before any of the user's code."""
+    guard.enter(request)
     events.install_handlers(request)
-    events.begin("import")
-    try:
-        seed(0)
-        apply_remedy(request)
-        script = Script(request)
-        found = _resolve(script)
-        source = SampleSource(found, request["assumed_workers"])
-        source.length()
-    except BadTarget as error:
-        events.send("bad_target", message=str(error))
-    except BaseException as error:
-        events.send("raised", **events.error_facts(error))
-    else:
-        source.workers = source.workers if request["workers"] is None else request["workers"]
-        source.start_method = request.get("start_method") or source.start_method
-        return script, found, source
-    return None
+    events.adopt_orphans()
+    events.begin(stage)
+    seed(0)
+    one_rank.install()
+    made.watch()
 
 
 def apply_remedy(request: dict[str, Any]) -> None:
@@ -152,7 +141,8 @@ def apply_remedy(request: dict[str, Any]) -> None:
         cv2.setNumThreads = lambda _: None
 
 
-def _resolve(script: Script) -> Any:
+def resolve(script: Script) -> Any:
+    """What the name stands for. None for a function that only makes DataLoaders."""
     if not hasattr(script.module, script.name):
         names = [name for name, value in vars(script.module).items() if _is_torch_data(value)]
         nearest = difflib.get_close_matches(script.name, [*vars(script.module)], n=1)
@@ -166,6 +156,8 @@ def _resolve(script: Script) -> Any:
         key = next(iter(found)) if isinstance(found, Mapping) else 0
         if _is_torch_data(found[key]):
             raise BadTarget(f"{expression} holds several datasets or loaders; name one, as in {expression}[{key!r}]")
+    if found is None and made.LOADERS:
+        return None
     if not _holds_samples(found):
         raise BadTarget(
             f"{expression} is of type {type(found).__name__}; expected a Dataset, a DataLoader, an iterable, "

@@ -59,6 +59,11 @@ def is_training_loop(statement: ast.stmt) -> bool:
     return isinstance(statement, (ast.For, ast.While)) and "backward" in _words(statement)
 
 
+def loader_lines(script: ast.Module, done: set[int]) -> list[int]:
+    calls = (node for node in ast.walk(script) if isinstance(node, ast.Call) and _called(node).endswith("DataLoader"))
+    return sorted(call.lineno for call in calls if done.isdisjoint(range(call.lineno, (call.end_lineno or 0) + 1)))
+
+
 def _own_nodes(node: ast.AST) -> list[ast.AST]:
     """What runs when the node does, which leaves out the bodies of the functions that it defines."""
     inner = () if isinstance(node, _SCOPES) else ast.iter_child_nodes(node)

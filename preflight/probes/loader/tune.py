@@ -10,7 +10,8 @@ from typing import Any, Iterable
 
 from . import events
 from .plan import Plan
-from .source import SampleSource, prepare
+from .source import SampleSource
+from .target import prepare
 from .worker_pool import ScriptImport
 
 _LEAST_ROUNDS = 3
@@ -27,16 +28,15 @@ class _Cycled:
 
 
 def run(request: dict[str, Any]) -> None:
-    prepared = prepare(request)
-    if prepared is None:
-        return
-    _, found, source = prepared
+    prepare(request, partial(_measure, request))
+
+
+def _measure(request: dict[str, Any], _: object, found: Any, source: SampleSource) -> None:
     try:
         batches = _batches(request, found, source)
         events.send("rate", rate=_rate(batches, max(1, source.workers), request["seconds"]) * source.batch_size)
     except Exception as error:
         events.send("raised", **events.error_facts(error))
-    events.begin("done")
 
 
 def _batches(request: dict[str, Any], found: Any, source: SampleSource) -> Any:

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from typing import Any
 
 from . import events, worker_pool
 from .batches import Batch, BatchLoader, PlannedSample
 from .plan import Plan, label
 from .script import BadTarget, Script
-from .source import SampleSource, prepare
+from .source import SampleSource
+from .target import prepare
 
 
 @events.report_own_errors()
 def run(request: dict[str, Any]) -> None:
-    prepared = prepare(request)
-    if prepared is None:
-        return
-    script, found, source = prepared
+    prepare(request, partial(_visit, request))
+
+
+def _visit(request: dict[str, Any], script: Script, found: Any, source: SampleSource) -> None:
     try:
         plan = Plan(found, source, request["limit"])
     except BadTarget as error:
@@ -40,15 +42,19 @@ def run(request: dict[str, Any]) -> None:
             BatchLoader(source, request).visit(batches)
     if source.workers and source.start_method == "fork":  # afterwards, since __getstate__ may change the dataset
         _try_pickling(source, request)
-    events.begin("done")
 
 
 def _describe(script: Script, source: SampleSource, plan: Plan) -> dict[str, Any]:
     return {
         **{name: getattr(source, name) for name in ("kind", "is_loader", "streams", "workers", "start_method")},
-        **{name: getattr(source, name) for name in ("batch_size", "batched", "drop_last", "stock_collate")},
+        **{
+            name: getattr(source, name)
+            for name in ("batch_size", "batched", "drop_last", "stock_collate", "has_own_workers")
+        },
         "length": plan.total,
         "planned": len(plan.keys),
+        "indexed": not (source.streams or source.is_queue),
+        "later": script.later_loaders(),
         "mixes": plan.mixes,
         "libraries": [name for name in ("cv2", "h5py", "torch") if name in sys.modules],
         "training_line": script.training_line,
@@ -71,8 +77,11 @@ def _rounds(plan: Plan, source: SampleSource, request: dict[str, Any]) -> list[t
         ]
 
     if "only" in request:
-        return [(0, visits(request["only"] + plan.batches[: request.get("extra_batches", 0)]))]
-    epochs = [visits(plan.batches, epoch * len(plan.keys)) for epoch in range(request["epochs"])]
+        chosen = visits(request["only"] + plan.batches[: request.get("extra_batches", 0)])
+        # What works with the first epoch's workers may fail with the next ones.
+        return [(0, chosen)] * (2 if request.get("extra_batches") and source.workers and not source.persistent else 1)
+    count = max(request["epochs"], 2 * (source.has_own_workers and source.workers > 0))
+    epochs = [visits(plan.batches, epoch * len(plan.keys)) for epoch in range(count)]
     if source.persistent or not source.workers:
         return [(0, [batch for batches in epochs for batch in batches])]
     return list(enumerate(epochs))

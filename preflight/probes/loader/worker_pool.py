@@ -35,7 +35,7 @@ def _enter_spawned(request: dict[str, Any]) -> ScriptImport:
     events.begin("start")
     try:
         apply_remedy(request)
-        Script(request, in_child=True)
+        Script(request, in_child=True).run()
     except BaseException as error:
         events.send("raised", **events.error_facts(error))
         raise

@@ -1,6 +1,7 @@
 """From facts, since a real run costs seconds. tests/loader shows that real faults give such facts."""
 
-from preflight import LoaderFault, LoaderRun
+from preflight import LoaderFault, LoaderRun, Rehearsal
+from preflight.model import rehearsal
 from preflight.model.loader import LoaderSample, RemedyAttempt, SampleFlaw, Usage
 from tests.support.planted import facts, plants
 
@@ -58,6 +59,46 @@ def one_sample_with_every_flaw(_):
     }
     flaws = tuple(SampleFlaw(kind=kind, part="", **about(detail)) for kind, detail in details.items())
     return run(classes=(0, 1), labelled=True, flaws=flaws)
+
+
+@plants("loader-images", beside="loader-label-fractions")
+@plants("loader-label-fractions", beside="loader-labels-empty")
+@plants("loader-labels-empty", beside="loader-images")
+def useless_samples(_):
+    details = {"constant": "has a constant image", "fraction": "has the label value 0.5"}
+    flaws = tuple(SampleFlaw(kind=kind, part="", **about(detail)) for kind, detail in details.items())
+    return run(masked=True, pictures=1, label_values=(0,), flaws=flaws)
+
+
+@plants("rehearse-crash", beside="rehearse-shape")
+@plants("rehearse-shape", beside="rehearse-last-batch")
+@plants("rehearse-last-batch", beside="rehearse-crash")
+@plants("rehearse-labels", beside="rehearse-crash")
+@plants("rehearse-non-finite", beside="rehearse-optimizer")
+@plants("rehearse-optimizer", beside="rehearse-non-finite")
+@plants("rehearse-checkpoint", beside="rehearse-crash")
+@plants("rehearse-leak", beside="rehearse-labels")
+@plants("rehearse-memory", beside="rehearse-speed")
+@plants("rehearse-speed", beside="rehearse-memory")
+def a_script_with_every_fault(_):
+    place = rehearsal.ScriptPlace(stack=("train.py:9 in main",), loader="train (train.py:3)", indices="3")
+    causes = ("unknown", "shape", "last-batch")
+    both = {"training": "train", "evaluation": "val", "samples": 1, "of_samples": 9}
+    return facts(
+        Rehearsal(
+            protection="overlay",
+            steps=9,
+            classes=3,
+            crashes=tuple(rehearsal.ScriptCrash(error="RuntimeError", place=place, cause=cause) for cause in causes),
+            labels=(rehearsal.OddLabel(value=3, classes=3, place=place),),
+            not_finite=rehearsal.NotFinite(what="the loss", value="NaN", step=9, place=place),
+            optimizers=(rehearsal.OptimizerUse(name="SGD", place=place, steps=8, changed=False, in_network=False),),
+            failed_saves=(rehearsal.FailedSave(path="a/b.pth", error="", missing_folder="a", place=place),),
+            shared=(rehearsal.SharedFiles(files=("case_3.h5",), whole_files=True, **both),),
+            times=rehearsal.StepTimes(loader="train", workers=8, batches=50, measured=8, work=1, wait=0, start=2),
+            memory=(rehearsal.MemoryUse("memory", 95, 100),),
+        )
+    )
 
 
 @plants("loader-empty", beside="loader-exception")

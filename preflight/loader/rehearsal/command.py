@@ -1,0 +1,226 @@
+"""`preflight rehearse` from options to report."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator
+
+from preflight.loader import stacks
+from preflight.loader.command import Visit, facts_of, gaps_of, summary_of, visit_loader
+from preflight.loader.options import LoaderOptions
+from preflight.loader.protection import protected
+from preflight.loader.rehearsal.attempt import Attempt
+from preflight.loader.rehearsal.running import Runs, run_script
+from preflight.loader.rehearsal.samples import Samples
+from preflight.loader.runner import LoaderRunner
+from preflight.logs.reader import explain
+from preflight.model.errors import UsageError
+from preflight.model.rehearsal import FailedSave, MemoryUse, NotFinite, OptimizerUse, Rehearsal, ScriptCrash, StepTimes
+from preflight.model.report import Outcome
+from preflight.policy.gate import Gate
+
+_MOST_FEEDINGS = 3
+_MOST_LOADERS = 8
+
+
+def rehearse(options: LoaderOptions, seconds: float, gate: Gate, say: Callable[[str], None]) -> Outcome:
+    def check(protection: str) -> Outcome:
+        return _rehearse(LoaderRunner(options, protection), seconds, gate)
+
+    return protected("rehearse", str(options.target), options.python, gate, say, check)
+
+
+def _rehearse(runner: LoaderRunner, seconds: float, gate: Gate) -> Outcome:
+    runs = run_script(runner, seconds)
+    fullest = max(runs.attempts, key=lambda each: (sum(bool(use.passes) for use in each.loaders.values()), each.steps))
+    gaps = list(_never_reached(runs, seconds))
+    visits: dict[int, Visit] = {}
+    for number, use in list(fullest.loaders.items()) if fullest.events["read"] else ():
+        try:
+            if number >= _MOST_LOADERS:
+                raise UsageError(f"more than {_MOST_LOADERS} loaders")
+            visits[number] = visit_loader(runner.for_loader(number, **fullest.request), use.title)
+        except UsageError as error:
+            gaps.append(f"{error}: the samples of {use.title} not checked")
+    samples = Samples(fullest, {number: visit.evidence for number, visit in visits.items()})
+    for attempt in runs.attempts:
+        samples.add(attempt)
+    crashes = list(_crash(runs.last, samples, confirmed=runs.confirmed))
+    feedings = [] if runs.last.crash or runs.last.stopped == "fault" else _feed(runner, runs, seconds, samples, crashes)
+    everything = [*runs.attempts, *feedings]
+    labelled = any(visit.evidence.labelled for visit in visits.values())
+    facts = Rehearsal(
+        protection=runner.protection,
+        steps=fullest.steps,
+        epochs=max((len(use.passes) for use in fullest.loaders.values() if use.trains), default=0),
+        saved=any(attempt.events["saved"] for attempt in runs.attempts),
+        classes=samples.classes,
+        tried_shapes=bool(samples.by_index and fullest.steps),
+        tried_last_batch=any(use.trains and len(use.passes) > 1 for use in fullest.loaders.values()),
+        crashes=tuple(crashes),
+        labels=tuple(samples.odd_labels()),
+        not_finite=next((found for each in (runs.last, *feedings) for found in _not_finite(each, runs, samples)), None),
+        optimizers=tuple(_optimizers(fullest, samples)),
+        failed_saves=tuple(_failed_saves(runs.last, samples)),
+        shared=samples.shared_files(),
+        times=_times(runs.attempts[0], visits),
+        memory=tuple(_memory(everything)),
+    )
+    gaps += gaps_of(list(visits.values()))
+    if visits and not (labelled and facts.classes):
+        gaps.append(f"{'no network seen' if labelled else 'no label found in the samples'}: label values not checked")
+    for number in samples.by_index if feedings and not crashes else ():
+        if left := len(samples.untried_shapes(number)):
+            gaps.append(f"{left:,} more shapes of {fullest.loaders[number].title}: not sent through the network")
+    description = f"{facts.steps:,} training steps in {facts.epochs:,} epochs; writes diverted by {runner.protection}"
+    summary = summary_of(runner.options, description, list(visits.values()))
+    subjects = {"rehearsal": facts, **facts_of(list(visits.values()))}
+    return Outcome(gate.report("rehearse", summary, facts=subjects, unchecked=gaps))
+
+
+def _feed(
+    runner: LoaderRunner, runs: Runs, seconds: float, samples: Samples, crashes: list[ScriptCrash]
+) -> list[Attempt]:
+    """Send the samples that stand out through the script's own loop. One that fails ends a run."""
+    attempts: list[Attempt] = []
+    deadline, feed = time.monotonic() + seconds, samples.to_feed()
+    while feed and len(attempts) < _MOST_FEEDINGS and time.monotonic() < deadline:
+        attempt = Attempt(runner, max(deadline - time.monotonic(), 1), runs.last.whole, feed=feed)
+        attempts.append(attempt)
+        samples.add(attempt)
+        handed = {(batch["loader"], *batch["indices"][:1]) for batch in attempt.events["batch"]}
+        crashed = {(each.get("loader"), *each.get("indices", ())[:1]) for each in attempt.events["crashed"]}
+        # Fed samples make a pass longer, and the script may fail on that at its end.
+        if not crashed.isdisjoint(each[:2] for each in feed):
+            crashes += [crash for crash in _crash(attempt, samples) if crash.cause != "loader"]
+        elif attempt.stopped != "fault":
+            break
+        feed = [each for each in feed if each[:2] not in handed | crashed]
+    return attempts
+
+
+def _never_reached(runs: Runs, seconds: float) -> Iterator[str]:
+    last, attempts = runs.last, runs.attempts
+    read = {number for attempt in attempts for number, use in attempt.loaders.items() if use.passes}
+    missed = [f"the loader {use.title}" for number, use in last.loaders.items() if number not in read]
+    goals = {"read": "a DataLoader", "step": "a training step", "update": "an optimizer step", "saved": "a checkpoint"}
+    missed += [goal for event, goal in goals.items() if not any(attempt.events[event] for attempt in attempts)]
+    uses = [use for attempt in attempts for use in attempt.loaders.values()]
+    if len(read) == len(last.loaders) == 1 and not any(use.outputs and not use.trains for use in uses):
+        missed.append("a validation loader")
+    if last.asks_for_input:
+        why = "the script asks for input"
+    elif last.crash or last.stopped == "fault":
+        why = "stopped by the failure"
+    elif last.ending:
+        own = [frame for frame in last.ending.stack if not frame.in_library]
+        why = f"the time limit of {seconds:g} s ran out" + (f" at {own[-1]}" if own else "")
+    else:
+        why = "the script ended" if last.stopped == "ended" else f"stopped after {last.steps:,} steps"
+    if missed:
+        yield f"{why}, never reached and not checked: {', '.join(missed)}"
+    if last.events["compiles"]:
+        yield "torch.compile was switched off: compiling not checked"
+
+
+def _crash(attempt: Attempt, samples: Samples, *, confirmed: bool = True) -> Iterator[ScriptCrash]:
+    failure = attempt.crash
+    if failure is None:
+        return
+    record = next(iter(attempt.events["crashed"]), {})
+    stage, loader, indices = record.get("stage"), record.get("loader"), record.get("indices", [])
+    use = attempt.loaders[loader] if loader is not None else None
+    if use and stage != "load" and not _is_in_step(use.passes[-1][-1] if use.passes else {}, failure.stack):
+        loader, use = None, None
+    error = failure.detail if failure.ending == "exception" else f"Python ended with {failure.detail}"
+    exited = failure.ending != "exception" or error.startswith("SystemExit")
+    known = explain(
+        attempt.output if exited else "\n".join([*_assertions(attempt.output), record.get("traceback", "")])
+    )
+    if exited and (printed := known.text if known else attempt.output.strip().rpartition("\n")[2]):
+        error += f", after printing: {printed}"
+    odd, detail = samples.odd_shape(loader, indices)
+    common = {"error": error, "confirmed": confirmed, "in_training": bool(use and use.trains)}
+    common.update(meaning=known.meaning if known else "", fix=known.fix if known else "")
+    passed_sizes = {len(batch["indices"]) for batch in use.passed} if use else set()
+    # Where the first batch fails, any would.
+    place = samples.place(failure.stack, loader, samples.at(loader, indices) if passed_sizes else ())
+    if stage in ("save", "load"):
+        yield ScriptCrash(cause="save" if stage == "save" else "loader", place=place, **common)  # type: ignore[arg-type]
+    elif samples.has_odd_label(loader, indices):
+        yield ScriptCrash(cause="labels", place=place, **common)  # type: ignore[arg-type]
+    elif odd:
+        place = samples.place(failure.stack, loader, odd)
+        yield ScriptCrash(cause="shape", detail=detail, place=place, **{**common, "confirmed": True})  # type: ignore[arg-type]
+    elif use and passed_sizes and 0 < len(indices) < min(passed_sizes):
+        detail = f"{len(indices)} sample{'s' * (len(indices) > 1)} in place of {max(passed_sizes)}"
+        place = samples.place(failure.stack, loader)
+        yield ScriptCrash(cause="last-batch", detail=detail, place=place, **{**common, "confirmed": True})  # type: ignore[arg-type]
+    else:
+        yield ScriptCrash(place=place, **common)  # type: ignore[arg-type]
+
+
+def _is_in_step(batch: dict[str, object], stack: tuple[stacks.Frame, ...]) -> bool:
+    """A framework never says that it has finished with a pass's last batch."""
+    return not batch.get("fixed") or any(frame.function.endswith(("_step", "_iteration")) for frame in stack)
+
+
+def _assertions(output: str) -> list[str]:
+    """A CUDA kernel prints its reason, which the exception lacks."""
+    return [line for line in output.splitlines() if "Assertion `" in line][:1]
+
+
+def _not_finite(attempt: Attempt, runs: Runs, samples: Samples) -> Iterator[NotFinite]:
+    for record in attempt.events["not_finite"]:
+        loader = record.get("loader")
+        batch = samples.at(loader, record.get("indices", ())) if attempt.steps > 1 else []
+        step = attempt.steps + (record["what"] == "the loss")
+        place = samples.place(stacks.users_part(record["stack"]), loader, batch)
+        yield NotFinite(what=record["what"], value=record["value"], step=step, place=place, confirmed=runs.confirmed)
+
+
+def _optimizers(attempt: Attempt, samples: Samples) -> Iterator[OptimizerUse]:
+    for number in dict.fromkeys(record["optimizer"] for record in attempt.events["update"]):
+        updates = [record for record in attempt.events["update"] if record["optimizer"] == number]
+        yield OptimizerUse(
+            name=updates[0]["name"],
+            place=samples.place(stacks.users_part(updates[0]["stack"])),
+            steps=len(updates),
+            rates=(updates[0]["rate"], updates[-1]["rate"]),
+            **{name: any(each[name] for each in updates) for name in ("changed", "in_network", "has_gradients")},
+        )
+
+
+def _failed_saves(attempt: Attempt, samples: Samples) -> Iterator[FailedSave]:
+    for record in {str(each["stack"]): each for each in attempt.events["unsaved"][::-1]}.values():
+        place = samples.place(stacks.users_part(record["stack"]))
+        yield FailedSave(path=record["path"], error=record["error"], missing_folder=record["missing"], place=place)
+
+
+def _times(attempt: Attempt, visits: dict[int, Visit]) -> StepTimes | None:
+    training = [(number, use) for number, use in attempt.loaders.items() if use.trains]
+    for number, use in sorted(training, key=lambda item: -len(item[1].passed)):
+        longest = max(reversed(use.passes), key=len)
+        # The workers deliver their first batches together.
+        steady = longest[use.workers :] if len(longest) > 2 * use.workers else longest[1:]
+        work = [batch["seconds"] for batch in use.passed[1:] or use.passed if batch["seconds"]]
+        loaded = [sample.seconds for sample in visits[number].evidence.loaded.values()] if number in visits else []
+        if work:
+            return StepTimes(
+                loader=use.title,
+                workers=use.workers,
+                batches=use.batches,
+                measured=len(work),
+                work=statistics.median(work),
+                wait=statistics.fmean(batch["wait"] for batch in steady or longest),
+                start=longest[0]["wait"],
+                loading=statistics.fmean(loaded) * use.batch_size if loaded else None,
+            )
+    return None
+
+
+def _memory(attempts: list[Attempt]) -> Iterator[MemoryUse]:
+    if peak := max(attempt.peak for attempt in attempts):
+        yield MemoryUse("memory", peak, attempts[0].free)
+    if gpu := [record for attempt in attempts for record in attempt.events["gpu"]]:
+        highest = max(gpu, key=lambda record: record["peak"])
+        yield MemoryUse("GPU memory", highest["peak"], highest["free"])
