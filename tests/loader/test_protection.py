@@ -30,7 +30,7 @@ CHANGES = """
     shutil.move("runs", "earlier")
     assert not os.path.exists("runs") and read("earlier/deep/a.txt") == "old"
     shutil.rmtree("earlier"); os.makedirs("earlier/deep")
-    assert [(top, names) for top, _, names in os.walk("earlier")] == [("earlier", []), (os.path.join("earlier", "deep"), [])]
+    assert [entries[1:] for entries in os.walk("earlier")] == [(["deep"], []), ([], [])]
     with tempfile.NamedTemporaryFile("w", dir="copy", delete=False) as file: file.write("atomic")
     os.replace(file.name, "keep.txt")
     assert read("keep.txt") == "atomic"
