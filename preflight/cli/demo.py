@@ -1,4 +1,4 @@
-"""Write the demo: an nnU-Net dataset in which five cases are faulty."""
+"""Write the demo: an nnU-Net dataset in which six cases are faulty."""
 
 import json
 from pathlib import Path
@@ -11,7 +11,12 @@ from numpy.typing import NDArray
 from preflight.model.errors import UsageError
 
 NAME = "Dataset999_PreflightDemo"
-PLANTED = "a truncated image, a stray label value, a shifted label, a mirrored label and one scan under two names"
+PLANTED = (
+    "a truncated image, a stray label value, a shifted label, a mirrored label, a label in another axis order "
+    "and one scan under two names"
+)
+ACCEPTED, MAPPED = "geometry-misaligned,label-mirrored,duplicate-scan", "4=0"
+"""What a user would give to --accept and --map, after looking at the findings."""
 
 _CASES = 12
 _SHAPE = (96, 80, 40)
@@ -49,16 +54,18 @@ def _write_case(root: Path, index: int) -> None:
         label = label[::-1]
     image_path = root / "imagesTr" / f"scan_{index:02d}_0000.nii.gz"
     _save(image_path, image)
-    _save(root / "labelsTr" / f"scan_{index:02d}.nii.gz", label, shift=21.0 if index == 6 else 0.0)
+    label_path = root / "labelsTr" / f"scan_{index:02d}.nii.gz"
+    _save(label_path, label, shift=21.0 if index == 6 else 0.0, backwards=index == 9)
     if index == 2:
         whole = image_path.read_bytes()
         image_path.write_bytes(whole[: len(whole) * 2 // 5])
 
 
-def _save(path: Path, voxels: NDArray[Any], shift: float = 0.0) -> None:
+def _save(path: Path, voxels: NDArray[Any], shift: float = 0.0, *, backwards: bool = False) -> None:
     affine = np.diag([*_SPACING, 1.0])
     affine[:3, 3] = (shift - 168, -140, -120)
-    nibabel.save(nibabel.Nifti1Image(voxels, affine), path)
+    image = nibabel.Nifti1Image(voxels, affine)
+    nibabel.save(image.slicer[:, ::-1] if backwards else image, path)
 
 
 def phantom(seed: int, shape: tuple[int, int, int] = (44, 36, 22)) -> tuple[NDArray[np.int16], NDArray[np.uint8]]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from preflight.cli.fix_command import fix
 from preflight.cli.flags import DatasetFlags, NoEnvFlag, PluginFlag, PolicyFlags, ReadFlags, ReportFlags
 from preflight.cli.main import BROKE
 from preflight.model.errors import UsageError, did_you_mean
@@ -104,11 +105,11 @@ def demo(
     no_env: NoEnvFlag = False,
     reporting: ReportFlags,
 ) -> None:
-    """Scan a small generated dataset with planted faults."""
+    """Scan a small generated dataset with planted faults, then repair a copy of it."""
     import tempfile
 
     from preflight.api import run_scan
-    from preflight.cli.demo import PLANTED, write_demo
+    from preflight.cli.demo import ACCEPTED, MAPPED, PLANTED, write_demo
     from preflight.reports.delivery import complain
 
     with tempfile.TemporaryDirectory(prefix="preflight-demo-") as scratch:
@@ -116,6 +117,20 @@ def demo(
         print(f"The demo dataset has {PLANTED}.\nScanning {root}\n", file=sys.stderr)
         choices, reading = PolicyFlags(no_config=True).choices(), ReadFlags(no_cache=True).options()
         reporting.publish(run_scan(root, choices, reading, {}, complain, env=not no_env))
+        if reporting.format == "text":  # any other format holds one report
+            flags = f"--accept {ACCEPTED} --map {MAPPED} --drop"
+            print(f"\nNow a repaired copy: preflight fix {root.name} fixed/{root.name} {flags}\n", file=sys.stderr)
+            fix(
+                str(root),
+                str(Path(scratch, "fixed", root.name)),
+                accept=[ACCEPTED],
+                mapping=[MAPPED],
+                drop=True,
+                reading=ReadFlags(no_cache=True),
+                arranging=DatasetFlags(),
+                policy=PolicyFlags(no_config=True),
+                reporting=ReportFlags(verbose=reporting.verbose),
+            )
 
 
 def _registry(plugins: list[str] | None) -> "Registry":

@@ -1,7 +1,7 @@
 """The config that `preflight init` writes: what the scan found, and the next things that a team would set."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -10,9 +10,11 @@ from preflight.cli.catalogue import toml_value
 from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import DatasetSettings
 from preflight.model.finding import Severity
-from preflight.model.report import Report
+from preflight.model.report import Report, ReportedFinding
 
 _MOST_CLASSES_SHOWN = 32
+_OF_VALUES = ("label-stray", "label-blurred", "label-not-integer", "label-is-image")
+"""Declaring the values that these checks object to would silence them."""
 
 _TEMPLATE = """\
 # Written by `preflight init` for {name}: {title}, {cases:,} cases, {files:,} files.
@@ -51,14 +53,14 @@ def starter_config(report: Report, dataset: Dataset, given: DatasetSettings) -> 
         files=report.summary.files,
         state=f"That scan gave {_counted(counts[Severity.ERROR], 'error')} and "
         f"{_counted(counts[Severity.WARNING], 'warning')}.",
-        dataset="\n".join(_dataset_lines(dataset, given)),
+        dataset="\n".join(_dataset_lines(dataset, given, alarms)),
         check=example.check if example else "label-empty",
         severity="warning" if example and example.severity is Severity.ERROR else "error",
         path=toml_value(example.files[0] if example else "labels/case_001.nii.gz"),
     )
 
 
-def _dataset_lines(dataset: Dataset, given: DatasetSettings) -> Iterator[str]:
+def _dataset_lines(dataset: Dataset, given: DatasetSettings, alarms: Sequence[ReportedFinding]) -> Iterator[str]:
     defaults = msgspec.to_builtins(DatasetSettings())
     stated = {key: value for key, value in msgspec.to_builtins(given).items() if value != defaults[key]}
     for key, value in stated.items():
@@ -66,7 +68,7 @@ def _dataset_lines(dataset: Dataset, given: DatasetSettings) -> Iterator[str]:
     for key, value in _arrangement(dataset):
         if key not in stated and not (key == "layout" and given.images):
             yield f"{key} = {toml_value(value)}" if dataset.certain else f"# {key} = {toml_value(value)}  # a guess"
-    for key, value, remark in _observed(dataset):
+    for key, value, remark in _observed(dataset, alarms):
         if key not in stated:
             yield f"# {key} = {toml_value(value)}  # {remark}"
 
@@ -82,12 +84,15 @@ def _arrangement(dataset: Dataset) -> Iterator[tuple[str, Any]]:
         yield "label-key", label_key
 
 
-def _observed(dataset: Dataset) -> Iterator[tuple[str, Any, str]]:
-    labels = (case.label for case in dataset.cases if case.label)
-    values = {entry.value for label in labels for entry in label.stats.classes or ()}
+def _observed(dataset: Dataset, alarms: Sequence[ReportedFinding]) -> Iterator[tuple[str, Any, str]]:
+    doubted = {path for finding in alarms if finding.check in _OF_VALUES for path in finding.files}
+    labels = [case.label for case in dataset.cases if case.label and case.label.path not in doubted]
+    counts = Counter(entry.value for label in labels for entry in label.stats.classes or ())
+    # Too few scans for the check on strays: a lone value beyond a gap is one.
+    values = {value for value, count in counts.items() if count > 1 or len(labels) < 2 or value - 1 in counts}
     whole = all(float(value).is_integer() for value in values)
     if dataset.classes is None and dataset.label_kind == "classes" and whole and 1 < len(values) <= _MOST_CLASSES_SHOWN:
-        yield "classes", sorted(map(int, values)), "the values found; declare them to catch any other"
+        yield "classes", sorted(map(int, values)), "the usual values; declare them to catch any other"
     images = [image for case in dataset.cases for image in case.images]
     for key, value in (
         ("rank", _common(len(image.spatial_shape) for image in images)),

@@ -127,6 +127,10 @@ class Round:
                     return f"{path} lies outside the dataset"
             if repair.path and not self._copy.exists(repair.path):
                 return f"{repair.path} does not exist"
+            file = self._dataset.files.get(repair.path)
+            # HDF5 would follow a link, and change the other file where it lies.
+            if file and repair.key is not None and (file.companions or file.format not in ("hdf5", "npz")):
+                return f"preflight cannot change the arrays inside {repair.path}"
             for to in _new_paths(repair):
                 if to not in freed and self._copy.exists(to) and not self._is_own_name(to, repair.path):
                     return f"{to} exists already"

@@ -93,6 +93,8 @@ class Documents:
                 for key, listed, test in (("numTraining", "training", False), ("numTest", "test", True)):
                     gone = sum(case.id in ids and case.test == test for case in self._dataset.cases)
                     left = sum(case.test == test for case in self._dataset.cases) - gone
+                    if self._dataset.excludes_files and isinstance(content.get(key), int):
+                        left = content[key] - gone
                     if key in content and gone:
                         is_listed = isinstance(content.get(listed), list) and self._dataset.layout != "nnunet"
                         content[key] = len(content[listed]) if is_listed else left

@@ -8,7 +8,6 @@ from preflight.model.dataset import Case, Dataset
 from preflight.model.finding import Severity
 from preflight.model.repairable import are_possible, level_of
 from preflight.model.report import Report, ReportedFinding, Step
-from preflight.model.volume import Volume
 
 MAP = "--map"
 
@@ -73,9 +72,10 @@ class Planner:
         mapping = self._wishes.mapping
         labels = {(v.path, v.key): v for case in dataset.cases for v in case.labels} if mapping else {}
         for place, label in labels.items():
-            if place in self._mapped or label.colour not in (None, "palette") or not label.stats.whole:
+            held = {entry.value for entry in label.stats.classes or ()}
+            if place in self._mapped or label.colour not in (None, "palette") or not (held and label.stats.whole):
                 continue
-            if pairs := tuple((old, new) for old, new in mapping.items() if _holds(label, old)):
+            if pairs := tuple((old, new) for old, new in mapping.items() if old in held):
                 self._values_met.update(old for old, _ in pairs)
                 repair = repairs.MapValues(pairs, path=label.path, key=label.key)
                 if are_possible([repair], dataset.files):
@@ -115,13 +115,6 @@ class Planner:
 
 def _is_bookkeeping(repair: repairs.Repair) -> bool:
     return isinstance(repair, repairs.DocumentRepair) and not isinstance(repair, repairs.Reencode)
-
-
-def _holds(label: Volume, value: int) -> bool:
-    stats = label.stats
-    if stats.classes is None:
-        return stats.minimum <= value <= stats.maximum
-    return any(entry.value == value for entry in stats.classes)
 
 
 class _Owners:

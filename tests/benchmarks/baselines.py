@@ -35,5 +35,18 @@ def h5py_loop(root, cores):
                 dataset[()]
 
 
+def reorient(root, cores):
+    """The loop that people write."""
+    import tempfile
+
+    import nibabel
+
+    with tempfile.TemporaryDirectory() as out:
+        for path in root.rglob("*.nii.gz"):
+            image = nibabel.load(path)
+            if nibabel.aff2axcodes(image.affine) != ("R", "A", "S"):
+                nibabel.save(nibabel.as_closest_canonical(image), Path(out, path.name))
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](Path(sys.argv[2]), int(sys.argv[3]))

@@ -59,6 +59,22 @@ def ct(root, cases):
     _manifest(root, "CT", cases)
 
 
+def _turned_case(root, turned, index):
+    """The first cases are large and stored as LPS. They are a minority, so more follow, small and RAS."""
+    if index >= turned:
+        _save_pair(root, index, *phantom(index, (64, 64, 40)), (6, 6, 10))
+        return
+    _ct_case(root, index)
+    for path in root.glob(f"*/case_{index:05d}*"):
+        nibabel.save(nibabel.load(path).slicer[::-1, ::-1], path)
+
+
+@kept
+def turned_ct(root, turned):
+    _each(partial(_turned_case, root, turned), 2 * turned + 1)
+    _manifest(root, "CT", 2 * turned + 1)
+
+
 def _mr_case(root, index):
     image, label = phantom(index, (33 + index % 7, 46 + index % 11, 30 + index % 13))
     _save_pair(root, index, (image + 1100).astype(np.float32) * np.float32(0.731), label, (1, 1, 1))

@@ -118,6 +118,20 @@ def latency():
         yield f"with 2 ms on each: {slow:.2f} s against {quick:.2f} s; in turn they would add {len(calls) / 500:.1f} s"
 
 
+def fix():
+    root = datasets.turned_ct(DATA, 12)
+    with tempfile.TemporaryDirectory(dir=DATA) as out:
+        flags = ("--accept", "geometry-orientation", "--no-cache", "--no-config")
+        command = [PREFLIGHT, "fix", root, Path(out, root.name), *flags]
+        ours = Side(command, before=lambda: shutil.rmtree(command[3], ignore_errors=True))
+        own, loop = medians(ours, baseline("reorient", root), runs=3)
+        largest, volume = ours.peaks()[0], 512 * 512 * 170 * 2 / 1e6
+        assert Path(out, root.name, "preflight_repairs.json").read_text().count("geometry-orientation") == 24
+    yield f"12 CT cases scanned, reoriented and scanned again: {own:.2f} s, a nibabel loop {loop:.2f} s"
+    yield f"{loop / own:.1f} times as fast (target 2)"
+    yield f"largest process {largest:.0f} MB: {largest / volume:.1f} times a decoded volume (target 3)"
+
+
 def _slowed(side, root, microseconds):
     """The time of a run with latency injected, and a letter for each call that waited."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -128,7 +142,9 @@ def _slowed(side, root, microseconds):
         return seconds, log.read_text()
 
 
-ROWS = {row.__name__: row for row in (ct, floor, small, hdf5, cached, huge, many, keys, rows, lists, start, latency)}
+ROWS = {
+    row.__name__: row for row in (ct, floor, small, hdf5, cached, huge, many, keys, rows, lists, start, latency, fix)
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(ROWS):

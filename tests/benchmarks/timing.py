@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -16,12 +17,16 @@ import psutil
 class Side:
     command: list
     env: dict | None = None
+    before: Callable | None = None
+    """Called before each run, and not timed."""
 
     def start(self, output):
         environment = {**os.environ, **(self.env or {})}
         return subprocess.Popen(list(map(str, self.command)), env=environment, stdout=output, stderr=subprocess.STDOUT)
 
     def run(self, while_running=None):
+        if self.before:
+            self.before()
         with tempfile.TemporaryFile() as output:
             started = time.perf_counter()
             process = self.start(output)

@@ -60,3 +60,13 @@ def test_init_writes_what_it_found_and_was_told_and_never_overwrites(tmp_path):
 def test_init_writes_nothing_for_a_folder_without_data(tmp_path):
     assert run_cli("init", ".", cwd=tmp_path).returncode == 1
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_stray_value_is_not_proposed_as_a_class(tmp_path):
+    for index in range(6):
+        image, label = phantom(index)
+        label[0, 0, 0] = 7 * (index == 3)
+        save_nifti(tmp_path / f"data/images/case_{index}.nii.gz", image)
+        save_nifti(tmp_path / f"data/labels/case_{index}.nii.gz", label)
+    run_cli("init", "data", cwd=tmp_path)
+    assert "# classes = [0, 1, 2] " in (tmp_path / "preflight.toml").read_text()
