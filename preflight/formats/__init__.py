@@ -32,8 +32,10 @@ BUILT_IN_FORMATS = (
     replace(
         _built_in("dicom", "dicom.reader", ".dcm", ".dicom", ".ima"),
         read_together=lambda paths: import_module(f"{__name__}.dicom.reader").read_together(paths),
+        apart="dicom-slice",
         recognises=dicom.recognises,
     ),
+    _built_in("dicom-slice", "dicom.reader", function="read_slice"),
 )
 
 

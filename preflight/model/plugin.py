@@ -63,6 +63,8 @@ class Format:
     read: ReadFunction
     read_together: Callable[[Sequence[Path]], Iterator[Item]] | None = None
     """For a format whose volumes span files. `read` then notes each file's SOURCE, and those that agree come here."""
+    apart: str | None = None
+    """The format that reads one file of such a volume as a picture, for datasets that train on single slices."""
     recognises: Callable[[bytes], bool] | None = None
     """For a format whose files may have any name. It is given a file's first bytes."""
 
@@ -90,6 +92,8 @@ class Folder:
     settings: DatasetSettings
     place: Callable[[Mapping[str, str]], None] = lambda sources: None
     """Read labels that have no grid of their own again, each together with the source that is given for it."""
+    separate: Callable[[Iterable[str]], None] = lambda sources: None
+    """Read each file of these sources as a picture of its own."""
 
 
 ArrangeFunction = Callable[[Folder], Dataset | None]

@@ -72,8 +72,8 @@ class FileReader:
         self.files: dict[str, DataFile] = {}
         self.voxel_results: dict[str, tuple[VoxelResult, ...]] = {}
         self._root = str(root)
-        self._formats = list(formats)
-        self._extensions = by_extension(self._formats)
+        self._formats = {format.name: format for format in formats}
+        self._extensions = by_extension(self._formats.values())
         self._pool, self._cache, self._plugins, self._progress = pool, cache, plugins, progress
         self._stamps: dict[str, Stamp | None] = {}
         self._companions: dict[str, tuple[tuple[bytes, Stamp | None], ...]] = {}
@@ -87,7 +87,7 @@ class FileReader:
         """Names in no known format are passed over. So are those that do not exist, unless they were just `listed`."""
         by_name = {name: self.format_of(name) for name in names if name not in self._stamps}
         formats = {name: format for name, format in by_name.items() if format}
-        formats |= by_content(self._root, by_name, self._formats)
+        formats |= by_content(self._root, by_name, self._formats.values())
         singles = []
         for (name, format), now in zip(formats.items(), self._stamp_all(list(formats)), strict=True):
             if now or listed or os.path.lexists(self._path(name)):
@@ -95,21 +95,25 @@ class FileReader:
                 singles.append(_DataSource(name, format))
         self._fetch(singles)
         self._fetch(self._grouped(singles))
-        # Workers finish in any order, and a report must not depend on it.
-        ordered = sorted(self.files.items())
-        self.files.clear()
-        self.files.update(ordered)
+        self._sort()
 
     def place(self, sources: Mapping[str, str]) -> None:
         """Read each label again, followed by the files of the source whose grid it takes."""
-        formats = {format.name: format for format in self._formats}
-        files = self.files
+        formats, files = self._formats, self.files
         self._fetch(
             _DataSource(label, formats[files[label].format], (label, *(files[source].members or [source])))
             for label, source in sources.items()
         )
         for label in sources:
             files[label] = msgspec.structs.replace(files[label], size=(self._stamps[label] or (0,))[0])
+
+    def separate(self, sources: Iterable[str]) -> None:
+        """Read each file of these sources by itself, in the format that theirs names for it."""
+        files = {name: self.files[name] for name in sources}
+        self._groups = {key: members for key, members in self._groups.items() if members[0] not in files}
+        apart = ((file, self._formats[self._formats[file.format].apart or file.format]) for file in files.values())
+        self._fetch(_DataSource(name, format, (name,)) for file, format in apart for name in file.members)
+        self._sort()
 
     def notice_changes(self) -> None:
         """Withdraw the facts of every source with a file that is no longer the one that was stamped."""
@@ -124,6 +128,12 @@ class FileReader:
                 file = self.files[first_member.get(name, name)]
                 self.files[file.path] = msgspec.structs.replace(file, volumes=(), problems=(problem,))
         self._worked = False
+
+    def _sort(self) -> None:
+        """Workers finish in any order, and a report must not depend on it."""
+        ordered = sorted(self.files.items())
+        self.files.clear()
+        self.files.update(ordered)
 
     def _grouped(self, singles: Iterable[_DataSource]) -> list[_DataSource]:
         """The sources that these files start or join. A file that cannot be read stays alone, with its problem."""
@@ -142,7 +152,8 @@ class FileReader:
     def _fetch(self, sources: Iterable[_DataSource]) -> None:
         wanted = []
         for source in sources:
-            if self._cache and (result := self._cache.get(source.members or source.name, self._stamps_of(source))):
+            result = self._cache and self._cache.get(source.members or source.name, self._stamps_of(source))
+            if result and result.file.format == source.format.name:
                 self._keep(source, result)
             else:
                 wanted.append((sum(found[0] for found in self._stamps_of(source) if found), source))

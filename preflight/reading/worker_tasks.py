@@ -82,7 +82,7 @@ def _slabs(request: ReadRequest, volume: Volume) -> Generator[NDArray[Any], None
     if format.name == "hdf5":
         from preflight.formats.hdf5.reader import read as read_hdf5
 
-        items: Iterator[object] = read_hdf5(path, volume.key)
+        items = read_hdf5(path, volume.key)
     else:
         items = contents(path, format, members)
     for item in items:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
+from preflight.layouts.dicom.listed import trained_by_slice
 from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import DatasetSettings
 from preflight.model.errors import UsageError, describe, did_you_mean
@@ -71,12 +72,21 @@ class DatasetReader:
     def dataset(self) -> Dataset:
         reader = self._reader
         reader.read(self._listing.names, listed=True)
+        reader.separate(trained_by_slice(self.root, self._listing.names, reader.files))
         # A source of several files goes by the name of its first.
         joined = {name for file in reader.files.values() for name in file.members[1:]}
         names = tuple(name for name in self._listing.names if name not in joined)
         reader.notice_changes()
         folder = Folder(
-            self.root, self._target, names, reader.files, reader.read, self._gate.excludes, self._settings, reader.place
+            self.root,
+            self._target,
+            names,
+            reader.files,
+            reader.read,
+            self._gate.excludes,
+            self._settings,
+            reader.place,
+            reader.separate,
         )
         arranged = self._arrange(folder)
         reader.notice_changes()

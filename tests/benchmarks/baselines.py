@@ -48,5 +48,14 @@ def reorient(root, cores):
                 nibabel.save(nibabel.as_closest_canonical(image), Path(out, path.name))
 
 
+def series_loop(root, cores):
+    import SimpleITK as sitk
+
+    for folder in sorted(root.iterdir()):
+        reader = sitk.ImageSeriesReader()
+        reader.SetFileNames(reader.GetGDCMSeriesFileNames(str(folder)))
+        reader.Execute()
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](Path(sys.argv[2]), int(sys.argv[3]))

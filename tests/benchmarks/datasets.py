@@ -180,3 +180,25 @@ def _noted_case(root, index):
 def noted_cases(root, cases):
     """A folder a case, each with a text file that is named like a list."""
     _each(partial(_noted_case, root), cases)
+
+
+def _dicom_series(root, index, slices=200):
+    """With the 250 tags of a real scanner, from a file that pydicom ships."""
+    import pydicom
+
+    from tests.support.dicom import SHIPPED, texts, uid_of
+
+    one, folder = pydicom.dcmread(SHIPPED / "CT_small.dcm"), root / f"P{index:02}"
+    folder.mkdir()
+    one.PatientID, one.PatientName, one.Rows, one.Columns = f"P{index}", "", 512, 512
+    one.StudyInstanceUID, one.SeriesInstanceUID, one.FrameOfReferenceUID = (uid_of(index, n) for n in "abc")
+    for number, plane in enumerate(phantom(index, (512, 512, slices))[0].T):
+        one.SOPInstanceUID, one.InstanceNumber = uid_of(index, number), number + 1
+        one.ImagePositionPatient = texts((-170, -170, 1.25 * number))
+        one.PixelData = (plane + 1024).astype("<i2").tobytes()
+        one.save_as(folder / f"{number:04}.dcm")
+
+
+@kept
+def dicom(root, series):
+    _each(partial(_dicom_series, root), series)

@@ -59,6 +59,14 @@ def hdf5():
     yield "ms a file in one process: " + ", ".join(f"{name} {time:.2f}" for name, time in steps.items())
 
 
+def dicom():
+    root = datasets.dicom(DATA, 25)
+    ours = scan(root)
+    own, loop = medians(ours, baseline("series_loop", root), runs=3)
+    yield f"5,000 DICOM slices: {own:.2f} s, SimpleITK's series reader {loop:.2f} s"
+    yield f"{loop / own:.2f} times as fast (target 1.5); largest process {ours.peaks()[0]:.0f} MB (target 300)"
+
+
 def cached():
     root = datasets.cardiac(DATA)
     with tempfile.TemporaryDirectory() as cache:
@@ -143,7 +151,8 @@ def _slowed(side, root, microseconds):
 
 
 ROWS = {
-    row.__name__: row for row in (ct, floor, small, hdf5, cached, huge, many, keys, rows, lists, start, latency, fix)
+    row.__name__: row
+    for row in (ct, floor, small, hdf5, dicom, cached, huge, many, keys, rows, lists, start, latency, fix)
 }
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ import re
 import struct
 from collections.abc import Iterator
 
-from preflight.formats.dicom.tags import ITEM, Tags, tag_of
+from preflight.formats.dicom.skim import ITEM
+from preflight.formats.dicom.tags import Tags, tag_of
 from preflight.formats.refusals import MAX_NESTING
 
 _NAMES = (

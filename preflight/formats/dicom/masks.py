@@ -69,7 +69,7 @@ class Drawing:
         """The column and row of points in one slice, whose own position counts, so that a tilt shifts nothing."""
         frame = self.stack.slices[index][0]
         found = (points - frame.position) @ np.linalg.inv(self.stack.axes)[:, :2] / frame.spacing[::-1]
-        return np.asarray(found.round(4))  # the last digits must not decide about a centre on an edge
+        return np.asarray(found.round(8))  # float noise must not decide about a centre on an edge
 
     def planes(self, depths: Sequence[float], thickness: float) -> tuple[dict[int, list[int]], int]:
         """For each slice, the pieces of the nearest plane that reaches it; and how many planes lie off the series."""

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from pydicom import encaps, uid
 from pydicom.pixels.decoders.base import get_decoder
 
-from preflight.formats.dicom.tags import ITEM, UNDEFINED_LENGTH, Header
+from preflight.formats.dicom.skim import ITEM, UNDEFINED_LENGTH
+from preflight.formats.dicom.tags import Header
 from preflight.formats.refusals import MAX_PIECE_BYTES, check_decoded_size, damaged
 from preflight.model.plugin import Unreadable
 
@@ -150,7 +151,8 @@ class Pixels:
                 del self._inflated
             return decoder.as_array(data, index=index, **options)[0]
         with self.path.open("rb") as file:
-            file.seek(self.offset)
+            file.seek(self.offset - 8)
+            options["pixel_vr"] = "OW" if file.read(8).startswith(b"OW") else "OB"  # big-endian OW swaps 8-bit values
             return decoder.as_array(file, index=index, **options)[0]
 
     @cached_property

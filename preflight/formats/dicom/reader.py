@@ -53,6 +53,11 @@ def read(path: Path) -> Iterator[Item]:
         yield from _picture(header, pixels)
 
 
+def read_slice(path: Path) -> Iterator[Item]:
+    header = read_header(path)
+    yield from _picture(header, Pixels.of(header))
+
+
 def read_together(paths: Sequence[Path]) -> Iterator[Item]:
     first = read_header(paths[0])
     if _is_label(first):

@@ -1,6 +1,6 @@
 """Open a DICOM file as far as its pixels, and give the values of its tags.
 
-pydicom parses the elements. Their values are converted here, since its own conversion takes longer than reading the
+The values are converted here, since pydicom's own conversion takes longer than reading the
 pixels, and quotes a bad value, which may be a name, in its warnings and errors.
 """
 
@@ -15,16 +15,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from pydicom import charset, datadict, filereader, uid
+from pydicom import charset, config, datadict, filereader, uid
 from pydicom.dataset import Dataset
 
 from preflight.formats.dicom import recognises
+from preflight.formats.dicom.skim import PIXEL_TAGS, UNDEFINED_LENGTH, Element, Skimmed, skim
 from preflight.formats.refusals import damaged
 from preflight.model.plugin import Unreadable
 
-UNDEFINED_LENGTH = 0xFFFFFFFF
-ITEM = b"\xfe\xff\x00\xe0"
-_PIXEL_TAGS = (0x7FE00008, 0x7FE00009, 0x7FE00010)
 _BINARY = {"US": "H", "UL": "I", "FD": "d", "FL": "f"}
 
 
@@ -103,7 +101,7 @@ class Tags:
                         io.BytesIO(sequence), implicit, element.is_little_endian, len(sequence), list(self._encodings)
                     )
             except Exception:
-                raise damaged(f"the sequence {element.tag} cannot be parsed") from None
+                raise damaged("one of its sequences cannot be parsed") from None
         return [Tags.of(item, self._encodings) for item in sequence or () if isinstance(item, Dataset)]
 
 
@@ -121,35 +119,63 @@ class Header:
 
 
 def read_header(path: Path) -> Header:
-    with path.open("rb") as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        if not recognises(file.read(132)):
-            raise Unreadable("wrong-content", "it is not a DICOM file")
-        size, found = os.fstat(file.fileno()).st_size, [0, 0, 0]
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        elements, syntax, pixels = skim(file, size) or _parse(file, size)
+    tags = Tags(elements, _encodings(Tags(elements, ()).raw("SpecificCharacterSet")))
+    sop_class = tags.text("SOPClassUID") or tags.text("MediaStorageSOPClassUID")
+    header = Header(path, tags, _uid(syntax), _uid(sop_class), *pixels, size)
+    if not header.pixel_tag:
+        _check_end(header)
+    return header
 
-        def at_pixels(tag: int, _: str | None, length: int) -> bool:
-            if tag >> 16 != 0x7FE0 or int(tag) not in _PIXEL_TAGS:
-                return False
-            found[:] = int(tag), file.tell(), length
-            return True
 
-        try:
-            file.seek(0)
+def _parse(file: BinaryIO, size: int) -> Skimmed:
+    file.seek(0)
+    if not recognises(file.read(132)):
+        raise Unreadable("wrong-content", "it is not a DICOM file")
+    found = [(0, 0, 0)]
+
+    def at_pixels(tag: int, _: str | None, length: int) -> bool:
+        if tag in PIXEL_TAGS:
+            found.append((int(tag), file.tell(), length))
+        return tag in PIXEL_TAGS
+
+    try:
+        file.seek(0)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             dataset = filereader.read_partial(file, at_pixels, force=True)
             implicit, little = dataset.original_encoding
             plain = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
             syntax = dataset.file_meta.get("TransferSyntaxUID") or (uid.ImplicitVRLittleEndian if implicit else plain)
-            encodings = dataset.original_character_set or "iso8859"
-            tags = Tags.of(dataset, [encodings] if isinstance(encodings, str) else encodings)
-            sop_class = tags.text("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID") or ""
-        except Exception as error:
-            if isinstance(error, MemoryError) or getattr(error, "errno", None):
-                raise
-            raise _unparsable(file, size) from None
-        header = Header(path, tags, uid.UID(str(syntax)), uid.UID(str(sop_class)), found[0], found[1], found[2], size)
-    if not header.pixel_tag:
-        _check_end(header)
-    return header
+            character_sets = dataset.get("SpecificCharacterSet") or ""
+    except Exception as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        raise _unparsable(file, size) from None
+    # pydicom takes the end of the file for the end of the tags.
+    last: Any = next(reversed(list(dataset.values())), None)
+    if not found[1:] and (
+        last is None or (isinstance(last.value, bytes) and len(last.value) < last.length < UNDEFINED_LENGTH)
+    ):
+        raise Unreadable("truncated", f"truncated within its tags, after {size:,} bytes")
+    elements = Tags.of(dataset.file_meta, ()).elements | Tags.of(dataset, ()).elements
+    names = character_sets if isinstance(character_sets, str) else "\\".join(character_sets)
+    elements[tag_of("SpecificCharacterSet")] = Element(names.encode(), "CS", False)
+    return Skimmed(elements, str(syntax), found[-1])
+
+
+@functools.lru_cache(maxsize=64)
+def _uid(text: str) -> uid.UID:
+    return uid.UID(text, validation_mode=config.IGNORE)
+
+
+@functools.lru_cache(maxsize=64)
+def _encodings(character_sets: bytes) -> list[str]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return charset.convert_encodings(character_sets.decode("latin-1").strip("\0 ").split("\\"))
 
 
 def _unparsable(file: BinaryIO, size: int) -> Unreadable:
@@ -159,11 +185,8 @@ def _unparsable(file: BinaryIO, size: int) -> Unreadable:
 
 
 def _check_end(header: Header) -> None:
-    """pydicom takes the end of the file for the end of the tags."""
-    last = next(reversed(header.tags.elements.values()), None)
-    is_cut = last is None or (isinstance(last.value, bytes) and len(last.value) < last.length < UNDEFINED_LENGTH)
-    name = header.sop_class.name
-    if is_cut or (header.sop_class == uid.RTStructureSetStorage and "ROIContourSequence" not in header.tags):
-        raise Unreadable("truncated", f"truncated within its tags, after {header.size:,} bytes")
-    if "Image Storage" in name or header.sop_class == uid.SegmentationStorage:
+    """A file may be cut between two elements."""
+    if header.sop_class == uid.RTStructureSetStorage and "ROIContourSequence" not in header.tags:
+        raise Unreadable("truncated", f"truncated: it ends after {header.size:,} bytes, before its contours")
+    if "Image Storage" in header.sop_class.name or header.sop_class == uid.SegmentationStorage:
         raise Unreadable("truncated", f"truncated: it ends after {header.size:,} bytes, before its pixels")

@@ -26,7 +26,7 @@ _OTHER_NAMES = {"pet": "pt", "mri": "mr"}
 _MOST_SHOWN = 6
 
 
-@layout("dicom", priority=59)
+@layout("dicom", priority=60)
 def dicom_study(folder: Folder) -> Dataset | None:
     """X-rays and other single pictures are left to the layouts of pictures, unless they have DICOM labels."""
     facts = {path: file.dicom for path, file in folder.files.items() if file.dicom and not names.is_hidden(path)}
@@ -35,7 +35,22 @@ def dicom_study(folder: Folder) -> Dataset | None:
     joined = joining.by_reference(labels, images)
     if not any(images[path].kind == "picture" for path in joined.values()):
         images = {path: found for path, found in images.items() if found.kind == "series"}
+    if (
+        images
+        and not folder.settings.layout
+        and not folder.settings.series
+        and _other_pairs(folder) > len({facts.study for facts in images.values()}) // 2
+    ):
+        folder.place({label: series for label, series in joined.items() if folder.files[label].readable})
+        return None
     return _Study(folder, images, labels, joined).dataset() if images else None
+
+
+def _other_pairs(folder: Folder) -> int:
+    """How many cases the files of other formats could make alone. The series are then their sources."""
+    arrays = (array for file in folder.files.values() if not file.dicom for array in looks.arrays(file))
+    are_labels = Counter(map(looks.looks_like_label, arrays))
+    return min(are_labels[True], are_labels[False])
 
 
 class _Study:

@@ -23,6 +23,7 @@ from preflight.layouts.common.foreign import format_name
 from preflight.layouts.common.lists import grouped, majority
 from preflight.layouts.common.sheets import is_table
 from preflight.layouts.common.tables import note_rows
+from preflight.layouts.dicom.listed import listed_series
 from preflight.layouts.manifests.items import Item, json_items, json_sections
 from preflight.layouts.manifests.paths import Locator
 from preflight.layouts.manifests.table_items import PathTable, chosen_tables, table_items
@@ -136,9 +137,11 @@ def _add_cases(
     declares_labels: bool = False,
 ) -> dict[str, str]:
     """The id of the case for each first image."""
-    draft.folder.read([path for item in items for path in (*item.images, *item.labels, *item.helpers)])
+    paths = [path for item in items for path in (*item.images, *item.labels, *item.helpers)]
+    draft.folder.read(paths)
+    series = listed_series(draft.folder, paths)
     draft.reader = _reader(draft.folder, id, items)
-    cases = _Cases(draft, channels, numbered=id == "nnunet-v1")
+    cases = _Cases(draft, channels, series, numbered=id == "nnunet-v1")
     ids = cases.add(items, declares_labels=declares_labels)
     for document in map(draft.keep, documents):
         for usual in (True, False):
@@ -196,7 +199,8 @@ def _reader(folder: Folder, id: str, items: Sequence[Item]) -> Reader | None:
 class _Cases:
     """Makes one case of each image, however often it is listed."""
 
-    def __init__(self, draft: Draft, channels: Sequence[str], *, numbered: bool) -> None:
+    def __init__(self, draft: Draft, channels: Sequence[str], series: dict[str, str], *, numbered: bool) -> None:
+        self._series = series
         self._draft = draft
         self.unfilled: list[tuple[Item, bool]] = []
         """The items with something else in place of a label's path, and whether most beside them have one."""
@@ -250,8 +254,8 @@ class _Cases:
     def _found(self, id: str, item: Item, kind: Literal["image", "label"], path: str, *, certain: bool) -> str:
         """The file that stands for a listed path. Where that is not the path itself, a gap says so."""
         folder = self._draft.folder
-        if path in folder.files or folder.excluded(path):
-            return path
+        if path in folder.files or path in self._series or folder.excluded(path):
+            return self._series.get(path, path)
         if os.path.exists(folder.root / path):
             self._draft.foreign[format_name(folder.root / path)].append(path)
             return path

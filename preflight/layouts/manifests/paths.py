@@ -14,7 +14,7 @@ from preflight.model.plugin import Folder
 
 SAMPLE = 16
 
-_DATA_ENDINGS = (*(e for known in BUILT_IN_FORMATS for e in known.extensions if e != ".pkl"), ".dcm", ".mnc", ".mgz")
+_DATA_ENDINGS = (*(e for known in BUILT_IN_FORMATS for e in known.extensions if e != ".pkl"), ".mnc", ".mgz")
 _ABSOLUTE = re.compile(r"/|[a-zA-Z]:/")
 _MOST_FOLDERS_TRIED = 64
 _MOST_PARTS = 12
