@@ -22,6 +22,7 @@ _EQUAL = 1e-4
 _SLICES_TO_SPARE_ONE, _MIRRORED = 13, 0.75
 _PLAINLY_IN_ORDER = 0.88
 """Few slices may jump by chance, which counts for nothing below this smoothness."""
+_MOSTLY = 0.7
 _MOST_REPEATS = 40
 _SEAM = 1.5
 _FAR_OFF = 2.0
@@ -129,8 +130,9 @@ def _jumps(flat: _Floats) -> float:
 def _step_by_name(flat: _Floats, steps: _Floats) -> float:
     """The mean step if the slices were sorted as text, at its lowest over the ways to number them."""
     lowest = float(steps.mean())
+    long = steps > np.sort(steps)[(len(steps) - 1) // 2]  # as the steps must be that such an order has made
     for kept, first, second in _name_orders(len(flat)):
-        if steps[~kept].mean() > _JUMP * lowest:  # else the steps that this order would remove are no long ones
+        if np.count_nonzero(long & ~kept) >= _MOSTLY * np.count_nonzero(~kept):
             total = steps[kept].sum() + _distances(flat[first], flat[second]).sum()
             lowest = min(lowest, float(total) / len(steps))
     return lowest

@@ -19,6 +19,8 @@ _WITHOUT_RIVALS = 0.005
 _WINDOW, _ORDERS, _SIGNS = 64, 8, 16
 _MOST_SUSPECTS = 2048
 _NUMBERS_AT_ONCE = 1 << 20
+_SAME_CONTRAST = 0.15
+"""How far a quartile may move, as a share of the span from the 5th to the 95th percentile."""
 _FEW_SLICES = 8
 _MOVED = 0.3
 """The share of the difference of two images that a shift and a zoom must explain."""
@@ -76,6 +78,13 @@ def _suspects(rows: Samples, owners: Indices, ratio: float) -> Indices:
             rival[part] = np.minimum(rival[part], apart[..., _RIVAL - 1])
     suspects = np.flatnonzero(nearest <= np.clip(ratio * rival, _WITHOUT_RIVALS, _FARTHEST))
     return suspects[nearest[suspects].argsort(kind="stable")[:_MOST_SUSPECTS]]
+
+
+def have_one_contrast(one: Volume, other: Volume) -> bool:
+    """Whether their values are spread alike, up to scale and offset, as those of a CT and its PET are not."""
+    both = np.array([one.stats.percentiles[1:-1], other.stats.percentiles[1:-1]])
+    both -= both[:, :1]
+    return bool((abs(both[0] * both[1, -1] - both[1] * both[0, -1]) <= _SAME_CONTRAST * both[:, -1].prod()).all())
 
 
 def is_moved(one: Volume, other: Volume) -> bool:

@@ -155,3 +155,11 @@ def test_neighbouring_slices_are_no_copies(tmp_path):
     (root / "scan_2.nii").unlink()
     (root / "scan_9.nii").rename(root / "scan_2.nii")
     assert findings(scan_data(root), "duplicate-near") == []
+
+
+def test_another_modality_of_one_body_is_no_copy(tmp_path):
+    def coarse(image):
+        return zoom(image + 0.25 * (tissue(99, image.shape, 3.4) - 500), 0.8, order=1)
+
+    assert len(findings(scan_data(textures(tmp_path, 9, coarse)), "duplicate-near")) == 1
+    assert findings(scan_data(textures(tmp_path, 9, lambda image: np.exp(coarse(image) / 60))), "duplicate-near") == []

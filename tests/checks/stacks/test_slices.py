@@ -85,3 +85,8 @@ def test_what_only_resembles_a_fault(tmp_path, change):
 
 def test_phantoms(tmp_path):
     quiet(scan_data(paired(tmp_path, ct())), "slice-order", "slice-blank")
+
+
+def test_long_first_steps_are_no_name_order(tmp_path):
+    fading = np.random.default_rng(0).random((24, 24, 39), np.float32) * 0.5 ** np.arange(39, dtype=np.float32)
+    assert findings(converted(tmp_path, fading), "slice-order") == []
