@@ -181,7 +181,7 @@ def _misplaced(flat: _Floats, steps: _Floats, skips: _Floats) -> tuple[int, int]
     if shorter[index] <= _FAR_OFF * skips[index] or shorter[index] <= _FAR_OFF * np.median(steps):
         return None
     others = _distances(flat, flat[index + 1])
-    others[index : index + 3] = np.inf
+    others[max(index - 1, 0) : index + 4] = np.inf
     like = int(others.argmin())
     # A slice that is only darker than the rest lies far from them all.
     fits = _FAR_OFF * others[like] < shorter[index] and flat[index + 1].min() < flat[index + 1].max()

@@ -81,8 +81,8 @@ def report(folder):
     chosen = np.linspace(0, len(scans) - 1, min(COPIED, len(scans)), dtype=int)
     for name, change in COPIES.items():
         found = near_copies(cases + [case_of(f"copy {index}", change(scans[index])) for index in chosen])
-        right = sum({f"scan {index}.nii", f"copy {index}.nii"} in found for index in chosen)
-        print(f"  {name}: {right} of {len(chosen)} found, {len(found) - right} other pairs")
+        others = [pair for pair in found if len({path.split()[1] for path in pair}) > 1]
+        print(f"  {name}: {len(found) - len(others)} of {len(chosen)} found; other pairs: {others}")
 
 
 if __name__ == "__main__":

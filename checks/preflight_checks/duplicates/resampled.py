@@ -13,7 +13,7 @@ from preflight_checks.analysis.numeric import Indices, Samples, np
 _FARTHEST = 0.2
 _RIVAL = 3
 """The rest is measured at the third nearest image, so that one with two copies is found too."""
-_RATIOS = ((30, 0.4), (8, 0.3), (_RIVAL + 1, 0.2))
+_RATIOS = ((100, 0.45), (30, 0.4), (8, 0.3), (_RIVAL + 1, 0.2))
 """From so many images on, a copy lies within this share of the distance to the rest."""
 _WITHOUT_RIVALS = 0.005
 _WINDOW, _ORDERS, _SIGNS = 64, 8, 16

@@ -13,7 +13,8 @@ _SORT_AGAIN = "Convert the series again, with its slices sorted by position (Ima
 
 def _scans(dataset: Dataset) -> list[Case]:
     skip_preprocessed(dataset)
-    return or_skip([c for c in with_arrays(dataset) if any(i.slices for i in c.images)], "no image is a 3D scan")
+    cases = [case for case in with_arrays(dataset) if any(image.slices for image in case.images)]
+    return or_skip(cases, "no image is a 3D scan")
 
 
 def _slowest_axis(image: Volume) -> int:
