@@ -258,7 +258,9 @@ def _by_folder(cases: Sequence[Case]) -> list[Split]:
     members: dict[tuple[str, names.SplitRole, str], list[str]] = defaultdict(list)
     split_of = functools.cache(_split_folder)
     for case in cases:
-        if case.files and (place := split_of(names.parent(case.files[0]))):
+        home = names.parent(case.files[0]) if case.files else ""
+        is_own = names.base(home) == names.base(case.id) and names.numbers(names.base(home))  # such as test_04/
+        if place := split_of(names.parent(home) if is_own else home):
             members[place].append(case.id)
     if len({role for _, role, _ in members}) < 2:
         return []

@@ -200,3 +200,8 @@ def test_slices_of_one_scan_in_two_split_folders(tmp_path):
         names = [f"TCGA_{scan}_{number}" for scan in (4941, 4942, 4943) for number in numbers]
         build(tmp_path, f"{part}/images/{{}}.png", f"{part}/masks/{{}}.png", ids=names)
     assert [finding.case for finding in Scan(tmp_path).report.findings] == ["TCGA_4941", "TCGA_4942", "TCGA_4943"]
+
+
+def test_the_folder_of_one_case_is_no_split(tmp_path):
+    build(tmp_path, "{}/image.png", "{}/mask.png", ids=("p01", "p02", "test_04", "VAL06"))
+    assert Scan(tmp_path).dataset.splits == ()
