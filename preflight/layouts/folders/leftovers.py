@@ -2,13 +2,14 @@
 
 import difflib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from preflight.layouts.common import names
 from preflight.layouts.common.draft import Draft
 from preflight.layouts.common.lists import grouped
 from preflight.layouts.folders import evidence
 from preflight.layouts.folders.groups import FileGroup
+from preflight.layouts.folders.matching import Match
 from preflight.layouts.folders.roles import place_of, role_folder
 from preflight.layouts.folders.targets import PICTURE_OF_A_VOLUME
 from preflight.model.manifest import LeftOut, Stray
@@ -28,11 +29,14 @@ class Leftovers:
         paired: Sequence[FileGroup],
         images: Sequence[str],
         labels: Sequence[str],
-        way: str,
+        match: Match,
+        home_of: Callable[[str], str] | None,
         *,
         certain: bool,
     ) -> None:
-        self._draft, self._way, self._certain = draft, way, certain
+        """`home_of` gives a file's case folder, where the pairs were made by those."""
+        self._draft, self._match, self._certain = draft, match, certain
+        self._by_folder, self._home = home_of is not None, home_of or names.parent
         self._paired = [group for group in paired if group.labels]
         self._neighbours: dict[str, list[FileGroup]] = defaultdict(list)
         for group in self._paired:
@@ -41,10 +45,14 @@ class Leftovers:
         # Where each image has a file for each structure that it shows, one without any may be right.
         slots = Counter(slot for group in self._paired for slot in group.labels)
         self._structures_vary = len(slots) > 1 and max(slots.values()) < _NEARLY_ALL * len(self._paired)
+        self._names_differ = self._by_folder and len({next(iter(g.images)) for g in self._paired}) > 1
         taken = {path for group in paired for path in group.paths}
         self._outlines = {_outline(path) for path in taken}
         self._examples = {
-            _affix(group, label): (label, group.first) for group in reversed(paired) for label in group.masks
+            (place, _affix(group, label)): (label, group.first)
+            for group in reversed(self._paired)
+            for label in reversed(group.masks)
+            for place in (names.base(names.parent(label)), place_of(label))
         }
         taken.update(item.path for item in draft.strays)
         taken.update(item.path for item in draft.left_out)
@@ -72,18 +80,14 @@ class Leftovers:
         for groups in grouped(self._paired, lambda group: place_of(group.first)).values():
             self._note_odd_names(groups)
 
-    @property
-    def _by_folder(self) -> bool:
-        return self._way in ("neighbour", "image-folder")
-
     def _place(self, path: str) -> str:
-        return place_of(names.parent(path) if self._by_folder else path)
+        return place_of(self._home(path) if self._by_folder else path)
 
     def _group_labels(self, labels: Sequence[str]) -> list[FileGroup]:
         """One case for the masks of one missing image."""
         groups: dict[str, FileGroup] = {}
         for path in labels:
-            key = names.parent(path) if self._way == "neighbour" else self._image_for(path) or path
+            key = self._image_for(path) or (names.parent(path) if self._by_folder else path)
             group = groups.setdefault(key, FileGroup("", complete=False))
             group.labels[names.base(path) if group.labels else ""] = path
         return list(groups.values())
@@ -91,7 +95,7 @@ class Leftovers:
     def _without_extras(self, images: Sequence[str], paired: Sequence[FileGroup]) -> list[str]:
         """Take out what belongs to a case that has its image: a copy, or a picture that shows it."""
         owners = {path for group in paired for path in group.images.values()} if images else set()
-        homes = set(map(names.parent, owners))
+        homes = set(map(self._home, owners))
         by_name = {names.identity(names.stem(path)): path for path in owners}
         series, rest = Counter(map(_outline, images)), []
         for path in images:
@@ -101,7 +105,7 @@ class Leftovers:
             )
             owner = next((by_name[start] for start in starts if start and start in by_name), None)
             is_odd = _outline(path) not in self._outlines and series[_outline(path)] <= _RARE_SHARE * len(paired)
-            if self._way == "neighbour" and names.parent(path) in homes:
+            if self._by_folder and self._home(path) in homes:
                 self._set_aside(path, "another image in the folder of a case")
             elif owner and is_odd and names.parent(owner) == names.parent(path) and not self._is_channel(path):
                 self._draft.strays.append(Stray(path=path, kind="ambiguous", proper=owner))
@@ -112,7 +116,7 @@ class Leftovers:
         return rest
 
     def _is_channel(self, path: str) -> bool:
-        return self._way == "suffix" and any(_suffix(path) in group.images for group in self._paired[:1])
+        return bool(self._match.cut) and any(self._match.channel(path) in group.images for group in self._paired[:1])
 
     def _is_picture_of(self, path: str, owner: str) -> bool:
         both = evidence.volumes((path, owner), self._draft.folder.files)
@@ -136,9 +140,9 @@ class Leftovers:
                 self._set_aside(path, "a series beside the pairs, of which none has a label")
                 continue
             if self._by_folder:
-                key, slot = (folder, ""), names.stem(path).replace(names.base(folder), "").strip("-_. ").lower()
-            elif self._way == "suffix" and _suffix(path) in slots:
-                key, slot = (folder, names.cut_suffix(names.stem(path))[0]), _suffix(path)
+                key, slot = (self._home(path), ""), self._match.channel(path)
+            elif self._match.cut and self._match.channel(path) in slots:
+                key, slot = (folder, self._match.case(path)), self._match.channel(path)
             elif names.base(folder) in slots:
                 key, slot = (names.parent(folder), names.stem(path)), names.base(folder)
             else:
@@ -192,14 +196,13 @@ class Leftovers:
 
     def _image_for(self, label: str) -> str:
         """Where its image should be, going by a pair whose mask ends alike. Empty where that is not known."""
-        stem = names.stem(label)
-        affix = next((stem[start:] for start in range(1, len(stem)) if stem[start:] in self._examples), None)
-        example = next(iter(self._neighbours.get(place_of(label)) or self._paired), None)
-        if not example or self._way in ("neighbour", "grid"):
+        if not self._paired or self._match.way == "grid" or self._names_differ:
             return ""
-        known, image = next(iter(example.labels.values())), example.first
-        if affix and place_of(self._examples[affix][0]) == place_of(label):
-            known, image = self._examples[affix]
+        stem, places = names.stem(label), (names.base(names.parent(label)), place_of(label))
+        keys = ((place, stem[start:]) for start in range(1, len(stem) + 1) for place in places)
+        first = self._paired[0]
+        alike = (self._examples[key] for key in keys if key in self._examples)
+        known, image = next(alike, (first.masks[0], first.first))
         return self._draft.if_free(names.analogous(known, image, label))
 
     def _lack_label(self, group: FileGroup, *, certain: bool) -> None:
@@ -210,7 +213,7 @@ class Leftovers:
             self._draft.lack("image", group.id, expected, group.first, nearest=group.first, certain=sure)
             return
         expected = ""
-        if example and self._way != "grid" and not self._structures_vary:
+        if example and self._match.way != "grid" and not self._structures_vary:
             label = next(iter(example.labels.values()))
             expected = self._draft.if_free(names.analogous(example.first, label, group.first))
         if expected or not near:
@@ -238,10 +241,6 @@ class Leftovers:
 
 def _outline(path: str) -> str:
     return names.outline(names.stem(path))
-
-
-def _suffix(path: str) -> str:
-    return names.cut_suffix(names.stem(path))[1].lower()
 
 
 def _affix(group: FileGroup, mask: str) -> str:

@@ -1,6 +1,6 @@
 """Images and masks in any folders, told apart by their values and names and paired by what they share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, single_array_files
@@ -18,7 +18,7 @@ from preflight.layouts.folders.groups import (
 from preflight.layouts.folders.leftovers import Leftovers
 from preflight.layouts.folders.matching import Match, Matcher, family_of
 from preflight.layouts.folders.patterns import describe_patterns
-from preflight.layouts.folders.roles import is_output, sort_roles
+from preflight.layouts.folders.roles import sort_roles, without_outputs
 from preflight.layouts.folders.targets import assign_masks
 from preflight.model.dataset import Dataset
 from preflight.model.manifest import LeftOut
@@ -33,7 +33,7 @@ _GUESSES = {"numbers": " by their numbers", "grid": " by their grids"}
 def pairs(folder: Folder) -> Dataset | None:
     """Predictions and previews take no part, unless nothing pairs without them, as in input/ and output/."""
     paths = single_array_files(folder)
-    inputs = [path for path in paths if not is_output(path)]
+    inputs = without_outputs(paths)
     return _arrange(folder, inputs) or (_arrange(folder, paths) if len(inputs) < len(paths) else None)
 
 
@@ -53,11 +53,13 @@ def _arrange(folder: Folder, paths: Sequence[str]) -> Dataset | None:
     targets = {path for group in groups for path in group.labels.values()}
     certain = not targets or majority([path in called and not match_of[path].guessed for path in targets])
     wanted = [family for family in families if not targets.isdisjoint(family)] or [max(families, key=len)]
-    way = max(matches, key=lambda match: len(targets.intersection(match.images))).way
+    main = max(matches, key=lambda match: len(targets.intersection(match.images)))
+    home_of = _case_folder(groups) if main.way == "folder" else None
     drop_other_grids(draft, groups)
-    leftovers = Leftovers(draft, groups, images, [path for family in wanted for path in family], way, certain=certain)
+    labels = [path for family in wanted for path in family]
+    leftovers = Leftovers(draft, groups, images, labels, main, home_of, certain=certain)
     everyone = [*groups, *leftovers.groups]
-    _name_cases(everyone, by_folder=way in ("neighbour", "image-folder"))
+    _name_cases(everyone, main, home_of)
     # Suffixes that never meet in one case, such as _left and _right, are no channels.
     if any(len(group.images) > 1 for group in groups):
         imaged = [group for group in everyone if group.images and "" not in group.images]
@@ -69,7 +71,7 @@ def _arrange(folder: Folder, paths: Sequence[str]) -> Dataset | None:
     _set_copies_aside(draft, len(groups))
     lone = draft.unaccounted([*named, *unnamed])
     draft.left_out += [LeftOut(path=path, reason="a mask for which no image was found") for path in lone]
-    _describe(draft, groups, "pairs" if certain else f"guessed pairs{_GUESSES.get(way, '')}")
+    _describe(draft, groups, "pairs" if certain else f"guessed pairs{_GUESSES.get(main.way, '')}")
     title = "paired images and labels"
     return draft.to_dataset("pairs", title, certain=certain, label_kind=looks.label_kind(draft.cases))
 
@@ -86,7 +88,7 @@ def _group(draft: Draft, match_of: Mapping[str, Match], named: set[str]) -> list
             group = FileGroup("")
             for image in sorted(images, key=_is_lossy):
                 folder = names.base(names.parent(image)) if by_folder else ""
-                draft.fill(group.images, _channel(image, match) or folder, image)
+                draft.fill(group.images, match.channel(image) or folder, image)
                 groups[image] = group
         links.append((label, group))
     assign_masks(draft, links, named)
@@ -95,12 +97,6 @@ def _group(draft: Draft, match_of: Mapping[str, Match], named: set[str]) -> list
 
 def _is_lossy(path: str) -> bool:
     return path.lower().endswith(_LOSSY)
-
-
-def _channel(image: str, match: Match) -> str:
-    if match.way == "image-folder":
-        return names.stem(image).replace(names.base(names.parent(image)), "").strip("-_. ").lower()
-    return names.cut_suffix(names.stem(image))[1].lower() if match.way == "suffix" else ""
 
 
 def _set_copies_aside(draft: Draft, cases: int) -> None:
@@ -113,19 +109,25 @@ def _set_copies_aside(draft: Draft, cases: int) -> None:
             draft.set_aside(sorted(paths), f"a second copy of a {kept} file, as {ending}")
 
 
-def _name_cases(groups: Sequence[FileGroup], *, by_folder: bool) -> None:
+def _name_cases(groups: Sequence[FileGroup], match: Match, home_of: Callable[[str], str] | None) -> None:
     """Name each case after its first file, and its folder too where names repeat or say nothing."""
-    stems = {}
-    for group in groups:
-        stem, slot = names.stem(group.first), next(iter(group.images), "")
-        stems[group.first] = names.cut_suffix(stem)[0] if slot and names.cut_suffix(stem)[1].lower() == slot else stem
-    repeats = by_folder or len(set(stems.values())) < len(stems)
+    stems = {g.first: match.case(g.first) if next(iter(g.images), "") else names.stem(g.first) for g in groups}
+    repeats = home_of or len(set(stems.values())) < len(stems)
     taken: set[str] = set()
     for group in groups:
-        folders = [name for name in group.first.split("/")[:-1] if names.identity(name)] if repeats else []
-        id = "/".join(folders if by_folder and folders else [*folders, stems[group.first]])
+        home = (home_of or names.parent)(group.first)
+        folders = [name for name in home.split("/") if names.identity(name)] if repeats else []
+        id = "/".join(folders if home_of and folders else [*folders, stems[group.first]])
         group.id = group.first if id in taken else id
         taken.add(group.id)
+
+
+def _case_folder(groups: Sequence[FileGroup]) -> Callable[[str], str]:
+    """Gives the folder of a file's case: the one at the first depth where all cases have their own."""
+    folders = [group.first.split("/")[:-1] for group in groups]
+    deepest = max(map(len, folders))
+    depth = next((n for n in range(1, deepest) if len({(*f[:n],) for f in folders}) == len(folders) > 1), deepest)
+    return lambda path: "/".join(path.split("/")[:-1][:depth])
 
 
 def _describe(draft: Draft, groups: Sequence[FileGroup], what: str) -> None:

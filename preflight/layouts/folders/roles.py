@@ -42,6 +42,20 @@ def is_output(path: str) -> bool:
     return names.is_output(names.parent(path)) or names.is_output(names.cut_suffix(names.stem(path))[1])
 
 
+def without_outputs(paths: Sequence[str]) -> list[str]:
+    """A folder such as Vis_Human/images/ stays, where its files are named after no others."""
+    outputs = set(filter(is_output, paths))
+    stems = {names.stem(path) for path in paths if path not in outputs} if outputs else set()
+
+    def stays(group: Sequence[str]) -> bool:
+        home, role = role_folder(names.parent(group[0]))
+        has_role = role and names.is_output(names.parent(home)) and not names.is_output(names.base(home))
+        return bool(has_role) and not majority([names.stem(path) in stems for path in group])
+
+    outputs.difference_update(*filter(stays, grouped(sorted(outputs), names.parent).values()))
+    return [path for path in paths if path not in outputs]
+
+
 def sort_roles(paths: Sequence[str], files: Mapping[str, DataFile]) -> Sorted:
     series = [_by_affix(group) for group in grouped(paths, _series_of).values()]
     every = [alike for groups in series for alike in groups]

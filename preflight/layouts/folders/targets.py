@@ -181,10 +181,12 @@ def _kinds(links: Sequence[Link], named: Collection[str]) -> list[_Kind]:
 
 
 def _added_pieces(mask: str, image: str) -> list[str]:
-    known = set(names.pieces(image))
-    folders = [name for name in mask.split("/")[:-1] if name not in image.split("/")]
-    added = [piece for name in folders for piece in _PIECE.findall(name) if piece.lower() not in known]
     stem, image_stem = names.stem(mask), names.stem(image)
+    ours, theirs = mask.split("/")[:-1], [*image.split("/")[:-1], image_stem]
+    # A short number, as in rater-1/, agrees with one in the image's own name by chance.
+    known = {piece for piece in names.pieces(image_stem) if len(piece) > 2}
+    known.update(piece for name in theirs[:-1] if name not in ours for piece in names.pieces(name))
+    added = [p for name in ours if name not in theirs for p in _PIECE.findall(name) if p.lower() not in known]
     if stem.startswith(image_stem) or stem.endswith(image_stem):
         rest = stem.removeprefix(image_stem) if stem.startswith(image_stem) else stem.removesuffix(image_stem)
         return [*added, *_PIECE.findall(rest)]

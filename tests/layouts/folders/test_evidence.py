@@ -55,6 +55,12 @@ ARRANGEMENTS = {
     "a split's word in the image's name": ("Test_Image_{}.png", {"mask_{}.png": disc()}, {}),
     "gt in every id": ("GT_{}.png", {"GT_{}_seg.png": disc()}, {}),
     "predictions under a model's name": ("images/{}.png", {"labels/{}.png": disc()}, {"unet/{}.png": disc(26)}),
+    "numbered folders": ("0{}/t000.tif", {"0{}_GT/SEG/man_seg000.tif": disc()}, {}),
+    "raters beside each series": (
+        "n{}/images/s-1.png",
+        {"n{}/mask-0/s-1.png": disc()},
+        {"n{}/mask-1/s-1.png": disc(25)},
+    ),
     "input and output": ("input/{}.png", {"output/{}.png": disc()}, {}),
 }
 
@@ -210,6 +216,27 @@ def test_grids_do_not_undo_a_mix_up_of_names(tmp_path):
         nrrd(tmp_path / f"images/c{n}.nrrd", image(n), n)
         nrrd(tmp_path / f"labels/c{n}.nrrd", label(), (n + 1) % 4)
     assert Scan(tmp_path).paths() == (["images/c0.nrrd"], ["labels/c0.nrrd"])
+
+
+@pytest.mark.parametrize(
+    ("images", "mask"),
+    [
+        (["c{}_flair.nii", "c{}_t1_ce.nii"], "c{}_seg.nii"),
+        (["t1_case{}.nii", "t2_case{}.nii"], "seg_case{}.nii"),
+        (["p{0}/DWI.70{0}1/DWI.70{0}1.nii", "p{0}/Flair.70{0}2/Flair.70{0}2.nii"], "p{0}/OT.70{0}5/OT.70{0}5.nii"),
+        (["site/p{}/pre/FLAIR.nii", "site/p{}/pre/T1.nii"], "site/p{}/wmh.nii"),
+    ],
+)
+def test_channels_are_found_wherever_their_names_stand(tmp_path, images, mask):
+    scan = Scan(build(tmp_path, images, mask))
+    assert (scan.alarms, scan.paths()) == ([], ([name.format(0) for name in images], [mask.format(0)]))
+    (tmp_path / mask.format(2)).unlink()
+    assert [(gap.kind, gap.beside) for gap in Scan(tmp_path).dataset.gaps] == [("label", images[0].format(2))]
+
+
+def test_a_site_whose_name_sounds_like_an_output(tmp_path):
+    build(tmp_path, "Oslo/images/a{}.png", "Oslo/masks/a{}.png")
+    assert len(Scan(build(tmp_path, "Vis_Human/images/b{}.png", "Vis_Human/masks/b{}.png")).dataset.cases) == 8
 
 
 def test_a_folder_of_sequences_for_each_label(tmp_path):
