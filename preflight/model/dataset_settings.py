@@ -13,7 +13,7 @@ _MOST_CLASSES = 65_536
 
 class DatasetSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, rename="kebab"):
     layout: str | None = None
-    """The layout to take, instead of the first that fits."""
+    """The layout to take, instead of the one that fits best."""
     images: str | tuple[str, ...] = ()
     """A pattern for each channel, such as "scans/{case}_t1.nii.gz"."""
     labels: str | tuple[str, ...] = ()
