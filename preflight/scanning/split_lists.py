@@ -12,7 +12,10 @@ from preflight.layouts.common.documents import Document
 from preflight.layouts.common.names import SplitRole
 from preflight.layouts.common.sheets import ENDINGS, plain_number
 from preflight.model.dataset import Case
+from preflight.model.plugin import Unreadable
 from preflight.model.text import composed
+
+V1_FOLDS = "splits_final.pkl"
 
 _ENDINGS = (".list", ".lst", ".txt", ".json", *ENDINGS)
 _LIST_WORDS = frozenset({"all", "labeled", "labelled", "split", "splits", "meta", "metadata", "participants"})
@@ -112,6 +115,8 @@ def _tails(path: str) -> list[str]:
 
 
 def is_list_name(path: str) -> bool:
+    if names.base(path) == V1_FOLDS:
+        return True
     if not path.lower().endswith(_ENDINGS) or names.is_hidden(path):
         return False
     found = names.words(names.stem(path))
@@ -119,8 +124,8 @@ def is_list_name(path: str) -> bool:
 
 
 def read_lists(document: Document, index: CaseIndex) -> list[Entries]:
-    """The lists in a text file, or in JSON of the form {"train": [...], "val": [...]}."""
-    if document.path.lower().endswith(".json"):
+    """The lists in a text file, or in JSON or a pickle of the form {"train": [...], "val": [...]}."""
+    if document.path.lower().endswith((".json", ".pkl")):
         return _json_lists(document, index)
     lines = document.lines()
     _note_untidiness(document, lines)
@@ -160,7 +165,7 @@ def _note_untidiness(document: Document, lines: Sequence[str]) -> None:
 
 
 def _json_lists(document: Document, index: CaseIndex) -> list[Entries]:
-    content = document.json()
+    content = _pickled(document) if document.path.lower().endswith(".pkl") else document.json()
     if (whole := _json_entries(content, index)) is not None:
         return [named_by_file(document.path, whole)]
     lists = []
@@ -173,10 +178,21 @@ def _json_lists(document: Document, index: CaseIndex) -> list[Entries]:
     return lists
 
 
+def _pickled(document: Document) -> object:
+    """Nothing in it is run."""
+    from preflight.formats.pkl import plain_data
+
+    try:
+        return None if (data := document.data()) is None else plain_data(data)
+    except Unreadable as error:
+        document.flaw("unreadable", f"cannot be read: {error.detail}", "Write it again.")
+        return None
+
+
 def _json_entries(value: object, index: CaseIndex) -> list[str] | None:
     """A null or a number among names is an entry too, and must not hide the list."""
     if not isinstance(value, list) or any(isinstance(entry, list | dict) for entry in value):
         return None
-    entries = [entry if isinstance(entry, str) else json.dumps(entry) for entry in value]
+    entries = [entry if isinstance(entry, str) else json.dumps(entry, default=str) for entry in value]
     # Numbers alone may be places in a list that is not known.
     return entries if any(isinstance(entry, str) for entry in value) or all(map(index.find, entries)) else None

@@ -20,7 +20,7 @@ from preflight.model.errors import UsageError
 from preflight.model.manifest import Gap, LeftOut, Unmatched
 from preflight.model.plugin import Folder
 from preflight.scanning.side_tables import SideTables, likely_tables
-from preflight.scanning.split_lists import CaseIndex, Entries, is_list_name, read_lists
+from preflight.scanning.split_lists import V1_FOLDS, CaseIndex, Entries, is_list_name, read_lists
 
 _MOST_HOMES = 8
 _MOST_CHARACTERS_SHOWN = 200
@@ -45,7 +45,8 @@ def with_splits(dataset: Dataset, folder: Folder) -> Dataset:
     """
     settings = folder.settings
     # A known trainer takes its splits from its own files, which the layout has read.
-    settled = not settings.splits and bool(dataset.splits or dataset.trainer)
+    has_folds = dataset.trainer == "nnunet-v1" and V1_FOLDS in folder.names
+    settled = not (settings.splits or has_folds) and bool(dataset.splits or dataset.trainer)
     paths = _candidates(dataset, folder, settled)
     found, index = _Found(), CaseIndex(dataset.cases if paths else ())
     tables, excluded = SideTables(dataset, folder, index), _exclusion(folder)
@@ -98,7 +99,7 @@ def _candidates(dataset: Dataset, folder: Folder, settled: bool) -> dict[str, bo
     shared = [
         path for path in folder.names if path not in read and (owners[names.parent(path)] != 1 or "/" not in path)
     ]
-    lists = [] if given or settled else list(filter(is_list_name, shared))
+    lists = [] if given or settled else [V1_FOLDS] if dataset.trainer else list(filter(is_list_name, shared))
     tables = likely_tables(shared) if settings.patient_column or settings.class_column or not dataset.trainer else []
     found = [path for path in (*lists, *tables) if not is_saved_report(folder.root / path)]
     return {path: path in given for path in (*given, *found)} if dataset.cases else {}

@@ -1,8 +1,10 @@
 """MONAI datalists, the Decathlon, nnU-Net v1 and nnDetection."""
 
 import json
+import pickle
 import shutil
 
+import numpy as np
 import pytest
 
 from tests.support.arranging import Scan, build, image, label, save, write
@@ -153,6 +155,19 @@ def test_nnunet_v1_lists_images_without_their_channel(files):
 
 
 TASK = "task: Task100_Tiny\ndim: 3\ntest_labels: False\nlabels:\n  '0': lesion\nmodalities:\n  '0': CT\n"
+
+
+def test_the_pickled_folds_of_nnunet_v1(files, tmp_path):
+    shutil.rmtree(files / "imagesTr")
+    decathlon(build(files, "imagesTr/c{}_0000.nii.gz", ids=range(5)))
+    ids = np.array([f"c{n}" for n in range(5)])
+    folds = [{"train": np.delete(ids, n), "val": ids[n : n + 1]} for n in range(5)]
+    (files / "splits_final.pkl").write_bytes(pickle.dumps(folds))
+    scan = Scan(files)
+    assert (scan.alarms, len(scan.dataset.splits), scan.dataset.left_out) == ([], 10, ())
+    folds[2]["train"] = ids
+    (tmp_path / "other.pkl").write_bytes(pickle.dumps(folds))
+    assert Scan(files, splits=str(tmp_path / "other.pkl")).only("split-overlap").case == "c2"
 
 
 @pytest.fixture
