@@ -79,6 +79,9 @@ def _files(dataset: Dataset, folder: Folder, held: Counter[str]) -> Iterator[Lef
             yield LeftOut(path=path, reason="a DICOM file that cannot be read", kind="reported")
         elif file.dicom and (file.dicom.kind == "other" or file.dicom.accessory):
             yield LeftOut(path=path, reason=f"no training data (DICOM {file.dicom.title})", kind="aside")
+        elif file.dicom and file.dicom.kind != "picture" and dataset.cases and dataset.layout != "dicom":
+            fix = "If training uses them, scan their folder alone or give --layout dicom. If not, use --exclude."
+            yield LeftOut(path=path, reason="DICOM beside cases in another format", fix=fix)
         elif dataset.preprocessed:
             yield LeftOut(path=path, reason="not in a configuration of nnU-Net", kind="aside")
         elif is_output(path):

@@ -21,11 +21,13 @@ _NEAR_THE_END = 30_000
 """Of a signed 16-bit type."""
 _JPEG = "1.2.840.10008.1.2.4."
 _GDCM = ("python-gdcm", "gdcm")
+_GPL = "pylibjpeg-libjpeg"
+"""Never the advice, because of its licence."""
 _DECODERS = {
-    "JPEG Baseline": (("50",), ("pillow", *_GDCM, "pylibjpeg-libjpeg")),
-    "JPEG Extended": (("51",), ("pylibjpeg-libjpeg",)),
-    "JPEG Lossless": (("57", "70"), (*_GDCM, "pylibjpeg-libjpeg")),
-    "JPEG-LS": (("80", "81"), ("pyjpegls", *_GDCM, "pylibjpeg-libjpeg")),
+    "JPEG Baseline": (("50",), ("pillow", *_GDCM, _GPL)),
+    "JPEG Extended": (("51",), (_GPL,)),
+    "JPEG Lossless": (("57", "70"), (*_GDCM, _GPL)),
+    "JPEG-LS": (("80", "81"), ("pyjpegls", *_GDCM, _GPL)),
     "JPEG 2000": (("90", "91"), ("pylibjpeg-openjpeg", "pillow", *_GDCM)),
     "HTJ2K": (("201", "202", "203"), ("pylibjpeg-openjpeg",)),
 }
@@ -103,6 +105,8 @@ def decoder_installed(environment: Environment, dataset: Dataset | None) -> Iter
             yield Finding(
                 f"pydicom cannot decode {name} ({counted(len(needing), 'image')}): it needs one of {listed(decoders)}",
                 *needing,
-                fix=f"If the loader reads with pydicom, run: pip install {decoders[0]}",
+                fix=None
+                if decoders[0] == _GPL
+                else f"If the loader reads with pydicom, run: pip install {decoders[0]}",
                 severity=Severity.ERROR if dataset.trainer == "monai" and "itk" not in packages else None,
             )

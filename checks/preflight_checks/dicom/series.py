@@ -139,7 +139,8 @@ def one_series_a_folder(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Give each series a folder of its own, or pick one with --series.
     """
-    stacks = [(f, f.dicom) for f in images(dataset) if f.dicom and f.dicom.kind == "series" and not f.dicom.accessory]
+    stacks = [(f, f.dicom) for f in images(dataset) if f.dicom and f.dicom.kind == "series"]
+    stacks = [(file, facts) for file, facts in stacks if not facts.accessory] or stacks
     if dataset.series_chosen:
         raise Skip("--series picks the series")
     labelled = {path for case in dataset.cases if case.labels for path in case.files}
@@ -147,8 +148,7 @@ def one_series_a_folder(dataset: Dataset) -> Iterator[Finding]:
         files = [file for file, _ in group]
         one_person = len({facts.patient or facts.study for _, facts in group}) == 1
         # Many studies under an id that may be a placeholder are likelier many patients.
-        studies = len({facts.study for _, facts in group})
-        one_person &= dataset.patients_known or studies < min(len(group), _MANY_STUDIES)
+        one_person &= dataset.patients_known or len({facts.study for _, facts in group}) < _MANY_STUDIES
         if len(group) < 2 or not one_person or labelled.issuperset(file.path for file in files):
             continue
         if all(facts.frames for _, facts in group):

@@ -9,7 +9,7 @@ from itertools import combinations
 from preflight import DataFile, Dataset, Finding, Severity, dataset_check, file_check
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.analysis.robust import grouped
-from preflight_checks.dicom.faults import BAD_FILE, case_ids, findings, labels
+from preflight_checks.dicom.faults import BAD_FILE, case_ids, findings, labels, set_aside
 
 _SIDES = {"l": "left", "lt": "left", "r": "right", "rt": "right"}
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W_A-Za-z0-9]+")
@@ -33,7 +33,7 @@ def label_fits_series(file: DataFile, dataset: Dataset) -> Iterator[Finding]:
     yield from findings(file, dataset, "absent-reference", explained_by=lost)
     note = "Nothing, if an overlay looks right. rt-utils refuses such a file."
     yield from findings(file, dataset, "by-position", fix=note, severity=Severity.INFO)
-    if file.members or not file.readable or not file.dicom:
+    if file.members or not file.readable or not file.dicom or file.path in set_aside(dataset):
         return
     if dataset.layout != "dicom" and file.path in case_ids(dataset) and dataset.documents:
         message = f"it is listed as a label, but a {file.dicom.title} is no volume: it has no grid without its series"

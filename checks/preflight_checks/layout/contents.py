@@ -13,7 +13,7 @@ _CAUSES_OF_NO_CASES = (
     "layout-unsupported", "manifest-unreadable", "manifest-encoding", "split-unknown-case", "file-link", "file-pointer",
     "file-not-regular", "file-unreadable", "file-changed", "file-reader-failed", "file-wrong-content",
     "file-unsupported", "file-too-large", "file-truncated", "file-corrupt", "file-empty", "file-missing-data",
-    "hdf5-left-open", "setting-unmatched", "layout-unused",
+    "hdf5-left-open", "dicom-label-reference", "setting-unmatched", "layout-unused",
 )  # fmt: skip
 
 

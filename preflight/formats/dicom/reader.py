@@ -1,5 +1,6 @@
 """Read DICOM: each file alone to learn where it belongs, and then a series, or a label with its series."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +25,7 @@ _NOT_IMAGES = ("RTDOSE", "RTPLAN", "SR", "DOC", "PR", "KO", "REG")
 _SEGMENTATIONS = (uid.SegmentationStorage, "1.2.840.10008.5.1.4.1.1.66.7")
 _REPEATING_SCANS = ("DIFFUSION", "PERFUSION", "FMRI", "MOSAIC", "CINE", "ASL", "DYNAMIC", "GATED", "EP", "EPI")
 _References = tuple[list[str], list[str], list[str]]
+_LOCALISER = re.compile(r"locali[sz]er|scout|topogram|surview|(?<![a-z])(survey|pilot|3.?pl(ane)?.loc)(?![a-z])", re.I)
 _COLOURS = {"PALETTE COLOR": "palette"}
 
 
@@ -105,7 +107,8 @@ class _Series:
         most_frames = max(frame.pixels.frames for frame in frames)
         if most_frames == len(frames) and len({(frame.slope, frame.intercept) for frame in frames}) > 1:
             faults.append(DicomFault("frame-rescale", "its frames have rescales of their own"))
-        is_localiser, is_capture = all(frame.is_localiser for frame in frames), _is_capture(self.first, frames[0])
+        is_localiser, is_capture = all(frame.is_localiser for frame in frames), _is_capture(self.first, frames)
+        is_localiser |= _LOCALISER.search(tags.text("SeriesDescription")) is not None  # MR has no tag for it
         return replace(
             _facts(self.first),
             kind="series",
@@ -219,7 +222,7 @@ def _is_slice(tags: Tags, pixels: Pixels) -> bool:
     )
 
 
-def _is_capture(header: Header, frame: Frame) -> bool:
+def _is_capture(header: Header, frames: Sequence[Frame]) -> bool:
     """Such as the page with the dose that a CT scanner adds to a study."""
     is_secondary = "Secondary Capture" in header.sop_class.name and header.tags.text("Modality") in _VOLUME_MODALITIES
-    return "SCREEN" in header.tags.text("ImageType") or (is_secondary and bool(frame.lacking))
+    return "SCREEN" in header.tags.text("ImageType") or (is_secondary and any(frame.lacking for frame in frames))

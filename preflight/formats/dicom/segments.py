@@ -40,6 +40,7 @@ def draw(header: Header, drawing: Drawing) -> None:
         for item in tags.items("SegmentSequence")
         if (number := item.number("SegmentNumber")) != int.from_bytes(background, "little") or not is_map
     }
+    structures = {n: s for n, s in structures.items() if not (is_map and s.name.lower() == "background")}
     layers: dict[int, list[int]] = {}
     for index, own in enumerate(described):
         layers.setdefault(0 if is_map else int(own.number("ReferencedSegmentNumber", 1)), []).append(index)

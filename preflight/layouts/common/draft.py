@@ -39,9 +39,13 @@ class Roles(NamedTuple):
 
 
 def data_files(folder: Folder) -> list[str]:
-    """The listed files that are in a known format and are neither hidden, nor pickles, nor DICOM plans or reports."""
+    """The listed files that are in a known format and are neither hidden nor pickles.
+
+    Of DICOM these are the pictures. Series have a layout of their own, unless the user describes another.
+    """
+    kinds = ("picture", "series") if folder.settings.layout or folder.settings.images else ("picture",)
     files = [folder.files[path] for path in folder.names if path in folder.files and not names.is_hidden(path)]
-    return [f.path for f in files if f.format != "pkl" and not (f.dicom and f.dicom.kind == "other" and f.readable)]
+    return [f.path for f in files if f.format != "pkl" and not (f.dicom and f.dicom.kind not in kinds and f.readable)]
 
 
 def single_array_files(folder: Folder) -> list[str]:

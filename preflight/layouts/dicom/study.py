@@ -16,7 +16,7 @@ from preflight.layouts.dicom.structures import Classes
 from preflight.model.dataset import Dataset, Reader
 from preflight.model.dataset_settings import several
 from preflight.model.dicom import Dicom
-from preflight.model.manifest import Unmatched
+from preflight.model.manifest import LeftOut, Unmatched
 from preflight.model.plugin import Folder, layout
 from preflight.model.volume import STRUCTURE
 
@@ -49,8 +49,8 @@ def dicom_study(folder: Folder) -> Dataset | None:
 def _other_pairs(folder: Folder) -> int:
     """How many cases the files of other formats could make alone. The series are then their sources."""
     arrays = (array for file in folder.files.values() if not file.dicom for array in looks.arrays(file))
-    are_labels = Counter(map(looks.looks_like_label, arrays))
-    return min(are_labels[True], are_labels[False])
+    counts = Counter((array.spatial_shape, looks.looks_like_label(array)) for array in arrays)
+    return sum(min(count, counts[shape, False]) for (shape, is_label), count in counts.items() if is_label)
 
 
 class _Study:
@@ -68,7 +68,10 @@ class _Study:
         draft, patterns = self._draft, several(self._settings.series)
         picks = [self._picked(pattern) for pattern in patterns] or [self._real]
         self._move_labels_to(picks[0])
-        draft.folder.place({label: series for label, series in self._joined.items() if self._files[label].readable})
+        wanted = set(picks[0])
+        draft.folder.place(
+            {label: s for label, s in self._joined.items() if s in wanted and self._files[label].readable}
+        )
         label_files = grouped(self._joined, self._joined.__getitem__)
         others = self._other_labels([path for path in picks[0] if path not in label_files])
         # Beside a patient's labelled series, the others are no cases.
@@ -194,6 +197,8 @@ class _Study:
             (p for p in self._real if self._joined or chose),
             "not picked by --series" if chose else "another series of the patient has the labels",
         )
+        alone = draft.unaccounted(label for label in self._labels if label not in self._joined)
+        draft.left_out += [LeftOut(path=path, reason="a label without its series", kind="reported") for path in alone]
         kept = {path for case in draft.cases for path in case.files}
         draft.set_aside(
             (label for label, path in self._joined.items() if path not in kept),

@@ -31,6 +31,8 @@ def named(root, *cases):
 def test_other_objects_are_accounted_for(tmp_path):
     first = series(ct(1), "id1")[0]
     scout = series(ct(7)[:1], "id1", "scout", ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
+    scout += series(ct(8)[:2], "id1", "pilot", SeriesDescription="3-Plane Localizer")
+    scout[-1].ImageOrientationPatient = [0, 1, 0, 0, 0, -1]
     others = ((uid.RTPlanStorage, "RTPLAN"), (uid.BasicTextSRStorage, "SR"), (uid.RTDoseStorage, "RTDOSE"))
     save(study(tmp_path) / "P1/CT", *scout, *(dicom.other_object(first, *kind) for kind in others), name="X{}")
     outcome = scan(tmp_path)
