@@ -2,6 +2,8 @@
 
 import re
 
+RECORD = "preflight_repairs.json"
+"""What `preflight fix` writes into its copy."""
 HEAD_BYTES = 4096
 """How much of the start of a file is enough to tell."""
 

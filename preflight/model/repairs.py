@@ -106,6 +106,13 @@ class Convert(ArrayRepair):
         return f"Convert it to {self.to}; renaming alone does not change the format."
 
 
+class Resave(ArrayRepair):
+    """Save the values as preflight reads them, in the format that the name says and with nothing after them."""
+
+    def __str__(self) -> str:
+        return "Save it again, with the values that preflight reads."
+
+
 class SplitChannels(ArrayRepair):
     """Save each channel as a file of its own."""
 
@@ -336,7 +343,7 @@ AnyRepair = (
     Rename | Remove | Recompress | DropCase | Exchange | Convert | SplitChannels | Reorient | Turn | CopyHeader
     | Resample | ScaleSpacing | UnifyHeader | MapValues | Round | Rescale | Threshold | FillNonFinite | Cast
     | PickChannels | MergeLayers | Reencode | SetEntries | RenumberClasses | ReplaceEntry | Unlist | MoveCases
-    | RenameKey
+    | RenameKey | Resave
 )  # fmt: skip
 
 

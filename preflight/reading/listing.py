@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from preflight.formats.refusals import MAX_NESTING
 from preflight.model.file import Problem
+from preflight.model.own_files import RECORD
 
 Stamp = tuple[int, int, int, int]
 """Size, the times of the last change to content and to status in nanoseconds, and the inode.
@@ -55,7 +56,7 @@ def list_files(root: Path, excluded: Callable[[str], bool]) -> Listing:
             elif folder.count("/") > MAX_NESTING:
                 listing.obstacles[folder[:-1]] = Problem("too-large", f"folders nest over {MAX_NESTING} deep here")
             elif not (folder and "pyvenv.cfg" in files):
-                listing.names += [name for file in files if not excluded(name := folder + file)]
+                listing.names += [name for file in files if file != RECORD and not excluded(name := folder + file)]
                 below += [(f"{folder}{name}/", above | {identity}) for name in folders if not excluded(folder + name)]
                 listing.obstacles |= {folder + n: problem for n, problem in dangling if not excluded(folder + n)}
         level = below

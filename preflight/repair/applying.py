@@ -164,7 +164,7 @@ class Round:
             causes += [(name, moves[0][0], "Write the new names of its files.") for name in edited]
         if drops := [(check, repair) for check, repair in every if isinstance(repair, repairs.DropCase)]:
             edited = documents.drop({repair.case for _, repair in drops})
-            causes += [(name, drops[0][0], advice(repair for _, repair in drops)) for name in edited]
+            causes += [(name, drops[0][0], "Take out the cases that are left out.") for name in edited]
         return documents, causes
 
     def _rewrite(self, work: list[_Work]) -> list[_Work]:

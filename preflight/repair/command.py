@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from preflight.model.dataset import Dataset
 from preflight.model.errors import UsageError
+from preflight.model.own_files import RECORD
 from preflight.model.repairs import ArrayRepair
 from preflight.model.report import Change, Outcome
 from preflight.model.text import encodable
@@ -25,7 +26,6 @@ from preflight.repair.planning import Planner, Wishes
 from preflight.repair.scanner import Scanner
 from preflight.repair.stage import Stage, check_destination
 
-RECORD = "preflight_repairs.json"
 _MOST_ROUNDS = 50
 _GROWTH = 1.25
 """A rewritten file is compressed for speed, and may be so much larger."""

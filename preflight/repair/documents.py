@@ -114,7 +114,7 @@ class Documents:
 
     def _with_cases(self, items: Sequence[Any], text: Text) -> Iterator[tuple[Any, Sequence[str]]]:
         """A table names its cases in one column; a number in another may be an id by chance."""
-        find = self._index.find
+        find: Callable[[str], Sequence[str]] = self._index.find_cell if text.is_table else self._index.find
         if text.is_table:
             hits = Counter(n for n, _ in {(n, c) for row in items for n, c in enumerate(row.cells) if c and find(c)})
             column = min(hits, key=lambda n: (-hits[n], n), default=0)

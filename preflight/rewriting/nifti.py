@@ -81,6 +81,11 @@ def write(voxels: Voxels, path: Path, fields: Any, before: Volume | None, tick: 
     _set_array(fields, header, array, before)
     if not before or (before.nifti, before.geometry) != (header.nifti, header.geometry):
         _set_placement(fields, voxels, before)
+    # Two fields that nibabel and SimpleITK would each read in their own way.
+    if "vox_offset" in header.metadata:
+        fields["vox_offset"] = 0  # nibabel then works it out
+    if "scl_inter" in header.metadata:
+        fields["scl_slope"], fields["scl_inter"] = voxels.scaling
     head = io.BytesIO()
     fields.write_to(head)
     at = path.name.lower().rfind(".hdr")

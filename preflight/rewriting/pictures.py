@@ -28,7 +28,7 @@ def write(voxels: Voxels, path: Path, original: Path | None) -> None:
             options["pnginfo"] = texts = PngImagePlugin.PngInfo()
             for key, text in getattr(old, "text", {}).items():
                 texts.add_text(key, text)
-    picture.save(path, **options)
+    picture.save(path, optimize=False, **options)  # a GIF would otherwise get other indices
 
 
 def write_tiff(voxels: Voxels, path: Path, original: Path | None, before: Volume | None) -> None:

@@ -46,7 +46,7 @@ def repaired(voxels: Voxels, repair: repairs.ArrayRepair, partners: Mapping[str,
             return with_channels(voxels, repair.channels)
         case repairs.MergeLayers():
             return _merged(voxels, repair.values)
-    return voxels  # Convert and SplitChannels only say where it is saved
+    return voxels  # the others only say how it is saved
 
 
 def _turned(voxels: Voxels, repair: repairs.Turn) -> Voxels:

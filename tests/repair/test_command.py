@@ -15,6 +15,7 @@ import h5py
 import nibabel
 import numpy as np
 import pytest
+from PIL import Image
 
 from preflight.model.errors import UsageError
 from preflight.model.settings import Waiver
@@ -150,6 +151,33 @@ def test_a_dropped_case_leaves_a_file_that_holds_every_case(tmp_path):
     report, copy = fix(root, drop=True)
     with h5py.File(copy / "all.h5") as file:
         assert (report.verdict, list(file)) == ("pass", [f"case_{n}" for n in (0, 1, 3, 4, 5)])
+
+
+def test_a_dropped_picture_leaves_the_table_of_classes(tmp_path):
+    (root := tmp_path / "data").joinpath("images").mkdir(parents=True)
+    for index in range(8):
+        Image.fromarray((phantom(index)[0][..., 14] // 8 + 140).astype("u1")).save(root / f"images/{index}.png")
+    rows = ["id,label\n", *(f"{index},{index % 2}\n" for index in range(8))]
+    (root / "labels.csv").write_text("".join(rows))
+    truncate(root / "images/1.png")
+    report, copy = fix(root, drop=True)
+    assert (report.verdict, (copy / "labels.csv").read_text()) == ("pass", "".join(rows[:2] + rows[3:]))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf_8_is_repaired_and_recorded(root):
+    name = os.fsdecode(b"caf\xe9")
+    (root / IMAGE).rename(root / f"imagesTr/{name}.nii.gz")
+    rewrite((root / LABEL).rename(root / f"labelsTr/{name}.nii.gz"), lambda label: label * np.float32(0.9999))
+    report, copy = fix(root)
+    assert (copy / f"imagesTr/{name}_0000.nii.gz").exists()
+    assert {change.check for change in report.changes} == {"name-channel-suffix", "label-not-integer"}
+
+
+def test_a_single_file_is_copied_alone(root):
+    (root / IMAGE).write_bytes(gzip.decompress((root / IMAGE).read_bytes()))
+    assert run_cli("fix", "case_003_0000.nii.gz", "../../one", cwd=root / "imagesTr").returncode == 0
+    assert list(contents(root.parent / "one")) == ["case_003_0000.nii.gz"]
 
 
 def test_not_every_case_is_dropped(root):

@@ -152,6 +152,13 @@ def as_nrrd(path):
     path.unlink()
 
 
+def all_as_metaimage(root):
+    for path in list(root.glob("*/*.nii.gz")):
+        SimpleITK.WriteImage(SimpleITK.ReadImage(str(path)), str(path).replace(".nii.gz", ".mhd"))
+        path.unlink()
+    edit_json(root / MANIFEST, file_ending=".mhd")
+
+
 def join_channels(root):
     paths = [root / IMAGE, root / IMAGE.replace("_0000", "_0001")]
     save_nifti(paths[0], np.stack([nibabel.load(path).get_fdata(dtype="f4") for path in paths], -1))
@@ -196,6 +203,37 @@ def nan_for_zero(image):
     return np.where(image == 0, np.nan, image).astype("f4")
 
 
+def nan_in_corner(label):
+    label = label.astype("f4")
+    label[0, 0, 0] = np.nan
+    return label
+
+
+def soft(parent):
+    root = hdf5(parent)
+    for path in root.glob("*.h5"):
+        rekey(path, lambda label: label / np.float32(2), "label")
+    return root
+
+
+def with_ignore(parent):
+    root = mr(parent)
+    every_label(root, lambda label: np.where(np.arange(22) == 0, 3, label).astype("u1"))
+    edit_json(root / MANIFEST, labels={**LABELS, "ignore": 3})
+    return root
+
+
+def ignore_255(root):
+    every_label(root, lambda label: np.where(label == 3, 255, label).astype("u1"))
+    edit_json(root / MANIFEST, labels={**LABELS, "ignore": 255})
+
+
+def with_regions(parent):
+    root = ct(parent)
+    edit_json(root / MANIFEST, labels={**LABELS, "organ": [1, 2]}, regions_class_order=[1, 2])
+    return root
+
+
 def folds(root, train, val):
     (root / FOLDS).write_text(json.dumps([{"train": train, "val": val}]))
 
@@ -203,6 +241,28 @@ def folds(root, train, val):
 def lists(root, train, val):
     for name, ids in (("train.txt", train), ("val.txt", val)):
         (root / name).write_text("".join(f"{id}\n" for id in ids))
+
+
+def table(root, training):
+    rows = (f"{id},{'train' if index < training else 'val'},{index}\r\n" for index, id in enumerate(IDS))
+    (root / "splits.csv").write_bytes("".join(["id,split,age\r\n", *rows]).encode())
+    return root
+
+
+def with_table(parent):
+    return table(hdf5_dataset(parent, CASES), 6)
+
+
+def fold_keys(root, first):
+    items = [{"image": f"imagesTr/{id}_0000.nii.gz", "label": f"labelsTr/{id}.nii.gz"} for id in IDS]
+    edit_json(
+        root / MANIFEST, lambda _: {"training": [item | {"fold": int(n >= first)} for n, item in enumerate(items)]}
+    )
+    return root
+
+
+def with_folds(parent):
+    return fold_keys(datalist(parent), 6)
 
 
 def move_folders(root):
@@ -220,6 +280,8 @@ SAFE = {
     "no channel suffix": (ct, "name-channel-suffix", lambda r: (r / IMAGE).rename(r / IMAGE.replace("_0000", ""))),
     "ending in capitals": (ct, "name-ending", lambda r: (r / LABEL).rename(r / LABEL.replace("nii.gz", "NII.GZ"))),
     "another format": (ct, "name-ending", lambda r: as_nrrd(r / IMAGE)),
+    "all in MetaImage": (ct, "declaration-ending", all_as_metaimage),
+    "BMP named PNG": (pictures, "file-wrong-content", lambda r: Image.open(r / PNG).copy().save(r / PNG, "BMP")),
     "label in capitals": (ct, "pair-label-missing", lambda r: (r / LABEL).rename(r / LABEL.replace("case", "CASE"))),
     "channels from 1": (mr, "pair-channel-missing", count_from_one),
     "hidden": (ct, "name-hidden", lambda r: (r / "imagesTr/._case_000_0000.nii.gz").write_bytes(b"\0\5\x16\7 ")),
@@ -259,6 +321,9 @@ JUDGED = {
     "the image's spacing": (ct, "geometry-spacing",
         lambda r: rewrite(r / IMAGE, geometry=lambda _: affine((70, 70, 90)))),
     "no spacing": (ct, "spacing-invalid", both(lambda path: patch(path, 80, "<f", 0))),
+    "voxel offset": (ct, "nifti-header", lambda r: patch(r / IMAGE, 108, "<f", 0)),
+    "intercept without slope": (ct, "nifti-header", lambda r: patch(r / LABEL, 112, "<2f", 0, 5)),
+    "padding": (ct, "file-trailing-data", lambda r: rebytes(r / IMAGE, lambda raw: raw + gzip.compress(b"more" * 99))),
     "two forms": (ct, "geometry-qform-sform", both(lambda path: patch(path, 268, "<f", 55))),
     "sform's scale": (datalist, "geometry-pixdim", both(lambda path: patch(path, 280, "<f", 3))),
     "metres": (ct, "spacing-units", both(in_metres)),
@@ -282,15 +347,24 @@ JUDGED = {
     "keys swapped": (hdf5, "label-is-image", lambda r: swap_keys(r / H5)),
     "key misspelt": (hdf5, "key-missing", lambda r: misspell_key(r / H5)),
     "channels swapped": (mr, "channel-swapped", lambda r: swap(r / IMAGE, r / IMAGE.replace("_0000", "_0001"))),
+    "uint16": (hdf5, "dtype-awkward", lambda r: rekey(r / H5, lambda array: array.astype("u2"), "label")),
+    "twin file": (ct, "name-ambiguous", lambda r: nibabel.save(nibabel.load(r / LABEL), r / LABEL[:-3])),
+    "NaN in a label": (ct, "label-not-integer", lambda r: rewrite(r / LABEL, nan_in_corner)),
     "NaN": (ct, "image-nonfinite", lambda r: rewrite(r / IMAGE, nan_for_zero)),
     "no intercept": (ct, "image-hounsfield", lambda r: rewrite(r / IMAGE, lambda image: image + 1024)),
     "not named CT": (ct, "channel-normalisation", lambda r: edit_json(r / MANIFEST, channel_names={"0": "CTA"})),
+    "per cent": (soft, "label-probability",
+        lambda r: rekey(r / H5, lambda v: v * 100, "label"), {"label_kind": "soft"}),
+    "ignore of 255": (with_ignore, "declaration-ignore", ignore_255),
+    "regions": (with_regions, "declaration-regions", lambda r: edit_json(r / MANIFEST, regions_class_order=[2, 1])),
     "gap": (ct, "declaration-consecutive", leave_a_gap),
     "duplicate": (ct, "duplicate-scan", duplicate),
     "on both sides": (ct, "split-overlap", lambda r: folds(r, IDS[:7], IDS[6:])),
     "listed twice": (hdf5, "split-stale", lambda r: lists(r, [*IDS[:6], IDS[2]], IDS[6:])),
     "patient in folds": (ct, "split-patient", lambda r: folds(r, IDS[:5], IDS[5:]), ONE_PATIENT),
     "patient in lists": (hdf5, "split-patient", lambda r: lists(r, IDS[:5], IDS[5:]), ONE_PATIENT),
+    "patient in a table": (with_table, "split-patient", lambda r: table(r, 5), ONE_PATIENT),
+    "patient in MONAI's folds": (with_folds, "split-patient", lambda r: fold_keys(r, 5), ONE_PATIENT),
     "patient in folders": (split_folders, "split-patient", move_folders, ONE_PATIENT),
 }  # fmt: skip
 
@@ -389,3 +463,19 @@ def test_a_spacing_sidecar_is_turned_round(tmp_path):
     (root / MANIFEST).write_text(json.dumps(manifest))
     copy = fix(root, "sidecar-spacing")[1]
     assert {tuple(json.loads(path.read_text())["spacing"]) for path in copy.glob("*/*.json")} == {(9, 7, 7)}
+
+
+def test_segments_are_renumbered_by_their_names(tmp_path):
+    root = nnunet_dataset(tmp_path, 3)
+    edit_json(root / MANIFEST, file_ending=".nrrd")
+    rewrite(root / "labelsTr/case_001.nii.gz", lambda label: np.uint8([0, 2, 1])[label])
+    for path in list(root.glob("*/*.nii.gz")):
+        image = SimpleITK.ReadImage(str(path))
+        for number, name in enumerate(("tumour", "organ") if "001" in path.name else ("organ", "tumour")):
+            image.SetMetaData(f"Segment{number}_Name", name)
+            image.SetMetaData(f"Segment{number}_LabelValue", str(number + 1))
+        SimpleITK.WriteImage(image, str(path).replace(".nii.gz", ".nrrd"))
+        path.unlink()
+    report, copy = fix(root, "label-segment-names")
+    label = SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(str(copy / "labelsTr/case_001.nrrd")))
+    assert report.verdict == "pass" and np.array_equal(label.T, phantom(1)[1])

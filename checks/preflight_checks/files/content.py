@@ -50,7 +50,12 @@ def wrong_content(file: DataFile) -> Iterator[Finding]:
         lossy = content == "JPEG"
         message = f"it is a {content} picture under another extension" + ("; JPEG is lossy" if lossy else "")
         fix = "Give it its own extension, or export it again in the format that its name says."
-        yield Finding(message, fix=fix, severity=Severity.WARNING if lossy else Severity.INFO)
+        yield Finding(
+            message,
+            fix=fix,
+            severity=Severity.WARNING if lossy else Severity.INFO,
+            repair=None if lossy else repairs.Resave(level="safe"),
+        )
 
 
 @file_check("file-compression", among=with_problems)

@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator
 
-from preflight import DataFile, Dataset, Finding, Severity, Skip, file_check
+from preflight import DataFile, Dataset, Finding, Severity, Skip, file_check, repairs
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.roles import library
 from preflight_checks.files.problems import finding, member_finding, problems_of, with_problems
@@ -59,7 +59,8 @@ def trailing_data(file: DataFile) -> Iterator[Finding]:
 
     Fix: Open the file in a viewer. If it looks right, save it again; if not, its header has the wrong shape or type.
     """
-    return map(finding, problems_of(file, "trailing-data"))
+    repair = repairs.Resave() if file.volume() else None
+    return (finding(problem, trailing_data.fix, repair=repair) for problem in problems_of(file, "trailing-data"))
 
 
 @file_check("file-missing-data", among=with_problems)

@@ -135,6 +135,7 @@ def header_kept(case: Case, dataset: Dataset) -> Iterator[Finding]:
                 f"has a default header (spacing {_spacing(volume)}, no origin or direction), but {called(reference)} "
                 f"has spacing {_spacing(reference)} and origin {_point(reference.geometry.origin)}",
                 severity=Severity.ERROR if rejected or in_world_space else Severity.WARNING,
+                fix=header_kept.fix,
                 repair=repairs.CopyHeader(reference.path) if shapes_agree(volume, reference) else None,
             )
 

@@ -180,6 +180,7 @@ def same_values(case: Case, dataset: Dataset) -> Iterator[Finding]:
                 "nibabel and SimpleITK refuse it, or read shifted voxels in silence",
                 volume,
                 fix=f"Set vox_offset to {start} in the header's bytes. Loading and saving it would keep the shift.",
+                repair=repairs.Resave(),
             )
         if volume.nifti and "scl_inter" in fields:
             shifts_classes = library(dataset) == "SimpleITK" and any(volume is label for label in case.labels)
@@ -189,6 +190,7 @@ def same_values(case: Case, dataset: Dataset) -> Iterator[Finding]:
                 volume,
                 fix="Set scl_slope to 1, and scl_inter to 0 unless the values are meant to be shifted.",
                 severity=None if shifts_classes else Severity.WARNING,
+                repair=repairs.Resave(),
             )
 
 

@@ -51,8 +51,9 @@ def stray_values(dataset: Dataset) -> Iterator[Finding]:
         if odd := own & strays.keys():
             fix = f"Map {values(odd)} to the class that is meant, or to 0. If it is a class, declare the classes."
             repair = None
-            # A mask of 255 alone, among several classes, has lost the difference between them.
-            if len(odd) == 1 and (meant := strays[min(odd)]) is not None and (own != {255} or len(usual) == 1):
+            if own == {255} and len(usual) > 1:  # any mapping would merge its structures
+                fix = f"It was saved as a black and white picture. Export it again with the classes {values(usual)}."
+            elif len(odd) == 1 and (meant := strays[min(odd)]) is not None:
                 fix = f"Use one value for this class in every label: map {values(odd)} to {number(meant)}."
                 repair = value_map({min(odd): meant}, "safe" if own | usual == {1, 255} else "judged")
             rows, at = in_rows(label, dataset, among(odd))

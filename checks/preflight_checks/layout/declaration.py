@@ -91,7 +91,8 @@ def _detection_keys(declaration: Declaration) -> Iterator[Finding]:
         if key not in wrong and not all(isinstance(part, str) for pair in entries[key].items() for part in pair):
             proper = {str(number): str(name) for number, name in entries[key].items()}
             message = f"{key} has a key or a name that is no text, which nnDetection refuses"
-            yield Finding(message, path, fix=f"Put them in quotes: {as_json(proper)}")
+            repair = repairs.SetEntries({key: proper}, level="safe")
+            yield Finding(message, path, fix=f"Put them in quotes: {as_json(proper)}", repair=repair)
     if not isinstance(target := entries.get("target_class"), int | None):
         message = f"target_class is {as_json(target, 40)}, and nnDetection takes only a number"
         yield Finding(message, path, fix="Write the number of that class without quotes, or leave it empty.")
@@ -172,7 +173,9 @@ def declared_ending(dataset: Dataset) -> Iterator[Finding]:
         message = f"the files end in {found}, and {whose} has no reader for that file_ending; it reads "
         target = ".png" if is_lossy else ".nii.gz"
         fix = f'Convert the files to {target}, and write "file_ending": "{target}".'
-        yield Finding(message + listed(endings, 9), declaration.path, fix=fix)
+        yield Finding(
+            message + listed(endings, 9), declaration.path, fix=fix, repair=_conversions(dataset, found, target)
+        )
     elif declared != found and ("dataset" not in declaration.entries or str(declared).lower() not in endings):
         message = f"file_ending is {as_json(declared, 40)}, but the files end in {found}"
         yield Finding(message, declaration.path, repair=repairs.SetEntries({"file_ending": found}, level="safe"))
@@ -189,6 +192,16 @@ def declared_ending(dataset: Dataset) -> Iterator[Finding]:
             fix=f"{'Name' if installed else 'Unless you added that class to nnU-Net, name'} one such as {known}.",
             severity=Severity.WARNING,
         )
+
+
+def _conversions(dataset: Dataset, ending: str, wanted: str) -> list[repairs.Repair]:
+    if dataset.declaration is None:
+        return []
+    paths = [path for case in dataset.cases for path in case.files if path.endswith(ending)]
+    return [
+        *(repairs.Convert(path.removesuffix(ending) + wanted, level="safe").of(path) for path in paths),
+        repairs.SetEntries({"file_ending": wanted}, level="safe").of(dataset.declaration.path),
+    ]
 
 
 @dataset_check("declaration-reader")
