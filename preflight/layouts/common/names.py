@@ -100,6 +100,7 @@ def outline(text: str) -> str:
     return _DIGITS.sub("#", text)
 
 
+@functools.lru_cache(maxsize=_CACHED)
 def identity(text: str) -> tuple[str, ...]:
     """What is left of a name without its role, which an image and its label share."""
     return tuple(word.lstrip("0") for word in words(text) if word not in ROLE_WORDS)

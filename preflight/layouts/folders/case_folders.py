@@ -22,7 +22,7 @@ from preflight.layouts.folders.groups import (
     usual_slots,
 )
 from preflight.layouts.folders.patterns import describe_patterns
-from preflight.layouts.folders.roles import is_output
+from preflight.layouts.folders.roles import without_outputs
 from preflight.model.dataset import Dataset
 from preflight.model.plugin import Folder, layout
 
@@ -37,7 +37,8 @@ Slots = dict[str, str]
 
 @layout("case-folders", priority=40)
 def case_folders(folder: Folder) -> Dataset | None:
-    paths = [path for path in single_array_files(folder) if not is_output(path)]
+    every = single_array_files(folder)
+    paths = without_outputs(every) or every
     cases = _gather(paths)
     if not cases or 2 * sum(map(len, cases.values())) < len(paths):
         return None

@@ -3,7 +3,6 @@
 import random
 import struct
 import zlib
-from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
@@ -104,7 +103,7 @@ def _unpacked(grid: Grid) -> tuple[Sequence[float], bytes]:
 def _has_two_tones(grid: Grid) -> bool:
     levels, codes = _unpacked(grid)
     tones = bytes((level > _NEAR_AN_END) + (level >= 1 - _NEAR_AN_END) for level in levels)
-    counts = Counter(codes.translate(tones.ljust(256, b"\0")))
+    counts = [*map(codes.translate(tones.ljust(256, b"\0")).count, range(3))]
     smaller = min(counts[0], counts[2])
     return smaller >= _FEWEST_SAMPLES and counts[1] <= min(_EDGE_TO_AREA * smaller, _MOST_IN_BETWEEN * len(codes))
 

@@ -1,6 +1,7 @@
 """Decide what it means that an image or a label found no partner, by comparing it with its neighbours."""
 
 import difflib
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
@@ -48,12 +49,6 @@ class Leftovers:
         self._names_differ = self._by_folder and len({next(iter(g.images)) for g in self._paired}) > 1
         taken = {path for group in paired for path in group.paths}
         self._outlines = {_outline(path) for path in taken}
-        self._examples = {
-            (place, _affix(group, label)): (label, group.first)
-            for group in reversed(self._paired)
-            for label in reversed(group.masks)
-            for place in (names.base(names.parent(label)), place_of(label))
-        }
         taken.update(item.path for item in draft.strays)
         taken.update(item.path for item in draft.left_out)
         self._orphans = self._group_labels([path for path in labels if path not in taken])
@@ -79,6 +74,16 @@ class Leftovers:
             self._draft.lack("image", group.id, expected, group.first, certain=self._certain and understood)
         for groups in grouped(self._paired, lambda group: place_of(group.first)).values():
             self._note_odd_names(groups)
+
+    @functools.cached_property
+    def _examples(self) -> dict[tuple[str, str], tuple[str, str]]:
+        """A mask and its image, for each folder and each way in which the names of masks end."""
+        return {
+            (place, _affix(group, label)): (label, group.first)
+            for group in reversed(self._paired)
+            for label in reversed(group.masks)
+            for place in (names.base(names.parent(label)), place_of(label))
+        }
 
     def _place(self, path: str) -> str:
         return place_of(self._home(path) if self._by_folder else path)

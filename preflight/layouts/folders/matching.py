@@ -138,8 +138,10 @@ class Matcher:
 
     def __init__(self, images: Sequence[str], files: Mapping[str, DataFile]) -> None:
         self._images, self._files = images, files
-        self._index = functools.cache(functools.partial(_index, images))
-        self._outlines = functools.cache(lambda form: {_blanked(form(names.stem(path))) for path in images})
+        self._names = functools.cache(lambda form: [form(names.stem(path)) for path in images])
+        self._index = functools.cache(lambda place, form: _index(images, self._names(form), place))
+        self._outlines = functools.cache(lambda form: set(map(_blanked, self._names(form))))
+        self._known = functools.cache(lambda form: set(self._names(form)))
 
     def match(self, labels: Sequence[str]) -> Match:
         named, place = self._best_by_name(labels)
@@ -187,14 +189,16 @@ class Matcher:
         yield by_numbers
 
     def _by_name(self, labels: Sequence[str], form: Form | None, image_form: Form, place: Reduce) -> Links:
-        index, place = self._index(place, image_form), functools.cache(place)
+        known, place_of = self._known(image_form), functools.cache(place)
         links = {}
         for label in labels:
-            at, stem = place(names.parent(label)), names.stem(label)
+            at, stem = place_of(names.parent(label)), names.stem(label)
             for name in (form(stem),) if form else self._runs(stem, image_form):
                 if image_form is _without_split:
                     name = tuple(word for word in name if word not in names.SPLIT_WORDS)
-                if 0 < len(images := index.get((at, name), ())) <= _MOST_CHANNELS:
+                # An index is only built once a name is known to occur.
+                images = self._index(place, image_form).get((at, name), ()) if name in known else ()
+                if 0 < len(images) <= _MOST_CHANNELS:
                     links[label] = _likeliest(list(images), label, channels=image_form in (*_CUTS, _without_prefix))
                     break
         return links
@@ -287,11 +291,10 @@ def _blanked(name: Name) -> Name:
     return tuple("#" if _is_number(word) else word for word in name)
 
 
-def _index(paths: Sequence[str], place: Reduce, form: Form) -> dict[Hashable, list[str]]:
+def _index(paths: Sequence[str], called: Sequence[Name], place: Reduce) -> dict[Hashable, list[str]]:
     places = {folder: place(folder) for folder in set(map(names.parent, paths))}
     index: dict[Hashable, list[str]] = defaultdict(list)
-    for path in paths:
-        name = form(names.stem(path))
+    for path, name in zip(paths, called, strict=True):
         if name or place is _PLACES[0]:
             index[places[names.parent(path)], name].append(path)
     return index

@@ -33,8 +33,13 @@ def role_folder(folder: str) -> tuple[str, str | None]:
 
 def place_of(path: str) -> str:
     """The folder whose files are expected to be all paired, or none."""
-    home, role = role_folder(names.parent(path))
-    return names.outline(home if role else names.parent(path))
+    return _place(names.parent(path))
+
+
+@functools.lru_cache(maxsize=4096)
+def _place(folder: str) -> str:
+    home, role = role_folder(folder)
+    return names.outline(home if role else folder)
 
 
 def is_output(path: str) -> bool:
@@ -136,7 +141,9 @@ def _masks_by_value(
     for alike in groups:
         share = shares[alike[0]]
         if share is not None and 1 - _CLEAR_VOTE < share < _CLEAR_VOTE:
-            masks += [path for path in alike if _share([path], files) != 0]
+            # Files that only differ in a number have one role, though some look like masks, as drawn digits do.
+            series = grouped(alike, lambda path: (names.parent(path), names.outline(names.stem(path)))).values()
+            masks += [path for same in series if _share(same, files) in (None, 1) for path in same]
         elif share is None:
             blank += alike
         elif share >= _CLEAR_VOTE:

@@ -65,6 +65,7 @@ class _Chooser:
         self._spellings = Counter((kind.role, names.outline(kind.name)) for kind in kinds for _ in kind.links)
         self._first_target: dict[str, _Kind] = {}
         self._places: set[str] = set()
+        self._labelled_places: set[str] = set()
 
     def assign(self) -> None:
         fields = [kind for kind in self._kinds if self._is_field(kind)]
@@ -89,6 +90,7 @@ class _Chooser:
         for path, group in kind.links:
             self._draft.fill(group.labels, kind.name or kind.role, path)
             self._places.add(place_of(path))
+            self._labelled_places.add(place_of(group.first))
 
     def _keep_as_helper(self, kind: _Kind) -> None:
         for path, group in kind.links:
@@ -122,8 +124,7 @@ class _Chooser:
         bare = sum(not group.labels for _, group in kind.links)
         elsewhere = self._places and self._places.isdisjoint(place_of(path) for path, _ in kind.links)
         if elsewhere and bare < _FEWEST_ELSEWHERE:
-            labelled = {place_of(group.first) for other in self._kinds for _, group in other.links if group.labels}
-            bare *= labelled.isdisjoint(place_of(group.first) for _, group in kind.links)
+            bare *= self._labelled_places.isdisjoint(place_of(group.first) for _, group in kind.links)
         return bare > _NEW_SHARE * len(kind.links)
 
     def _are_varied(self, peers: Sequence[_Kind]) -> bool:

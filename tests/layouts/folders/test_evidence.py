@@ -176,7 +176,7 @@ def test_words_of_roles_and_splits_within_ids(tmp_path, images, labels):
     ids = ["AB01", "GT01", "GT02", "GT03", "LAB01", "test_04", "seg-05", "VAL06", "TS_07"]
     scan = Scan(build(tmp_path, images, labels, ids=ids))
     assert cases(scan) == {(images.format(id),): [labels.format(id)] for id in ids}
-    assert scan.alarms == []
+    assert (scan.alarms, scan.dataset.splits) == ([], ())
 
 
 def nrrd(path, array, origin=0):
@@ -269,6 +269,13 @@ def test_a_test_set_with_only_its_fields_of_view(tmp_path):
     draw(tmp_path, (), {"training/mask/{}.png": disc(radius=23)}, range(4))
     scan = Scan(draw(tmp_path, "test/images/{}.png", {"test/mask/{}.png": disc(radius=23)}, range(4, 9)))
     assert (scan.alarms, [case.test for case in scan.dataset.cases]) == ([], [True] * 5 + [False] * 4)
+
+
+def test_pictures_that_look_like_masks_now_and_then_stay_in_their_classes(tmp_path):
+    for first, name in enumerate(("healthy", "tremor")):
+        build(tmp_path, f"{name}/{{}}.png", ids=range(first, 8, 2))
+        build(tmp_path, labels=f"{name}/{{}}.png", ids=range(1 - first, 8, 2))
+    assert Scan(tmp_path).dataset.layout == "class-folders"
 
 
 def test_a_mask_among_the_images_is_a_channel(tmp_path):
