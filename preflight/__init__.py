@@ -12,7 +12,7 @@ _HOMES = {
     "nnunet.forecast": "forecast_preprocessing",
     "scanning.run_check": "run_check",
     "model.check": "case_check dataset_check environment_check file_check",
-    "model.dataset": "Case Dataset Reader Split",
+    "model.dataset": "Case Dataset Reader Reference Split",
     "model.environment": "Cluster Environment Mount",
     "model.errors": "UsageError",
     "model.file": "DataFile Problem",
@@ -42,7 +42,13 @@ if TYPE_CHECKING:
         environment_check as environment_check,
         file_check as file_check,
     )
-    from preflight.model.dataset import Case as Case, Dataset as Dataset, Reader as Reader, Split as Split
+    from preflight.model.dataset import (
+        Case as Case,
+        Dataset as Dataset,
+        Reader as Reader,
+        Reference as Reference,
+        Split as Split,
+    )
     from preflight.model.environment import Cluster as Cluster, Environment as Environment, Mount as Mount
     from preflight.model.errors import UsageError as UsageError
     from preflight.model.file import DataFile as DataFile, Problem as Problem

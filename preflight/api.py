@@ -89,6 +89,7 @@ class ScanFailed(Exception):
 def scan(
     path: AnyPath | int,
     *,
+    against: AnyPath | int | None = None,
     env: bool = True,
     python: AnyPath | None = None,
     require_gpu: bool = False,
@@ -121,6 +122,7 @@ def scan(
         ReadOptions(workers=options.worker_count(workers), cache=cache, progress=progress, scheduler=scheduler),
         dataset or {},
         _say if progress else lambda line: None,
+        against=str(against) if isinstance(against, int) else against,
         env=env,
         python=python,
         require_gpu=require_gpu,
@@ -136,6 +138,7 @@ def run_scan(
     say: Callable[[str], None],
     *,
     env: bool,
+    against: AnyPath | None = None,
     **probes: Any,
 ) -> Outcome:
     """What the function and the command `scan` both do. `probes` are the arguments of `probe_options`."""
@@ -144,7 +147,10 @@ def run_scan(
     target = resolve_dataset(options.as_path(path))
     gate = options.gate_for(target, choices, say)
     probing = options.probe_options(**probes, remote=reading.scheduler is not None) if env else None
-    return pipeline.scan(target, gate, reading, probing, options.dataset_settings(dataset, gate.settings.dataset))
+    other = None if against is None else resolve_dataset(options.as_path(against))
+    return pipeline.scan(
+        target, gate, reading, probing, options.dataset_settings(dataset, gate.settings.dataset), other
+    )
 
 
 def _say(line: str) -> None:

@@ -17,6 +17,7 @@ Unreadable UsageError Volume case_check dataset_check environment_check file_che
 forecast_preprocessing layout run_check scan size_text
 """
 ADDED = """
+Reference
 NnunetPrediction
 repairs
 Rehearsal

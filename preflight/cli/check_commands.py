@@ -48,6 +48,9 @@ def scan(
         Argument(metavar="DATASET", help="A folder, a file, a manifest, or the id or name of an nnU-Net dataset."),
     ],
     *,
+    against: Annotated[
+        str | None, Option(metavar="OTHER", help="Compare with a dataset that you trust, or with its JSON report.")
+    ] = None,
     no_env: NoEnvFlag = False,
     probing: ProbeFlags,
     reading: ReadFlags,
@@ -60,7 +63,14 @@ def scan(
     from preflight.reports.delivery import complain
 
     outcome = run_scan(
-        dataset, policy.choices(), reading.options(), arranging.given(), complain, env=not no_env, **vars(probing)
+        dataset,
+        policy.choices(),
+        reading.options(),
+        arranging.given(),
+        complain,
+        env=not no_env,
+        against=against,
+        **vars(probing),
     )
     outcome = dataclasses.replace(outcome, fix_arguments=fix_arguments(dataset, arranging, policy))
     raise typer.Exit(reporting.publish(outcome))

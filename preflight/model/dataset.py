@@ -6,6 +6,7 @@ from preflight.model.fact import Fact
 from preflight.model.file import DataFile
 from preflight.model.manifest import Declaration, Flaw, Gap, LeftOut, Stray, Unmatched
 from preflight.model.nnunet.preprocessed import Preprocessed
+from preflight.model.profile import Profile
 from preflight.model.volume import Volume
 
 LabelKind = Literal["classes", "instances", "soft", "classification"]
@@ -91,6 +92,25 @@ class Split(Fact, kw_only=True):
     """The entries that it holds more than once."""
 
 
+class CaseChange(Fact):
+    kind: Literal["added", "removed", "renamed", "files", "voxels", "header"]
+    case: str
+    path: str = ""
+    detail: str = ""
+
+
+class Reference(Fact, kw_only=True):
+    """The trusted dataset that a scan is compared with."""
+
+    name: str
+    profile: Profile | None = None
+    """None for a report of an earlier release."""
+    cases: tuple[Case, ...] = ()
+    """Those of the profile, in its order. Their statistics have no grid of samples."""
+    changes: tuple[CaseChange, ...] | None = None
+    """None unless it is this dataset at an earlier time."""
+
+
 class Dataset(Fact, kw_only=True, gc=True, weakref=True):
     """Everything known about the data."""
 
@@ -126,6 +146,8 @@ class Dataset(Fact, kw_only=True, gc=True, weakref=True):
     declaration: Declaration | None = None
     preprocessed: Preprocessed | None = None
     """What nnU-Net's preprocessed folder holds beside its cases."""
+    reference: Reference | None = None
+    """What --against names."""
     gaps: tuple[Gap, ...] = ()
     strays: tuple[Stray, ...] = ()
     flaws: tuple[Flaw, ...] = ()

@@ -8,6 +8,7 @@ import msgspec
 from preflight.model.dataset import Dataset
 from preflight.model.finding import Location, Severity
 from preflight.model.picture import Pictures
+from preflight.model.profile import Profile
 from preflight.model.repairs import AnyRepair
 
 Verdict = Literal["pass", "fail", "incomplete"]
@@ -107,6 +108,8 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     facts: dict[str, Any] = {}
     """What the probes found, by subject, for pasting into a bug report."""
     seconds: float = 0.0
+    profile: Profile | None = None
+    """A summary of each case, for `--against`. It is made only when the report is written as JSON."""
 
 
 class Step(msgspec.Struct, frozen=True):

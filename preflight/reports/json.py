@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from preflight.model.dataset import Dataset
 from preflight.model.report import SCHEMA_VERSION, Outcome, Report
 from preflight.reports import Style
 from preflight.reports.escaping import LOG_COMMAND, plain
@@ -19,7 +20,18 @@ def render(outcome: Outcome, style: Style) -> str:
     except UnicodeEncodeError:
         encoded = msgspec.json.encode(_encodable(msgspec.to_builtins(outcome.report)))
     text = msgspec.json.format(encoded).decode()
+    if outcome.dataset and outcome.dataset.cases:
+        text = text.removesuffix("null\n}") + _profile(outcome.dataset) + "\n}"
     return LOG_COMMAND.sub(_escape, _ACTIVE.sub(_escape, text)) + "\n"
+
+
+def _profile(dataset: Dataset) -> str:
+    """With a line for each case, where indenting would take hundreds."""
+    from preflight.measure.profile import profile_of
+
+    profile = profile_of(dataset)
+    head = msgspec.json.encode(msgspec.structs.replace(profile, cases=())).removesuffix(b"}")
+    return (head + b',"cases":[\n    ' + b",\n    ".join(map(msgspec.json.encode, profile.cases)) + b"\n  ]}").decode()
 
 
 def _escape(match: re.Match[str]) -> str:

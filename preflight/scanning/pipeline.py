@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -54,10 +54,18 @@ def scan(
     reading: ReadOptions,
     probing: "ProbeOptions | None" = None,
     settings: DatasetSettings | None = None,
+    against: Path | None = None,
 ) -> Outcome:
     """Without `probing` the machine is not checked."""
+    if against:  # first, so that a wrong call does not wait for the scan
+        from preflight.scanning import reference
+
+        trusted = reference.read_reference(against, gate, reading, settings or gate.settings.dataset)
     wanted = any(check.scope == "environment" and check.subject is None for check in gate.selected())
-    return measure(target, gate, reading, probing if wanted else None, settings).judge("scan", env=probing is not None)
+    measured = measure(target, gate, reading, probing if wanted else None, settings)
+    if against:
+        measured = replace(measured, dataset=reference.with_reference(measured.dataset, against, trusted))
+    return measured.judge("scan", env=probing is not None)
 
 
 def measure(

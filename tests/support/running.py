@@ -40,14 +40,15 @@ def _registry():
     return discover()
 
 
-def scan_data(path, **settings):
+def scan_data(path, against=None, **settings):
     """The Outcome of every data check on real files. They are read in this process, to spare a worker's start."""
     from preflight.model.settings import Settings
     from preflight.policy.gate import Gate
     from preflight.reading.reader import ReadOptions
     from preflight.scanning import pipeline
 
-    outcome = pipeline.scan(Path(path), Gate(_registry(), Settings(**settings)), ReadOptions(workers=0, cache=False))
+    gate = Gate(_registry(), Settings(**settings))
+    outcome = pipeline.scan(Path(path), gate, ReadOptions(workers=0, cache=False), against=against)
     crashed = [check for check in outcome.report.checks if check.status == "crashed"]
     assert not crashed, crashed
     return outcome

@@ -35,11 +35,16 @@ class Swap(NamedTuple):
     """The log likelihood ratio of swapped against stored."""
 
 
-def find_swaps(features: Floats, least_spread: Sequence[float]) -> list[Swap] | None:
-    """`features` is by case, thing and feature, with NaN for the unknown. None if no two things can be told apart."""
+def find_swaps(features: Floats, least_spread: Sequence[float], trusted: "Floats | None" = None) -> list[Swap] | None:
+    """`features` is by case, thing and feature, with NaN for the unknown. None if no two things can be told apart.
+
+    Without the features of `trusted` cases, the majority says what is usual.
+    """
     found: list[Swap] = []
     judged = False
-    pilot = features[:: len(features) // _PILOT_CASES | 1]
+    pilot = features if trusted is None else trusted
+    pilot = pilot[:: len(pilot) // _PILOT_CASES | 1]
+    most = max(1, _MINORITY * len(features)) if trusted is None else len(features)
     for first in range(features.shape[1] - 1):
         gaps = pilot[:, first, None] - pilot[:, first + 1 :]
         known = (~np.isnan(gaps)).sum(0)
@@ -49,11 +54,11 @@ def find_swaps(features: Floats, least_spread: Sequence[float]) -> list[Swap] | 
         spread = np.maximum(spread, least_spread)
         telling = (known >= FEWEST_TO_SWAP) & (abs(usual) > _TELLING * spread)
         judged |= bool((telling & (2 * abs(usual) > _FAR * spread)).any())
-        found += _against_later(features, first, np.where(telling, usual, np.nan), spread)
+        found += _against_later(features, first, np.where(telling, usual, np.nan), spread, most)
     return list(_strongest(found)) if judged else None
 
 
-def _against_later(features: Floats, first: int, usual: Floats, spread: Floats) -> list[Swap]:
+def _against_later(features: Floats, first: int, usual: Floats, spread: Floats, most: float) -> list[Swap]:
     gaps = features[:, first, None] - features[:, first + 1 :]
     rows, others = np.nonzero(np.any((gaps * usual < 0) & (abs(gaps - usual) > _FAR * spread), axis=2))
     gaps, usual, spread = gaps[rows, others], usual[others], spread[others]
@@ -61,7 +66,7 @@ def _against_later(features: Floats, first: int, usual: Floats, spread: Floats) 
     gain = _surprise(stored) - _surprise(swapped)
     fits = (swapped < np.maximum(_FAR, stored / 3)).all(1)
     flagged = (gain.sum(1) > _EVIDENCE) & (gain.min(1) > -_CONTRADICTION) & fits
-    flagged &= np.bincount(others, flagged, features.shape[1])[others] <= max(1, _MINORITY * len(features))
+    flagged &= np.bincount(others, flagged, features.shape[1])[others] <= most
     best, backed = gain.argmax(1), gain.sum(1) - gain.max(1) > _CORROBORATION
     found = []
     for n in np.flatnonzero(flagged).tolist():

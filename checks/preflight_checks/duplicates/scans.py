@@ -11,11 +11,11 @@ from preflight_checks.analysis.grids import SHAPE, shapes_agree
 from preflight_checks.analysis.labels import has_many_values, skip_unless_classes
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.phrases import by, counted, listed
+from preflight_checks.analysis.resampled import close_pairs, have_one_contrast, is_moved
 from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, grouped
 from preflight_checks.analysis.roles import is_flat, is_layered, scan_of, skip_preprocessed, with_labels
 from preflight_checks.analysis.stacks import is_stacked
 from preflight_checks.analysis.trainers import trainer_of
-from preflight_checks.duplicates.resampled import close_pairs, have_one_contrast, is_moved
 from preflight_checks.duplicates.sides import crossing
 from preflight_checks.duplicates.similar import similar_pairs, turned_pairs, upright_shape
 
@@ -23,8 +23,6 @@ _SAME_SCAN = 0.999
 """The correlation from which two images are taken for one scan."""
 _FEWEST_VOXELS = 100
 """Smaller masks may be equal by chance."""
-_IN_ANY_CONTRAST = 0.97
-"""Below this, two modalities of one body may correlate."""
 _NEXT_SLICES = 2
 _KEEP_ONE = "Keep one copy."
 _RARE = 0.2
@@ -170,7 +168,7 @@ def _resampled(copies: list[Copy], dataset: Dataset) -> Iterator[tuple[Copy, Cop
         pairs = close_pairs([copy.image.signature for copy in group], _owners(group))
         for first, second, correlation in sorted(pairs, key=lambda pair: -pair.correlation):
             one, other = group[first], group[second]
-            if correlation < _IN_ANY_CONTRAST and not have_one_contrast(one.image, other.image):
+            if not have_one_contrast(one.image, other.image, correlation):
                 continue
             if upright_shape(one.image) != upright_shape(other.image):
                 how = f"resampled or cropped ({by(other.image.spatial_shape)} against {by(one.image.spatial_shape)})"

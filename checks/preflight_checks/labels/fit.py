@@ -10,6 +10,7 @@ from preflight_checks.analysis.numeric import Floats, np
 from preflight_checks.analysis.overlay import Cohort, Sums, cohorts, moves, overlay
 from preflight_checks.analysis.robust import FEWEST_SCANS, column_medians, grouped
 from preflight_checks.analysis.roles import channels_of, scan_of
+from preflight_checks.analysis.trusted import trusted_brightness, trusted_cases
 
 FEWEST_SAMPLES = 30
 TELLING = 1.4
@@ -34,9 +35,15 @@ class Fit(NamedTuple):
     ranks: Floats
     """The mean rank of each class."""
     lowest: Floats
+    trusted: "Floats | None" = None
+    """Where the trusted cases gave the usual ranks: the root of the mean misfit of each."""
 
     def by_scan(self, rows: Iterable[int]) -> list[list[int]]:
-        return list(grouped(rows, lambda row: scan_of(self.cohort.cases[row])).values())
+        return rows_by_scan(self.cohort.cases, rows)
+
+
+def rows_by_scan(cases: list[Case], rows: Iterable[int]) -> list[list[int]]:
+    return list(grouped(rows, lambda row: scan_of(cases[row])).values())
 
 
 def sum_by_unit(table: Floats, units: list[list[int]]) -> Floats:
@@ -47,8 +54,11 @@ def sum_by_unit(table: Floats, units: list[list[int]]) -> Floats:
 @once_per_dataset
 def fits(dataset: Dataset) -> list[Fit]:
     """For each cohort that is large enough."""
-    large = [cohort for cohort in cohorts(dataset) if len(set(map(scan_of, cohort.cases))) >= FEWEST_SCANS]
-    return [_fit(dataset, cohort) for cohort in large]
+    found = []
+    for cohort in cohorts(dataset):
+        if len(set(map(scan_of, cohort.cases + trusted_cases(dataset, cohort.rank)))) >= FEWEST_SCANS:
+            found.append(_fit_to_trusted(dataset, cohort) or _fit(dataset, cohort))
+    return found
 
 
 def may_lie_on_nan(case: Case, dataset: Dataset) -> bool:
@@ -73,6 +83,28 @@ def _fit(dataset: Dataset, cohort: Cohort) -> Fit:
         if len(pilot) == len(everyone):
             return trial
         return _gather(cohort, overlay(dataset, cohort, everyone, -channel, moved=contrast >= TELLING), usual)
+
+
+def _fit_to_trusted(dataset: Dataset, cohort: Cohort) -> Fit | None:
+    """None where there are too few, or where most labels fit in no position, as under another contrast."""
+    best: Fit | None = None
+    with np.errstate(all="ignore"):
+        for channel in range(min(len(channels_of(cohort.cases[0])), _MOST_CHANNELS) if cohort.classes else 0):
+            count, mean, deviation = trusted_brightness(dataset, cohort.rank, cohort.classes, channel)
+            enough = np.nansum(count, 1) >= FEWEST_SAMPLES
+            if enough.sum() < FEWEST_SCANS:
+                continue
+            usual = np.nan_to_num(column_medians(mean), nan=0.5)
+            trusted = np.sqrt(np.nansum(count * (deviation**2 + (mean - usual) ** 2), 1) / np.nansum(count, 1))[enough]
+            fit = _gather(cohort, overlay(dataset, cohort, range(len(cohort.cases)), channel, moved=True), usual)
+            closest = column_medians(np.sqrt(np.fmin.reduce(fit.misfit, 1) / fit.samples))
+            if closest <= TELLING * np.median(trusted) and (best is None or _is_tighter(trusted, best)):
+                best = fit._replace(trusted=trusted)
+    return best
+
+
+def _is_tighter(trusted: Floats, other: Fit) -> bool:
+    return other.trusted is None or bool(np.median(trusted) < np.median(other.trusted))
 
 
 def _contrast(fit: Fit) -> float:

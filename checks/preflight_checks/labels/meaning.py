@@ -13,7 +13,8 @@ from preflight_checks.analysis.phrases import counted, number
 from preflight_checks.analysis.remedies import exchange, value_map
 from preflight_checks.analysis.roles import class_name, or_skip, skip_preprocessed, with_labels
 from preflight_checks.analysis.swaps import FEWEST_TO_SWAP, Swap, find_swaps
-from preflight_checks.labels.fit import Fit, fits, sum_by_unit
+from preflight_checks.analysis.trusted import trusted_cases
+from preflight_checks.labels.fit import Fit, fits, rows_by_scan, sum_by_unit
 
 _FEATURES = ("size", "compactness", *["position"] * 3, *["proportions"] * 3, "brightness")
 _LEAST_SPREAD = (0.15, 0.1, 0.01, 0.01, 0.01, 0.1, 0.1, 0.1, 0.015)
@@ -30,9 +31,9 @@ def _entries(case: Case, columns: dict[float | str, int]) -> Iterator[tuple[int,
                 yield column, entry
 
 
-def _features(fit: Fit) -> Floats:
+def _features(fit: Fit, cases: list[Case], ranks: Floats) -> Floats:
     """By case and class. Positions are in millimetres, or without a header in shares of the image."""
-    cases, columns = fit.cohort.cases, {key: column for column, key in enumerate(fit.cohort.classes)}
+    columns = {key: column for column, key in enumerate(fit.cohort.classes)}
     places: list[tuple[int, int]] = []
     numbers: list[float] = []
     for row, case in enumerate(cases):
@@ -51,7 +52,7 @@ def _features(fit: Fit) -> Floats:
         proportions = extents - extents[:, : fit.cohort.rank].mean(1, keepdims=True)
         proportions[:, fit.cohort.rank :] = 0
         features[at] = np.hstack([size, size - extents.sum(1, keepdims=True), table[:, 1::2], proportions, size])
-    features[:, :, -1] = fit.ranks
+    features[:, :, -1] = ranks
     return features
 
 
@@ -64,18 +65,27 @@ def _anatomical_axes(label: Volume) -> list[tuple[int, float]]:
     return [(axis, grid.spacing[axis] * (-1 if back else 1)) for axis, back in order if shape[axis] > 1]
 
 
-def _swaps_in(fit: Fit) -> list[tuple[Case, Swap]] | None:
+def _by_scan(fit: Fit, cases: list[Case], ranks: Floats) -> tuple[list[list[int]], Floats]:
     """The slices of a scan are judged together, by their mean."""
-    units = fit.by_scan(range(len(fit.cohort.cases)))
-    if len(fit.cohort.classes) < 2 or len(units) < FEWEST_TO_SWAP:
+    units, features = rows_by_scan(cases, range(len(cases))), _features(fit, cases, ranks)
+    return units, sum_by_unit(np.nan_to_num(features), units) / sum_by_unit(1.0 - np.isnan(features), units)
+
+
+def _swaps_in(fit: Fit, dataset: Dataset) -> list[tuple[Case, Swap]] | None:
+    cohort, swaps = fit.cohort, None
+    if len(cohort.classes) < 2:
         return None
-    features = _features(fit)
     with np.errstate(all="ignore"):
-        means = sum_by_unit(np.nan_to_num(features), units) / sum_by_unit(1.0 - np.isnan(features), units)
-        swaps = find_swaps(means, _least_spread(fit))
+        units, means = _by_scan(fit, cohort.cases, fit.ranks)
+        if trusted := trusted_cases(dataset, cohort.rank):
+            # Another scanner or sequence gives another brightness, which must not speak against a swap.
+            usual = _by_scan(fit, trusted, np.full((len(trusted), len(cohort.classes)), np.nan))[1]
+            swaps = find_swaps(means, _least_spread(fit), usual)
+        if swaps is None and len(units) >= FEWEST_TO_SWAP:
+            swaps = find_swaps(means, _least_spread(fit))
     if swaps is None:
         return None
-    return [(fit.cohort.cases[row], swap) for swap in swaps if _is_sure(swap) for row in units[swap.row]]
+    return [(cohort.cases[row], swap) for swap in swaps if _is_sure(swap) for row in units[swap.row]]
 
 
 def _is_sure(swap: Swap) -> bool:
@@ -115,13 +125,14 @@ def classes_in_place(dataset: Dataset) -> Iterator[Finding]:
     """No label fits the others clearly better with two of its classes exchanged.
 
     An export that numbers segments as they were drawn, or a mix-up of left and right, gives one value two meanings.
-    Classes are told apart by size, shape, position and brightness, each relative to the other class.
+    Classes are told apart by size, shape, position and brightness, each relative to the other class. With
+    --against the trusted cases are the measure, so that a swap in every label shows too.
 
     Fix: Look at an overlay, and export the label with the table of values that the other cases use.
     """
     skip_preprocessed(dataset)
     class_maps(dataset)
-    judged = [(fit, swaps) for fit in fits(dataset) if (swaps := _swaps_in(fit)) is not None]
+    judged = [(fit, swaps) for fit in fits(dataset) if (swaps := _swaps_in(fit, dataset)) is not None]
     for fit, swaps in or_skip(judged, f"it takes {FEWEST_TO_SWAP} scans with two classes that can be told apart"):
         for case, swap in swaps:
             yield _swap_finding(dataset, case, swap, fit.cohort.classes)

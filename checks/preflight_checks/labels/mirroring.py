@@ -78,23 +78,31 @@ def _judge_cohort(fit: Fit) -> list[Misfit] | None:
 
 
 def _judge(fit: Fit, units: list[list[int]], limits: FitLimits) -> list[Misfit] | None:
-    if len(units) < FEWEST_SCANS:
+    fewest = FEWEST_SCANS if fit.trusted is None else 1
+    if len(units) < fewest:
         return None
     samples, misfit, scatter = (sum_by_unit(part, units) for part in (fit.samples, fit.misfit, fit.scatter))
     enough = samples >= FEWEST_SAMPLES
-    if enough.sum() < FEWEST_SCANS:
+    if enough.sum() < fewest:
         return None
     spread = np.where(enough[:, None], np.sqrt(misfit / samples[:, None]), np.nan)
     usual = column_medians(spread)
-    telling = (usual >= TELLING * usual[0]) & ((~np.isnan(spread)).sum(0) >= FEWEST_SCANS) & (usual > 0)
+    if fit.trusted is not None:
+        # Any number of these labels may be turned, so the worse of the two positions stands for the wrong one.
+        usual = column_medians(np.maximum(spread, spread[:, :1]))
+        usual[0] = np.median(fit.trusted)
+    telling = (usual >= TELLING * usual[0]) & ((~np.isnan(spread)).sum(0) >= fewest) & (usual > 0)
     if not telling.any():
         return None
     stored, moved = ((usual - part) / (usual - usual[0]) for part in (spread[:, :1], spread))
     helps = telling & (stored < limits.stored_below) & (moved > limits.moved_above) & (moved - stored > limits.gain)
     helps &= scatter[:, :1] > limits.scatter_shrinks**2 * scatter
-    helps &= _beyond_luck(spread, valid=enough & ~helps.any(1))
+    centre, deviation = centre_and_spread((spread[enough, 0] if fit.trusted is None else fit.trusted).tolist())
+    if fit.trusted is None:
+        helps &= _beyond_luck(spread, valid=enough & ~helps.any(1))
+    else:
+        helps &= spread[:, :1] > max(centre + _UNUSUAL * deviation, np.quantile(fit.trusted, 1 - _LUCK))
     best, score = np.where(helps, spread, np.inf).argmin(1), stored[:, telling].max(1)
-    centre, deviation = centre_and_spread(spread[enough, 0].tolist())
     # Lesions of every brightness leave a wide spread, in which no label stands apart.
     apart = (score < _FAR_WORSE) & (spread[:, 0] > max(centre + _FAR_APART * deviation, _MANY_TIMES * centre))
     poor = ((score < _NO_FIT) & ~helps.any(1)).sum()
@@ -127,7 +135,7 @@ def not_mirrored(dataset: Dataset) -> Iterator[Finding]:
 
     An array that was flipped and saved under its image's header passes every comparison of headers. It shows in the
     intensities under each class, which are compared with the other cases'. This needs five scans and labels that cover
-    about 1% of the image, and cannot see a flip that most labels share. For a single slice it is a note.
+    about 1% of the image. A flip that most labels share shows only with --against. For a single slice it is a note.
 
     Fix: Look at an overlay. If the label is mirrored, flip its array and keep its header.
     """

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import zoom
 
-from preflight_checks.duplicates.resampled import close_pairs
+from preflight_checks.analysis.resampled import close_pairs
 from tests.support.content import ct, hdf5, mr, nnunet, only, quiet, restored, save, sliced
 from tests.support.phantoms import affine
 from tests.support.running import findings, scan_data

@@ -22,6 +22,8 @@ _NUMBERS_AT_ONCE = 1 << 20
 _SAME_CONTRAST = 0.15
 """How far a quartile may move, as a share of the span from the 5th to the 95th percentile."""
 _FEW_SLICES = 8
+_IN_ANY_CONTRAST = 0.97
+"""Below this, two modalities of one body may correlate."""
 _MOVED = 0.3
 """The share of the difference of two images that a shift and a zoom must explain."""
 
@@ -80,8 +82,10 @@ def _suspects(rows: Samples, owners: Indices, ratio: float) -> Indices:
     return suspects[nearest[suspects].argsort(kind="stable")[:_MOST_SUSPECTS]]
 
 
-def have_one_contrast(one: Volume, other: Volume) -> bool:
+def have_one_contrast(one: Volume, other: Volume, correlation: float) -> bool:
     """Whether their values are spread alike, up to scale and offset, as those of a CT and its PET are not."""
+    if correlation >= _IN_ANY_CONTRAST:
+        return True
     both = np.array([one.stats.percentiles[1:-1], other.stats.percentiles[1:-1]])
     both -= both[:, :1]
     return bool((abs(both[0] * both[1, -1] - both[1] * both[0, -1]) <= _SAME_CONTRAST * both[:, -1].prod()).all())

@@ -1,0 +1,1 @@
+"""Checks that compare a dataset with the one that --against names."""
