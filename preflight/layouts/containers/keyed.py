@@ -63,6 +63,8 @@ def keyed(folder: Folder) -> Dataset | None:
     for role, found in (("image", slots.images), ("label", slots.labels), ("helper", slots.helpers)):
         if found:
             draft.inferred.append(f"{role} key{'s' * (len(found) > 1)}: {', '.join(found)}")
+    if not asked and (slots.helpers or not slots.certain):
+        draft.inferred.append("to change this: --image-key and --label-key")
     kind = "classification" if classified else looks.label_kind(draft.cases)
     title = " and ".join(_TITLES[format] for format in formats)
     return draft.to_dataset("keys", f"{title} with keys", certain=slots.certain, label_kind=kind, unlabelled=classified)
