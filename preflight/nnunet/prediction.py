@@ -41,7 +41,7 @@ _LAYOUT = "nnunet-input"
 _UNNEEDED = (
     *("class-", "declaration-", "duplicate-", "label-", "split-", "stack-", "workers-", "limit-cpus", "torch-compile"),
     *("image-modality", "image-scale", "name-folder", "name-reserved", "nnunet-resampled-size", "pair-none"),
-    *("shape-below-patch", "spacing-outlier"),
+    *("layout-empty", "shape-below-patch", "spacing-outlier"),
 )
 _EXPORT_WORK = 24
 """Bytes for each voxel that resampling one class and choosing the label take."""
@@ -84,7 +84,8 @@ def check_prediction(call: PredictCall, checker: Checker) -> Outcome:
         return checker.without_dataset(_COMMAND, call.dataset, setup)
     setup = folders.writing_to(setup, Path(os.path.abspath(call.output)))
     folder = results / f"{call.trainer}__{call.plans}__{call.configuration}"
-    facts = NnunetPrediction(model=str(folder), output=call.output, exports=call.exports)
+    loads = checker.installed is None or checker.installed.loads_checkpoints
+    facts = NnunetPrediction(model=str(folder), output=call.output, exports=call.exports, loads_checkpoints=loads)
     if not os.path.isdir(folder):
         others = (name.split("__") for name in file_names(results) if name.count("__") == 2)
         facts = replace(facts, other_models=tuple("-tr {} -p {} -c {}".format(*parts) for parts in others))

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import importlib
+import importlib.metadata
 import importlib.util
 import inspect
 import os
@@ -20,6 +21,7 @@ from .channel import emit
 
 _FOLDERS = ("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results")
 _TRAINER = "training/nnUNetTrainer/nnUNetTrainer.py"
+_PREDICTOR = "inference/predict_from_raw_data.py"
 _PLANNER = "experiment_planning/experiment_planners/default_experiment_planner.py"
 
 
@@ -32,7 +34,7 @@ def run(request: dict[str, Any]) -> None:
         planner_needs_workers="set_num_threads(get_allowed_n_proc_DA())" in _source(_PLANNER),
         compares_splits="_maybe_copy_splits_file" in _source(_PLANNER),
     )
-    for question in (_folders, _workers, _readers) if request.get("readers") else (_folders, _workers):
+    for question in (_folders, _workers, _checkpoints, *[_readers] * request["readers"]):
         with suppress(Exception):  # what a fork does not answer stays unknown
             emit(**question())
 
@@ -58,6 +60,13 @@ def _workers() -> dict[str, object]:
     from nnunetv2.utilities.default_n_proc_DA import get_allowed_n_proc_DA
 
     return {"workers": get_allowed_n_proc_DA()}
+
+
+def _checkpoints() -> dict[str, object]:
+    """From 2.6, torch loads only tensors unless it is told otherwise, and nnU-Net's checkpoints hold more."""
+    major, minor = importlib.metadata.version("torch").split(".")[:2]
+    is_told = "weights_only" in _source(_PREDICTOR) or os.environ.get("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
+    return {"loads_checkpoints": bool(is_told) or not _source(_PREDICTOR) or (int(major), int(minor)) < (2, 6)}
 
 
 def _readers() -> dict[str, object]:

@@ -29,7 +29,10 @@ def gate(site, *arguments, env=None):
 
 @needs_old
 def test_release_2_5_plans_and_rehearses_with_its_data_left_packed(tmp_path):
-    site, env = raw_site(tmp_path), {"PYTHONPATH": str(OLD)}
+    # As its users do under torch 2.7 and later, which has no such argument any more.
+    scheduler = shutil.copytree(OLD, tmp_path / "old") / "nnunetv2/training/lr_scheduler/polylr.py"
+    scheduler.write_text(scheduler.read_text().replace("else -1, False)", "else -1)"))
+    site, env = raw_site(tmp_path / "site"), {"PYTHONPATH": str(tmp_path / "old")}
     assert gate(site, "plan", "-d", "4", "-c", "3d_fullres", "-np", "1", "-npfp", "1", env=env)[1] == {}
     (site.store / ".DS_Store").touch()
     edit_json(

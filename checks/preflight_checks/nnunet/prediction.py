@@ -36,6 +36,11 @@ def model(prediction: NnunetPrediction) -> Iterator[Finding]:
         elif lacking := [key for key in _TO_PREDICT if found.keys is not None and key not in found.keys]:
             fix = "Use a checkpoint that nnU-Net v2 has written."
             yield Finding(f"is not a checkpoint of nnU-Net's: it lacks {listed(lacking)}", found.path, fix=fix)
+    if not prediction.loads_checkpoints:
+        yield Finding(
+            "the installed torch loads only tensors by default, and this older nnU-Net does not ask it for more",
+            fix="If you trust the model, set TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1. Or install a newer nnunetv2.",
+        )
     if any(found.size and not found.damage and not found.verified for found in prediction.checkpoints):
         raise Skip("a checkpoint was saved without checksums", unchecked="checkpoint")
 

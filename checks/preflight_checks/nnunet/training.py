@@ -8,6 +8,10 @@ from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.nnunet.shared import dataset_id, plan_again, preprocessed
 
 _FIXES = {
+    "LRScheduler.__init__() takes": "This nnU-Net does not work with torch 2.7 or later. Install an older torch, or "
+    "nnunetv2 2.6.2 or later, or delete the last argument of super().__init__ in nnU-Net's polylr.py.",
+    "Weights only load failed": "From 2.6, torch refuses the checkpoints of older nnU-Net releases. If you trust the "
+    "file, set TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1.",
     "OutOfMemory": "Free the GPU, or plan again for its memory with -gpu_memory_target.",
     "Could not find requested nnunet trainer": "Correct -tr, or name the trainer's folder in nnUNet_extTrainer.",
 }
@@ -36,10 +40,10 @@ def rehearsal(training: NnunetTraining) -> Iterator[Finding]:
     if run.outcome == "unfit":
         raise Skip(f"preflight's rehearsal does not work with this nnU-Net: {run.error}", unchecked="training step")
     if run.error:
-        known = (fix for sign, fix in _FIXES.items() if sign in run.error)
-        fix = next(known, "Fix that error; nnUNetv2_train would stop with it too, and print its traceback.")
+        fix = "Fix that error; nnUNetv2_train would stop with it too, and print its traceback."
         if training.run and any(run.step == f"loading {found.path}" for found in training.run.loaded):
             fix = _WEIGHTS[training.run.mode == "pretrained"]
+        fix = next((known for sign, known in _FIXES.items() if sign in run.error), fix)
         if run.signal == "SIGKILL":
             fix = "Ask for more memory, or lower nnUNet_n_proc_DA."
         tried = f"Set {run.remedy} for the training; the rehearsal passed that way."

@@ -42,6 +42,8 @@ class NnunetPrediction(Fact, kw_only=True):
     """One for each fold that is asked for."""
     saved: dict[str, tuple[str, ...]] = {}
     """The names of the checkpoints of each fold that has any."""
+    loads_checkpoints: bool = True
+    """The installed torch lets the installed nnU-Net load them."""
     ending: str | None = None
     trained: Trained | None = None
     cases: tuple[InputCase, ...] = ()

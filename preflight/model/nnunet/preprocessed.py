@@ -23,6 +23,8 @@ class Installed(Fact, kw_only=True):
     """Each with the endings for which it is chosen unasked. Only asked before planning."""
     reads_b2nd: bool = True
     """From release 2.6, which tells a folder's format from the endings in it, and needs every next stage."""
+    loads_checkpoints: bool = True
+    """False for a release before 2.5 under a torch from 2.6, which refuses its checkpoints in prediction."""
     planner_needs_workers: bool = True
     compares_splits: bool = True
     """The planner stops where the raw dataset's splits differ from the preprocessed ones."""
