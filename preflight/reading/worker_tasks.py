@@ -48,7 +48,7 @@ def read(payload: Any) -> ReadResult:
         if time.monotonic() > deadline:
             raise Unreadable("timeout", f"reading it took over {MOST_SECONDS // 3600} hours; that is the limit")
 
-    examination = Examination(*_source(request), on_progress)
+    examination = Examination(*source_of(request), on_progress)
     if request.plugins and request.plugins.voxel_checks:
         from preflight.plugins.options import options_by_id
 
@@ -75,7 +75,7 @@ def draw(payload: Any) -> Picture:
 
 
 def _slabs(request: ReadRequest, volume: Volume) -> Generator[NDArray[Any], None, None]:
-    path, format, members = _source(request)
+    path, format, members = source_of(request)
     if not all(file.is_file() for file in members or [path]):
         raise FileNotFoundError(f"{volume.path} is gone")
     items: Iterator[Item]
@@ -99,7 +99,7 @@ def _slabs(request: ReadRequest, volume: Volume) -> Generator[NDArray[Any], None
     raise ValueError(f"{volume.where} has changed since it was scanned")
 
 
-def _source(request: ReadRequest) -> tuple[Path, Format, list[Path]]:
+def source_of(request: ReadRequest) -> tuple[Path, Format, list[Path]]:
     path, *members = (Path(os.fsdecode(path)) for path in (request.path, *request.members))
     formats = _registry(request.plugins.sources).formats if request.plugins and request.plugins.sources else _FORMATS
     return path, formats[request.format], members

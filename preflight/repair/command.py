@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -39,6 +39,8 @@ class Record(msgspec.Struct, kw_only=True):
 
     preflight_repairs: int = 1
     preflight_version: str = __version__
+    conversion: dict[str, Any] = {}
+    """With --to: what became of each class and case."""
     changes: list[Change] = []
 
 
@@ -117,14 +119,15 @@ def repair(source: Outcome, copy: Copy, stage: Stage, scanner: Scanner, wishes: 
     return Repaired(outcome, changes)
 
 
-def write_record(stage: Stage, changes: Sequence[Change]) -> None:
+def write_record(stage: Stage, changes: Sequence[Change], conversion: dict[str, Any] | None = None) -> None:
     """The record of an earlier repair is continued, and stays as it is where nothing has changed."""
-    path, record = stage.root / RECORD, Record()
+    path, record = stage.root / RECORD, Record(conversion=conversion or {})
     if path.exists():
         if not changes:
             return
         with suppress(msgspec.DecodeError, OSError):
-            record.changes = msgspec.json.decode(path.read_bytes(), type=Record).changes
+            earlier = msgspec.json.decode(path.read_bytes(), type=Record)
+            record.changes, record.conversion = earlier.changes, earlier.conversion
     record.changes += changes
     path.unlink(missing_ok=True)  # it may be a link to the source's
     path.write_bytes(msgspec.json.format(msgspec.json.encode(record)) + b"\n")

@@ -63,6 +63,9 @@ class Stage:
         """A new folder on the same file system, which is never published."""
         return Path(tempfile.mkdtemp(dir=self._hidden))
 
+    def holds(self, path: Path) -> bool:
+        return path.is_relative_to(self._hidden)
+
     def need_space(self, size: int) -> None:
         free = shutil.disk_usage(self._hidden).free
         if free < size + _SPARE_BYTES:

@@ -54,12 +54,17 @@ def rewrite(payload: Any) -> Rewritten:
     except Refused as refusal:
         return Rewritten(str(refusal), key)
     except Exception as error:
-        if getattr(error, "errno", None) in _NO_ROOM:
-            return Rewritten(disk_error=os.strerror(error.errno))  # type: ignore[attr-defined]
-        if shutil.disk_usage(outputs[0].parent).free < _BLOCK_BYTES:  # ITK and HDF5 say it in their own words
-            return Rewritten(disk_error=os.strerror(errno.ENOSPC))
+        if text := disk_error(error, outputs[0].parent):
+            return Rewritten(disk_error=text)
         raise
     return Rewritten()
+
+
+def disk_error(error: Exception, folder: Path) -> str | None:
+    """The system's words, where the error came of a full disk. ITK and HDF5 say it in their own."""
+    if isinstance(error, OSError) and error.errno in _NO_ROOM:
+        return os.strerror(error.errno)
+    return os.strerror(errno.ENOSPC) if shutil.disk_usage(folder).free < _BLOCK_BYTES else None
 
 
 def _moves(job: Rewrite) -> dict[str, str | None]:
