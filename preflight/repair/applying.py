@@ -178,7 +178,7 @@ class Round:
             if result.disk_error:
                 raise OSError(f"could not write {path}: {result.disk_error}")
             for one, repair in by_file[path] if result.refusal else ():
-                is_cause = result.key in (None, repair.key)
+                is_cause = result.key is None or repair.key in (None, result.key)
                 failed[one] = failed.get(one) or (f"{path}: {result.refusal}" if is_cause else None)
         # A file that holds a failed step's work is of no use, so its other steps wait for the next round.
         while more := {

@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,9 @@ from isal import igzip
 
 from preflight.formats import BUILT_IN_FORMATS
 from preflight.formats.gzip_stream import GZIP_MAGIC
+from preflight.layouts.common.lists import grouped
 from preflight.model import repairs
+from preflight.model.volume import Volume
 from preflight.processes.worker import tick
 from preflight.repair.task import Rewrite, Rewritten
 from preflight.rewriting import containers, files
@@ -29,28 +32,26 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 def rewrite(payload: Any) -> Rewritten:
     job = msgspec.convert(payload, Rewrite)
     path, *outputs = (Path(os.fsdecode(path)) for path in (job.path, *job.outputs))
+    by_key = grouped((r for r in job.repairs if isinstance(r, repairs.ArrayRepair)), lambda repair: repair.key)
     key = None
+
+    def changed(header: Volume) -> Voxels:
+        nonlocal key
+        key, voxels = header.key, files.load(files.Source(path, _FORMATS[job.format], header), tick)
+        for repair in by_key[key] or by_key[None]:  # a file's only array needs no key
+            voxels = repaired(voxels, repair, job.partners)
+        return voxels
+
     try:
         if any(isinstance(repair, repairs.Recompress) for repair in job.repairs):
             _recompress(path, outputs[0])
-            return Rewritten()
-        arrays: dict[str | None, Voxels] = {}
-        for header in job.headers:
-            key, source = header.key, files.Source(path, _FORMATS[job.format], header)
-            arrays[key] = files.load(source, tick)
-            for repair in job.repairs:
-                if repair.key == key and isinstance(repair, repairs.ArrayRepair):
-                    arrays[key] = repaired(arrays[key], repair, job.partners)
-        if job.format in files.CONTAINERS:
+        elif job.format in files.CONTAINERS:
+            if outputs[1:] or outputs[0].suffix.lower() != path.suffix.lower():
+                raise Refused("its arrays cannot be converted to another format")
             write = containers.write_hdf5 if job.format == "hdf5" else containers.write_npz
-            write(path, outputs[0], {str(key): voxels for key, voxels in arrays.items()}, _moves(job))
-        elif any(isinstance(repair, repairs.SplitChannels) for repair in job.repairs):
-            for channel, output in zip(range(arrays[key].header.channel_count), outputs, strict=True):
-                files.save(with_channels(arrays[key], (channel,)), output, source, tick)
-        elif source.header.geometry is None and outputs[0].suffix.lower() in _WITH_GEOMETRY:
-            raise Refused("it has no spacing, and nothing says which of its axes is which")
+            write(path, outputs[0], {str(h.key): partial(changed, h) for h in job.headers}, _moves(job), tick)
         else:
-            files.save(arrays[key], outputs[0], source, tick)
+            _save(changed(job.headers[0]), files.Source(path, _FORMATS[job.format], job.headers[0]), outputs)
     except Refused as refusal:
         return Rewritten(str(refusal), key)
     except Exception as error:
@@ -91,3 +92,12 @@ def _recompress(path: Path, output: Path) -> None:
         while block := stream.read(_BLOCK_BYTES):
             target.write(block)
             tick()
+
+
+def _save(voxels: Voxels, source: files.Source, outputs: list[Path]) -> None:
+    if source.header.geometry is None and outputs[0].suffix.lower() in _WITH_GEOMETRY:
+        raise Refused("it has no spacing, and nothing says which of its axes is which")
+    if outputs[1:] and len(outputs) != voxels.header.channel_count:
+        raise Refused(f"it does not have {len(outputs)} channels")
+    for channel, output in enumerate(outputs):
+        files.save(with_channels(voxels, (channel,)) if outputs[1:] else voxels, output, source, tick)

@@ -1,14 +1,32 @@
 """HDF5, .npz and .npy. The arrays that are not named stay as they are."""
 
-import shutil
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from preflight.rewriting.voxels import Array, Voxels
+
+Arrays = Mapping[str, Callable[[], Voxels]]
+"""Each is made when it is needed, since one file may hold every case."""
+_BLOCK_BYTES = 16 << 20
+
+
+def _copy(source: Any, target: Any, tick: Callable[[], None]) -> None:
+    while block := source.read(_BLOCK_BYTES):
+        target.write(block)
+        tick()
+
+
+def read_hdf5(path: Path, key: str) -> Array:
+    import h5py
+    import hdf5plugin  # noqa: F401  (it registers its filters)
+
+    with h5py.File(path, "r") as file:
+        array = np.asarray(file[key][()])
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def _stored(voxels: Voxels) -> Array:
@@ -21,7 +39,9 @@ def write_npy(voxels: Voxels, file: Any) -> None:
     np.save(file, array, allow_pickle=False)
 
 
-def write_npz(original: Path, path: Path, arrays: Mapping[str, Voxels], moves: Mapping[str, str | None]) -> None:
+def write_npz(
+    original: Path, path: Path, arrays: Arrays, moves: Mapping[str, str | None], tick: Callable[[], None]
+) -> None:
     """`moves` gives keys their new names, all at once; None removes one."""
     with zipfile.ZipFile(original) as old, zipfile.ZipFile(path, "w") as new:
         new.comment = old.comment
@@ -32,20 +52,24 @@ def write_npz(original: Path, path: Path, arrays: Mapping[str, Voxels], moves: M
             entry = zipfile.ZipInfo(name + member.filename[len(key) :], member.date_time)
             entry.compress_type, entry.external_attr = member.compress_type, member.external_attr
             with new.open(entry, "w", force_zip64=True) as target, old.open(member) as source:
-                write_npy(arrays[key], target) if key in arrays else shutil.copyfileobj(source, target)
+                write_npy(arrays[key](), target) if key in arrays else _copy(source, target, tick)
 
 
-def write_hdf5(original: Path, path: Path, arrays: Mapping[str, Voxels], moves: Mapping[str, str | None]) -> None:
+def write_hdf5(
+    original: Path, path: Path, arrays: Arrays, moves: Mapping[str, str | None], tick: Callable[[], None]
+) -> None:
     import h5py
     import hdf5plugin  # noqa: F401  (it registers its filters)
 
-    shutil.copyfile(original, path)
+    with original.open("rb") as source, path.open("wb") as target:
+        _copy(source, target, tick)
     with h5py.File(path, "r+") as file:
-        for key, voxels in arrays.items():
-            array = _stored(voxels)
+        for key, make in arrays.items():
+            array = _stored(make())
             if (file[key].shape, file[key].dtype) != (array.shape, array.dtype):
                 _make_again(file, key, array)
             file[key][...] = array
+            tick()
         moved = {new: file[key] for key, new in moves.items() if new is not None}
         for key in moves:
             del file[key]

@@ -30,6 +30,10 @@ class Source:
 
 def load(source: Source, tick: Tick = lambda: None) -> Voxels:
     path, format, header = source.path, source.format, source.header
+    if format.name == "hdf5" and header.key:  # its own reader would pass every key before this one
+        from preflight.rewriting.containers import read_hdf5
+
+        return Voxels(header, read_hdf5(path, header.key).reshape(header.shape))
     items = format.read_together(source.members) if source.members and format.read_together else format.read(path)
     if format.name in _NIFTI and header.nifti:  # its own reader would apply the scaling
         from preflight.rewriting import nifti

@@ -180,6 +180,18 @@ def test_a_single_file_is_copied_alone(root):
     assert list(contents(root.parent / "one")) == ["case_003_0000.nii.gz"]
 
 
+def test_a_refused_array_does_not_hold_up_the_others_of_its_file(tmp_path):
+    (root := tmp_path / "data").mkdir()
+    with h5py.File(root / "all.h5", "w") as file:
+        for index in range(4):
+            image, label = phantom(index)
+            file[f"case_{index}/image"], file[f"case_{index}/label"] = image + (0.5 if index == 2 else 0.0), label
+    said = []
+    with h5py.File(fix(root, "dtype-expected", dtype="int16", said=said)[1] / "all.h5") as file:
+        assert [case["image"].dtype.name for case in file.values()] == ["int16", "int16", "float64", "int16"]
+    assert said == ["dtype-expected was not repaired: all.h5: its values do not fit into int16"]
+
+
 def test_not_every_case_is_dropped(root):
     edit_json(root / "dataset.json", labels={"background": 0, "organ": 1})
     said = []

@@ -110,14 +110,14 @@ def _renaming(gap: Gap) -> repairs.Repair | None:
         return None
     if gap.listed:
         return repairs.ReplaceEntry(gap.expected, gap.nearest, level="safe").of(gap.beside)
-    if _ending(gap.nearest) != _ending(gap.expected):
-        return repairs.Convert(gap.expected, level="safe").of(gap.nearest)
-    is_spelling = _WORD.findall(gap.nearest.lower()) == _WORD.findall(gap.expected.lower())
-    return repairs.Rename(gap.expected, level="safe" if is_spelling else "judged").of(gap.nearest)
+    (words, ending), (wanted_words, wanted_ending) = map(_words_and_ending, (gap.nearest, gap.expected))
+    action = repairs.Rename if ending == wanted_ending else repairs.Convert
+    return action(gap.expected, level="safe" if words == wanted_words else "judged").of(gap.nearest)
 
 
-def _ending(path: str) -> tuple[str, bool]:
-    return path.lower().removesuffix(".gz").rpartition(".")[2], path.lower().endswith(".gz")
+def _words_and_ending(path: str) -> tuple[list[str], str]:
+    stem = path.lower().removesuffix(".gz").rpartition(".")[0]
+    return _WORD.findall(stem), path.lower()[len(stem) :]
 
 
 def _foreign_path(path: str) -> str:
