@@ -88,6 +88,7 @@ def env(
     """Check the machine alone: CUDA, a test convolution, DataLoader workers, limits and file locks."""
     from preflight.environment.gather import probe_environment
     from preflight.model.report import Outcome, Summary
+    from preflight.processes.progress import StatusLine
     from preflight.processes.supervisor import Supervisor
     from preflight.scanning.options import probe_options
 
@@ -96,8 +97,9 @@ def env(
     root = path.absolute() if path else None
     options, gate = probe_options(**vars(probing)), policy.gate(root, reads_data=False)
     hdf5_files, stand_in = _files_to_lock(root) if root else ([], None)
-    with Supervisor() as supervisor:
-        machine = probe_environment(supervisor, options, root, hdf5_files, stand_in=stand_in)
+    status = StatusLine()
+    with Supervisor() as supervisor, status.shown():
+        machine = probe_environment(supervisor, options, root, hdf5_files, stand_in=stand_in, status=status)
     gaps = [f"no file found under {path}: file locks not checked"] if root and not stand_in else []
     summary = Summary(name=machine.host, description=_describe_machine(machine))
     report = gate.report("env", summary, facts={"environment": machine}, unchecked=gaps)

@@ -69,6 +69,10 @@ class ProbeFlags:
     gpu_jobs: Annotated[
         int | None, Option(min=1, max=64, metavar="N", help="Processes on each GPU during --soak. [default: 1]")
     ] = None
+    env_timeout: Annotated[
+        int | None,
+        Option(min=1, max=10**6, metavar="SECONDS", help="Stop checking the machine after this long. [default: 600]"),
+    ] = None
 
 
 @dataclass(frozen=True)

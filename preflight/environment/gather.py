@@ -1,20 +1,26 @@
 """Run the probes and gather their facts."""
 
 import sys
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from preflight.environment.prober import Prober, StepRun, Steps, facts_of
+from preflight.environment.prober import Prober, Steps, TimeLimit, facts_of
 from preflight.environment.steps import parse_conv_shape
 from preflight.model.environment import Environment, Limits, nnunet_compiles
 from preflight.model.errors import UsageError
 from preflight.model.text import encodable
 from preflight.processes.background import in_background
+from preflight.processes.progress import StatusLine
 from preflight.processes.supervisor import Record, Supervisor
+
+USUAL_TIMEOUT = 600
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,8 @@ class ProbeOptions:
     soak: float = 0.0
     """Seconds."""
     gpu_jobs: int = 1
+    timeout: float = USUAL_TIMEOUT
+    """Seconds for all probes together, besides those of the soak."""
 
 
 def probe_environment(
@@ -34,25 +42,30 @@ def probe_environment(
     hdf5_files: Sequence[Path] = (),
     *,
     stand_in: Path | None = None,
+    status: StatusLine | None = None,
 ) -> Environment:
     """Locks are tested on `hdf5_files`, which are all those under `root` as absolute paths, or else on `stand_in`."""
     shapes = [msgspec.to_builtins(parse_conv_shape(text)) for text in options.conv_shapes]
-    prober = Prober(supervisor, options.python)
+    limit = TimeLimit(time.monotonic() + options.timeout + options.soak, max(1, options.timeout / USUAL_TIMEOUT))
+    prober = Prober(supervisor, options.python, limit, status or StatusLine())
     files = [str(path) for path in hdf5_files or ([stand_in] if stand_in else [])]
     locking = in_background(lambda: prober.run("locks", files=files, hdf5=bool(hdf5_files)))
     steps = prober.run("machine")
     machine = facts_of(steps)
+    if "packages" not in machine and limit.reached:
+        raise UsageError(f"{options.python} did not start within the {options.timeout:g} s of --env-timeout")
     if "packages" not in machine:
         why = "".join(f": {step.trial.detail}" for step in list(steps.values())[:1])
         raise UsageError(f"{options.python} does not run as Python 3.8 or later{why}")
     if machine.get("has_nvml"):  # before torch, whose own memory and process it would count
-        steps |= Prober(supervisor, sys.executable).run("nvml")
+        steps |= Prober(supervisor, sys.executable, limit, prober.status).run("nvml")
     asked = machine["variables"], machine["platform"], machine.get("nnunet_would_compile")
     compiles = "nnunetv2" in machine["packages"] and nnunet_compiles(*asked)
-    steps |= prober.run("stack", shapes=shapes, compile=compiles)
-    steps |= _probe_under_load(prober, options, shapes, steps)
+    with _watching(supervisor, facts_of(steps).get("nvml", {}).get("gpus", [])):
+        steps |= prober.run("stack", shapes=shapes, compile=compiles, driver_starts=machine.get("driver_starts"))
+        steps |= _probe_under_load(prober, options, shapes, steps)
     steps |= locking()
-    return _assemble(steps, options, bool(hdf5_files))
+    return _assemble(steps, options, bool(hdf5_files), limit.unfinished)
 
 
 def probe_limits(supervisor: Supervisor, python: str) -> Limits:
@@ -64,8 +77,7 @@ def _probe_under_load(prober: Prober, options: ProbeOptions, shapes: list[Record
     """On the devices whose convolution passed, and in fresh processes, since a GPU may admit only one at a time."""
     facts = facts_of(steps)
     free = {device["id"]: device.get("memory_free") for device in facts.get("devices", ())} or {"cpu": None}
-    tested = {id: steps.get(f"convolution {id}") for id in free}
-    working = {id: free[id] for id, step in tested.items() if step and _computed(step)}
+    working = {id: free[id] for id in facts.get("working", ())}
     more: Steps = {}
     if options.soak and working:
         more |= prober.run("soak", devices=working, jobs=options.gpu_jobs, seconds=options.soak, shapes=shapes)
@@ -76,12 +88,35 @@ def _probe_under_load(prober: Prober, options: ProbeOptions, shapes: list[Record
     return more
 
 
-def _computed(step: StepRun) -> bool:
-    """A GPU that is full passes its step too, with nothing but results that ran out of memory."""
-    return step.trial.passed and any(result["outcome"] == "right" for result in step.every("result"))
+class _GpuWatcher:
+    def __init__(self, gpus: list[Record]) -> None:
+        self._gpus = gpus
+        self.done = threading.Event()
+
+    def on_record(self, record: Record) -> None:
+        for gpu in self._gpus:
+            gpu.update(record.get(str(gpu["index"]), {}))
+
+    def should_stop(self, pid: int, output: Path) -> bool:
+        return self.done.is_set()
 
 
-def _assemble(steps: Steps, options: ProbeOptions, holds_hdf5: bool) -> Environment:
+@contextmanager
+def _watching(supervisor: Supervisor, gpus: list[Record]) -> Iterator[None]:
+    """Add to the facts of each GPU what NVML sees of its clock and its link while the block runs."""
+    if not gpus:
+        yield
+        return
+    watcher = _GpuWatcher(gpus)
+    wait = in_background(lambda: supervisor.run("nvml", {"watch": True}, python=sys.executable, watcher=watcher))
+    try:
+        yield
+    finally:
+        watcher.done.set()
+    wait()
+
+
+def _assemble(steps: Steps, options: ProbeOptions, holds_hdf5: bool, unfinished: dict[str, str]) -> Environment:
     libraries = {
         path: each for step in steps.values() for found in step.every("libraries") for path, each in found.items()
     }
@@ -92,16 +127,23 @@ def _assemble(steps: Steps, options: ProbeOptions, holds_hdf5: bool) -> Environm
         "debugger": _debugger(),
         "libraries": list(libraries.values()),
         "convolutions": [],
+        "memory_tests": [],
         "mounts": [],
+        "unfinished": unfinished,
         "trials": {},
     }
     for name, step in steps.items():
         kind, _, subject = name.partition(" ")
         trial = msgspec.to_builtins(step.trial)
         if kind == "convolution":
-            failed = None if step.trial.passed else step.facts.get("shape")
-            found = {"device": subject, "results": step.every("result"), "failed_shape": failed}
+            found = {"device": subject, "results": step.every("result")}
+            if not step.trial.passed:
+                found |= {"failed_shape": step.facts.get("shape"), "failed_source": step.facts.get("source")}
             facts["convolutions"].append({**found, "trial": trial})
+        elif kind == "memory":
+            facts["memory_tests"].append(
+                {"device": subject, "bytes": step.facts.get("bytes_tested", 0), "trial": trial}
+            )
         elif kind == "locks" and subject:
             found = {"path": subject, **step.facts.get("mount", {}), "holds_hdf5": holds_hdf5}
             facts["mounts"].append({**found, "trial": trial})

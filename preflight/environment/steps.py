@@ -1,5 +1,6 @@
 """What each step of the probes is asked and allowed, and the remedies to try when it fails."""
 
+import errno
 import re
 from dataclasses import dataclass
 
@@ -13,8 +14,10 @@ _EXAMPLE = "4x128x64x48x48,out=128,kernel=3,stride=1x2x2,padding=1,dtype=fp16"
 
 @dataclass(frozen=True)
 class StepRules:
-    deadline: float = 600
-    """Seconds without a record. It is long, because an import from a cold network file system takes minutes."""
+    title: str = "the machine"
+    """What it checks, for the line of progress."""
+    deadline: float = 120
+    """Seconds without a record."""
     wait: float | None = None
     """The deadline once the step has said that it only waits."""
     idle_limit: float | None = None
@@ -23,8 +26,10 @@ class StepRules:
     """A pattern for printed lines after which it would wait for ever."""
     remedies: tuple[Remedy, ...] = ()
     """Their `when` is matched with the step's name, outcome and detail."""
+    variables: str = ""
+    """A pattern for the variables that may be the cause. It is first tried without those that the user has set."""
     no_remedy_for: str | None = None
-    """A pattern for failures that no remedy can help with."""
+    """A pattern for failures that none of `remedies` can help with."""
     try_all: bool = False
     """Run it again unchanged, so that luck is not taken for a fix. Then try every remedy instead of stopping at one."""
     essential: bool = False
@@ -33,24 +38,44 @@ class StepRules:
 
 _LIBRARY_PATHS = (set_variable("LD_PRELOAD", None), set_variable("LD_LIBRARY_PATH", None))
 _SEARCH_PATHS = (*_LIBRARY_PATHS, set_variable("PYTHONPATH", None))
+_LOCKING = "HDF5_USE_FILE_LOCKING"
 _WORKERS_FATAL = r"AF_UNIX path too long|unable to (allocate shared memory|write to file)|Too many open files"
+_SETTINGS = r"(CUDA|CUDNN|CUBLAS|NCCL|PYTORCH|TORCH[A-Z]*|TRITON|DNNL|ONEDNN|MKL|KMP|ATEN)_\w+|NVIDIA_TF32_OVERRIDE"
+_IMPORT = 300
+"""From a cold network file system, loading a large library takes minutes."""
 
 _RULES = {
-    "driver": StepRules(deadline=180),
-    "nvml": StepRules(deadline=180),
-    "torch": StepRules(remedies=_SEARCH_PATHS, no_remedy_for=" hung ", essential=True),
-    "h5py": StepRules(remedies=_SEARCH_PATHS, no_remedy_for=" hung "),
-    "cudnn": StepRules(remedies=_SEARCH_PATHS),
-    "devices": StepRules(deadline=300),
-    "writers": StepRules(deadline=60),
+    "driver": StepRules(
+        "the NVIDIA driver", 180, variables=r"CUDA_\w+", remedies=_LIBRARY_PATHS, no_remedy_for=" hung "
+    ),
+    "toolchain": StepRules("the C compiler"),
+    "nvml": StepRules("the state of the GPUs", 180),
+    "torch": StepRules(
+        "torch", _IMPORT, variables=_SETTINGS, remedies=_SEARCH_PATHS, no_remedy_for=" hung ", essential=True
+    ),
+    "h5py": StepRules("h5py", _IMPORT, remedies=_SEARCH_PATHS, no_remedy_for=" hung "),
+    "cudnn": StepRules("cuDNN", _IMPORT, remedies=_SEARCH_PATHS),
+    "numpy": StepRules("NumPy"),
+    "devices": StepRules(
+        "the start of CUDA", 180, variables=_SETTINGS, remedies=_LIBRARY_PATHS, no_remedy_for=" hung "
+    ),
+    "memory": StepRules("the memory of"),
+    "nndetection": StepRules("nnDetection's extension", _IMPORT),
+    "torchvision": StepRules("torchvision", _IMPORT, variables=_SETTINGS),
+    "compile": StepRules("torch.compile", _IMPORT, variables=f"{_SETTINGS}|CC|CXX"),
+    "soak": StepRules("the soak test", _IMPORT),
+    "writers": StepRules("for HDF5 writers", 60),
     "locks": StepRules(
+        "file locks on",
         deadline=60,
         remedies=(
-            set_variable("HDF5_USE_FILE_LOCKING", "BEST_EFFORT", when=r"errno 38$"),
-            set_variable("HDF5_USE_FILE_LOCKING", "FALSE"),
+            Remedy(f"{_LOCKING}=BEST_EFFORT", {_LOCKING: "BEST_EFFORT"}, given={"errno": errno.ENOSYS}),
+            set_variable(_LOCKING, "FALSE"),
         ),
     ),
     "workers": StepRules(
+        "DataLoader workers",
+        wait=_IMPORT,
         idle_limit=15,
         fatal=_WORKERS_FATAL,
         remedies=(
@@ -65,17 +90,20 @@ _RULES = {
         ),
     ),
     "fork": StepRules(
+        "workers after threaded work",
         wait=180,
         idle_limit=10,
         fatal=_WORKERS_FATAL,
         remedies=(
             set_variable("OMP_NUM_THREADS", "1"),
-            Remedy("cv2.setNumThreads(0)", request={"opencv_threads": 0}, when="OpenCV"),
+            Remedy("cv2.setNumThreads(0)", request={"opencv_threads": 0}, given={"library": "OpenCV"}),
             Remedy('multiprocessing_context="spawn"', request={"start_method": "spawn"}),
         ),
     ),
     "convolution": StepRules(
-        deadline=300,
+        "the convolution on",
+        deadline=180,
+        variables=_SETTINGS,
         try_all=True,
         no_remedy_for=" hung |no kernel image|unsupported toolchain|busy or unavailable|ECC|SM < 7.5|incompatibility",
         remedies=(
@@ -86,13 +114,19 @@ _RULES = {
             *_LIBRARY_PATHS,
         ),
     ),
-    "all-reduce": StepRules(wait=90, remedies=(set_variable("NCCL_P2P_DISABLE", "1"),)),
+    "all-reduce": StepRules(
+        "the all-reduce", _IMPORT, wait=90, variables=r"NCCL_\w+", remedies=(set_variable("NCCL_P2P_DISABLE", "1"),)
+    ),
 }
 
 
 def rules_for(step: str) -> StepRules:
     """A step is named by its kind and then, where there are several, its subject: "convolution cuda:0"."""
     return _RULES.get(step.partition(" ")[0], StepRules())
+
+
+def title_of(step: str) -> str:
+    return f"{rules_for(step).title} {step.partition(' ')[2]}".rstrip()
 
 
 def parse_conv_shape(text: str) -> ConvShape:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from preflight.model.fact import Fact
-from preflight.model.gpu import Convolution, Cudnn, Device, Driver, Library, Nvml, Soak, TorchBuild
+from preflight.model.gpu import Convolution, Cudnn, Device, Driver, Library, MemoryTest, Nvml, Soak, TorchBuild
 from preflight.model.trial import Trial
 
 
@@ -20,6 +20,8 @@ class Limits(Fact, kw_only=True):
     memory_set_by: str = "the machine"
     memory_available: int | None = None
     """What is not in use now, within that limit."""
+    address_space: int | None = None
+    """What `ulimit -v` allows."""
     shm_size: int | None = None
     shm_free: int | None = None
     tasks_left: int | None = None
@@ -102,11 +104,16 @@ class Environment(Fact, kw_only=True):
     """None where torch is absent or does not import."""
     cudnn: Cudnn | None = None
     libraries: tuple[Library, ...] = ()
+    damaged_cudnn: dict[str, str] = {}
+    """The files of torch's own cuDNN that cannot load, each with the reason, such as "missing" or "empty"."""
+    unwritable_caches: dict[str, str] = {}
+    """The folders of torch.compile that cannot be written to, by the variable that moves each."""
     devices: tuple[Device, ...] = ()
     """The GPUs that torch can see."""
     cuda_error: str | None = None
     """What a CUDA or ROCm build of torch says when it cannot start."""
     convolutions: tuple[Convolution, ...] = ()
+    memory_tests: tuple[MemoryTest, ...] = ()
     soak: Soak | None = None
     all_reduce_seconds: float | None = None
     """For 32 MiB across all GPUs."""
@@ -118,6 +125,8 @@ class Environment(Fact, kw_only=True):
     """How each step ended, by its name. A step that does not apply is left out."""
     nnunet_would_compile: bool | None = None
     """What the installed nnU-Net says itself. Before release 2.4 it compiles only when asked."""
+    unfinished: dict[str, str] = {}
+    """The probes that the time limit stopped, each with the step that it was in. That is "" where it never began."""
 
     @property
     def nnunet_compiles(self) -> bool:

@@ -79,7 +79,10 @@ class Gpu(Fact, kw_only=True):
     memory_free: int | None = None
     compute_mode: int | None = None
     """0 is shared, 2 prohibited, and 3 one process at a time."""
+    capability: tuple[int, int] | None = None
     mig: bool = False
+    mig_uuids: tuple[str, ...] = ()
+    """Of its slices."""
     processes: tuple[GpuProcess, ...] = ()
     uncorrected_errors: int | None = None
     """ECC errors since the driver was loaded."""
@@ -88,6 +91,11 @@ class Gpu(Fact, kw_only=True):
     repair_failed: bool = False
     lost: bool = False
     """It has fallen off the bus."""
+    slowdowns: tuple[str, ...] | None = None
+    """What lowered its clock while the probes ran: "heat", "power brake" or "hardware"."""
+    link_width: int | None = None
+    """The most PCIe lanes that it used while the probes ran."""
+    full_link_width: int | None = None
 
 
 class Nvml(Fact, kw_only=True):
@@ -114,7 +122,7 @@ class ConvResult(Fact, kw_only=True, omit_defaults=True):
     outcome: Literal["right", "wrong", "out-of-memory", "unsupported"]
     source: Literal["small", "training", "user"] = "small"
     errors: dict[str, float | None] = {}
-    """How far the output and each gradient are from the float64 reference, as a share of it; None for NaN or Inf."""
+    """How far the output and each gradient are from the reference, as a share of it; None for NaN or Inf."""
     backend: str | None = None
 
 
@@ -125,6 +133,16 @@ class Convolution(Fact, kw_only=True):
     trial: Trial
     results: tuple[ConvResult, ...] = ()
     failed_shape: str | None = None
+    failed_source: str | None = None
+    """As the `source` of a result."""
+
+
+class MemoryTest(Fact, kw_only=True):
+    """Patterns, written over the free memory of one GPU and read back."""
+
+    device: str
+    trial: Trial
+    bytes: int = 0
 
 
 class Soak(Fact, kw_only=True):

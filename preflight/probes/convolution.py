@@ -26,19 +26,28 @@ _LITTLE_MEMORY = 256 * 2**20
 def try_device(device: str, request: Request) -> None:
     torch.backends.cudnn.enabled = request.get("cudnn", True)
     torch.backends.mkldnn.enabled = request.get("mkldnn", True)
-    threads = torch.get_num_threads()
+    threads, computed = torch.get_num_threads(), False
     try:
         for case in _cases(device, request):
             # On a busy machine, threads spend seconds waiting for one another over work of milliseconds.
             torch.set_num_threads(threads if device == "cpu" and case.source == "user" else 1)
             torch.backends.cudnn.benchmark = case.source != "small" and request.get("benchmark", True)
             torch.backends.cudnn.deterministic = case.deterministic
-            _test_or_shrink(case, device)
+            outcome = _test_or_shrink(case, device)
+            computed |= outcome == "right"
+            if outcome == "out-of-memory" and not computed:  # nothing larger will fit either
+                break
     finally:
         torch.set_num_threads(threads)
         cuda_libraries.report_mapped()  # cuDNN loads its engines at the first convolution
-    if device.startswith("cuda"):
-        gc.collect()  # a worker that is forked later would abort if it were the one to free a CUDA tensor
+    if computed:
+        request["known"]["working"] = [*request["known"].get("working", ()), device]
+        emit(working=request["known"]["working"])
+    elif "retry" in request or limits.address_space():  # the later steps get a process in which CUDA has taken none
+        emit(out_of_memory=True)
+        raise StepFailure("out of memory")
+    if computed and device.startswith("cuda"):
+        gc.collect()  # torch.compile forks, and a child would abort if it were the one to free a CUDA tensor
         torch.cuda.empty_cache()
 
 
@@ -94,17 +103,17 @@ def _cases(device: str, request: Request) -> Iterator[ConvCase]:
             yield case._replace(deterministic=True)
 
 
-def _test_or_shrink(case: ConvCase, device: str) -> None:
-    emit(shape=str(case))
+def _test_or_shrink(case: ConvCase, device: str) -> str:
+    emit(shape=str(case), source=case.source)
     result = _test(case, device)
     smaller = case.halved() if result["outcome"] == "out-of-memory" and case.source == "training" else None
     if smaller:
-        _test_or_shrink(smaller, device)
-        return
+        return _test_or_shrink(smaller, device)
     fault = result.pop("fault", None)
     emit(result={"shape": str(case), "source": case.source, **result})
     if fault:
         raise StepFailure(fault)
+    return str(result["outcome"])
 
 
 def _test(case: ConvCase, device: str) -> dict[str, Any]:

@@ -36,7 +36,7 @@ class _ThreadedWork:
 
     def __getitem__(self, index: int) -> int:
         for library, work in self._works.items():
-            emit(doing=f"in {library}")
+            emit(doing=f"in {library}", library=library)
             work()
         return index
 

@@ -27,6 +27,10 @@ def main(probe: str, scratch: str) -> None:
     os.environ["PREFLIGHT_PROBE_SCRATCH"] = scratch
     with open(os.path.join(scratch, "request.json"), encoding="ascii") as stream:
         request = json.load(stream)
+    if "address_space" in request and sys.platform == "linux":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_AS, (request["address_space"],) * 2)
     importlib.import_module(f"{PACKAGE}.{probe}").run(request)
     sys.stdout.flush()
     sys.stderr.flush()

@@ -18,7 +18,7 @@ _MB = 2**20
 
 
 def read_all() -> dict[str, Any]:
-    return {**_cpus(), **memory(), **_shm(), **_process_limits(), **_tmpdir()}
+    return {**_cpus(), **memory(), **_shm(), **_process_limits(), "address_space": address_space(), **_tmpdir()}
 
 
 def memory() -> dict[str, Any]:
@@ -32,6 +32,17 @@ def memory() -> dict[str, Any]:
         return {}
     limit, _, set_by = min(bounds, key=lambda bound: bound[0])
     return {"memory": limit, "memory_set_by": set_by, "memory_available": min(bound[1] for bound in bounds)}
+
+
+def address_space() -> int | None:
+    """What `ulimit -v` allows."""
+    if sys.platform == "linux":
+        import resource
+
+        limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+        if limit != resource.RLIM_INFINITY:
+            return limit
+    return None
 
 
 def _cpus() -> dict[str, Any]:

@@ -74,6 +74,7 @@ def _stress(point: str, kind: str, sample: list[str], use_h5py: bool) -> None:
     failures = {number: count for number, count in outcomes.most_common() if number is not None}
     emit(mount={"path": point, "type": kind, "opens": opens, "failures": failures, "conflicts": conflicts})
     if failures:
+        emit(errno=next(iter(failures)))
         raise StepFailure(
             f"{sum(failures.values())} of {opens} opens could not lock, with errno {next(iter(failures))}"
         )

@@ -9,7 +9,7 @@ import sys
 from importlib.util import find_spec
 from typing import Iterator
 
-from . import cuda_system, limits, nnunet_install, procfs
+from . import cuda_system, cudnn_files, limits, nnunet_install, procfs
 from .channel import emit
 from .steps import Request, Step, run_steps
 
@@ -18,6 +18,7 @@ _VARIABLES = re.compile(
     r"HDF5_(USE_FILE_LOCKING|PLUGIN_PATH)|LD_(PRELOAD|LIBRARY_PATH)|PYTHONPATH|TMPDIR|CC|CUDA_(HOME|LAUNCH_BLOCKING)"
     r"|(CUDA|NVIDIA|HIP|ROCR)_VISIBLE_DEVICES|(OMP|MKL|OPENBLAS)_NUM_THREADS|NCCL_P2P_DISABLE|TRITON_LIBCUDA_PATH"
     r"|PYTORCH_(SKIP_CUDNN_COMPATIBILITY_CHECK|CUDA_ALLOC_CONF)|nnUNet_(compile|n_proc_DA)"
+    r"|PYTORCH_ALLOC_CONF|CUDA_(FORCE|DISABLE)_PTX_JIT|(TRITON|TORCHINDUCTOR)_CACHE_DIR"
     r"|SLURM_(JOB_ID|CPUS_PER_TASK|CPUS_ON_NODE|MEM_PER_NODE|MEM_PER_CPU)"
 )
 _PACKAGES = re.compile(
@@ -28,13 +29,14 @@ _PACKAGES = re.compile(
 
 
 def run(request: Request) -> None:
-    run_steps(request, _steps())
+    run_steps(request, _steps(request))
 
 
-def _steps() -> Iterator[Step]:
+def _steps(request: Request) -> Iterator[Step]:
     yield "interpreter", _interpreter
     yield "limits", lambda: emit(limits=limits.read_all())
-    yield "driver", cuda_system.ask_driver
+    yield "files", lambda: emit(damaged_cudnn=cudnn_files.damaged(), unwritable_caches=cuda_system.unwritable_caches())
+    yield "driver", lambda: cuda_system.ask_driver(must_start="retry" in request)
     if sys.platform == "linux" and cuda_system.has_driver():
         yield "toolchain", lambda: emit(toolchain=cuda_system.toolchain())
 

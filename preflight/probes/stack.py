@@ -21,22 +21,27 @@ def _steps(request: Request) -> Iterator[Step]:
     yield "torch", _import_torch
     import torch
 
-    from . import convolution, delivery
+    from . import convolution, delivery, gpu_memory
 
     if torch.version.cuda and torch.backends.cudnn.is_available():
         yield "cudnn", cuda_libraries.compare_cudnn
     if find_spec("numpy"):
         yield "numpy", _round_trip
     yield "workers", partial(delivery.deliver_tensors, request)
-    devices = list(request["known"].get("devices", []))
-    yield "devices", partial(_find_devices, devices)
+    if request["done"].get("workers", True):  # before CUDA, which can use up the address space of a process
+        yield "fork", partial(delivery.repeat_threaded_work, request)
+    known = request["known"]
+    devices = list(known.get("devices", []))
+    yield "devices", partial(_find_devices, devices, request.get("driver_starts", False))
     for device in [device["id"] for device in devices] or ["cpu"]:
         yield f"convolution {device}", partial(convolution.try_device, device, request)
-    gpu = _roomiest(devices) if torch.version.cuda else None
+    # A GPU that is broken, full or closed says nothing about a compiler or an extension.
+    working = [device for device in devices if torch.version.cuda and device["id"] in known.get("working", ())]
+    for device in [device["id"] for device in working if "memory_free" in device]:
+        yield f"memory {device}", partial(gpu_memory.test_device, device)
+    gpu = _roomiest(working)
     if gpu and find_spec("nndet"):
         yield "nndetection", partial(_run_nndetection_kernel, gpu)
-    if request["done"].get("workers", True):
-        yield "fork", partial(delivery.repeat_threaded_work, request)
     if find_spec("torchvision"):
         yield "torchvision", _run_torchvision_kernel
     if gpu and request["compile"] and hasattr(torch, "compile"):
@@ -44,7 +49,6 @@ def _steps(request: Request) -> Iterator[Step]:
 
 
 def _roomiest(devices: list[dict[str, Any]]) -> str | None:
-    """The first GPU may be full or closed, which says nothing about a compiler or an extension."""
     return str(max(devices, key=lambda device: device.get("memory_free", 0))["id"]) if devices else None
 
 
@@ -66,7 +70,7 @@ def _round_trip() -> None:
         raise StepFailure("a tensor changed on its way to NumPy and back")
 
 
-def _find_devices(devices: list[dict[str, Any]]) -> None:
+def _find_devices(devices: list[dict[str, Any]], driver_starts: bool) -> None:
     import torch
 
     if torch.version.cuda or getattr(torch.version, "hip", None):
@@ -74,6 +78,8 @@ def _find_devices(devices: list[dict[str, Any]]) -> None:
             torch.cuda.init()
         except Exception as error:
             emit(cuda_error=describe(error))
+            if driver_starts and torch.version.cuda:
+                raise
         else:
             devices.extend(_cuda_device(index) for index in range(torch.cuda.device_count()))
     elif sys.platform == "darwin" and hasattr(torch.backends, "mps") and torch.backends.mps.is_available():

@@ -6,6 +6,7 @@ one for the steps that remain.
 
 from __future__ import annotations
 
+import re
 import time
 from typing import Any, Callable, Dict, Iterable, Tuple
 
@@ -13,6 +14,7 @@ from .channel import emit
 
 Request = Dict[str, Any]
 Step = Tuple[str, Callable[[], object]]
+_SAID_OF_EVERY_CUDA_ERROR = re.compile(r"\n\n|\s(Search for `cuda|CUDA kernel errors might be)")
 
 
 class StepFailure(Exception):
@@ -40,5 +42,5 @@ def describe(error: BaseException) -> str:
     text = str(error).strip()
     if "Traceback (most recent call last)" in text:
         return text.splitlines()[-1].strip()[:500]
-    text = " ".join(text.split("\n\n")[0].split())[:500]
+    text = " ".join(_SAID_OF_EVERY_CUDA_ERROR.split(text)[0].split())[:500]
     return text if isinstance(error, StepFailure) else f"{type(error).__name__}: {text}"

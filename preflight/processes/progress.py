@@ -1,8 +1,11 @@
 """Progress on stderr: a bar on a terminal, and an occasional plain line in a log."""
 
+import shutil
 import sys
+import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from preflight.model.units import size_text
@@ -59,3 +62,41 @@ class Progress:
 
     def _amount(self, count: float) -> str:
         return size_text(count) if self._unit == "B" else f"{count:,.0f}"
+
+
+class StatusLine:
+    """What is being waited for, where there is no amount to count. Several threads may each report their part."""
+
+    def __init__(self) -> None:
+        self._parts: dict[int, str] = {}
+        self._lock = threading.Lock()
+        self._due: float | None = None
+        self._width = 0
+
+    @contextmanager
+    def shown(self, wanted: bool = True) -> Iterator[None]:
+        """It is silent outside this block, where a bar may have the line."""
+        if wanted and sys.stderr is not None:
+            self._due = time.monotonic() + (0.3 if sys.stderr.isatty() else LINE_SECONDS)
+        try:
+            yield
+        finally:
+            with self._lock, suppress(OSError):
+                self._due = None
+                if self._width:
+                    print(f"\r{'':{self._width}}\r", end="", file=sys.stderr, flush=True)
+
+    def update(self, part: str) -> None:
+        """An empty text ends this thread's part."""
+        with self._lock, suppress(OSError):
+            self._parts[threading.get_ident()] = part
+            if not part or self._due is None or time.monotonic() < self._due:
+                return
+            text = "checking " + "; ".join(filter(None, self._parts.values()))
+            if sys.stderr.isatty():
+                text = text[: shutil.get_terminal_size().columns - 1]
+                print(f"\r{text:{self._width}}", end="", file=sys.stderr, flush=True)
+                self._width = len(text)
+            else:
+                self._due = time.monotonic() + LINE_SECONDS
+                print(text, file=sys.stderr, flush=True)

@@ -19,11 +19,14 @@ class Remedy:
     """A pattern for the failures that it may help with."""
     advice: str = ""
     """How users apply it, where the name does not say enough."""
+    given: Mapping[str, object] = field(default_factory=dict)
+    """Facts that the failed run must have reported."""
 
-    def applies(self, failure: str) -> bool:
+    def applies(self, failure: str, facts: Mapping[str, object]) -> bool:
         """One that is in force already is not tried."""
         changes = bool(self.request) or any(os.environ.get(name) != value for name, value in self.env.items())
-        return changes and re.search(self.when, failure) is not None
+        fits = all(facts.get(name) == value for name, value in self.given.items())
+        return changes and fits and re.search(self.when, failure) is not None
 
 
 def set_variable(name: str, value: str | None, *, when: str = "", advice: str = "") -> Remedy:
@@ -33,8 +36,10 @@ def set_variable(name: str, value: str | None, *, when: str = "", advice: str = 
 class RemedySearch:
     """Tries, in order, the remedies that apply to a failure."""
 
-    def __init__(self, remedies: Iterable[Remedy] = (), failure: str = "") -> None:
-        self._untried = (remedy for remedy in remedies if remedy.applies(failure))
+    def __init__(
+        self, remedies: Iterable[Remedy] = (), failure: str = "", facts: Mapping[str, object] | None = None
+    ) -> None:
+        self._untried = (remedy for remedy in remedies if remedy.applies(failure, facts or {}))
         self.tried: list[tuple[Remedy, bool]] = []
         """Each with whether it worked."""
 

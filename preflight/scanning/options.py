@@ -90,11 +90,12 @@ def probe_options(
     conv_shape: Sequence[str] | None = None,
     soak: float | None = None,
     gpu_jobs: int | None = None,
+    env_timeout: int | None = None,
     *,
     remote: bool = False,
 ) -> "ProbeOptions":
     """With `remote` the probes run on a cluster, whose interpreter need not exist here."""
-    from preflight.environment.gather import ProbeOptions
+    from preflight.environment.gather import USUAL_TIMEOUT, ProbeOptions
     from preflight.environment.steps import parse_conv_shape
 
     if gpu_jobs and not soak:
@@ -104,7 +105,8 @@ def probe_options(
     shapes = tuple(conv_shape or ())
     for shape in shapes:  # so that a typing error stops the run before it starts
         parse_conv_shape(shape)
-    return ProbeOptions(training_python(python, remote=remote), require_gpu, shapes, soak or 0, gpu_jobs or 1)
+    interpreter = training_python(python, remote=remote)
+    return ProbeOptions(interpreter, require_gpu, shapes, soak or 0, gpu_jobs or 1, env_timeout or USUAL_TIMEOUT)
 
 
 def training_python(named: AnyPath | None, *, remote: bool = False) -> str:

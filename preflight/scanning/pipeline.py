@@ -16,6 +16,7 @@ from preflight.model.text import encodable
 from preflight.policy.gate import Gate
 from preflight.policy.judge import Judgement
 from preflight.processes.background import in_background
+from preflight.processes.progress import StatusLine
 from preflight.reading.reader import ReadOptions
 from preflight.scanning.arranging import DatasetReader
 
@@ -78,9 +79,14 @@ def measure(
     trains_here: bool = False,
 ) -> Measured:
     """Where a cluster reads the files, its nodes are probed instead of this machine, unless that `trains_here`."""
-    with DatasetReader(target, gate, reading, settings) as reader, _probing(probing, reader, trains_here) as probed:
+    status = StatusLine()
+    with (
+        DatasetReader(target, gate, reading, settings) as reader,
+        _probing(probing, reader, trains_here, status) as probed,
+    ):
         dataset = reader.dataset()
-        machine = probed()
+        with status.shown(reading.progress):
+            machine = probed()
     return Measured(gate, dataset, machine, reader.voxel_judgements(dataset), reading.workers)
 
 
@@ -119,7 +125,7 @@ def _extension(name: str) -> str:
 
 @contextmanager
 def _probing(
-    options: "ProbeOptions | None", reader: DatasetReader, here: bool
+    options: "ProbeOptions | None", reader: DatasetReader, here: bool, status: StatusLine
 ) -> Iterator[Callable[[], Mapping[str, object]]]:
     """Start the probes beside the scan, and give a function that waits for their facts."""
     hdf5_files = reader.paths_in_format("hdf5") if options else []
@@ -132,7 +138,7 @@ def _probing(
 
         with Supervisor() as supervisor:
             yield in_background(
-                lambda: {"environment": probe_environment(supervisor, options, reader.root, hdf5_files)}
+                lambda: {"environment": probe_environment(supervisor, options, reader.root, hdf5_files, status=status)}
             )
     else:
         yield dict

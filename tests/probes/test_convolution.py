@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -137,6 +138,7 @@ def test_a_gpu_gets_the_training_size_and_memory_is_no_fault(torch_python, prete
     outcomes = [(result["source"], result["outcome"]) for result in run["results"] if "source" in result]
     assert outcomes == [("training", "right")] * 2 + [("user", "out-of-memory")] * 4
     assert (said(report, "gpu-memory")[0], status(report, "torch-convolution")) == ("error", "skipped")
+    assert report["facts"]["environment"]["memory_tests"][0]["trial"]["outcome"] == "passed"
 
 
 def test_a_full_gpu_is_one_finding_and_gets_no_soak(torch_python, pretend_gpu):
@@ -187,3 +189,54 @@ def test_the_all_reduce_sums_over_two_processes(torch_python, monkeypatch):
     step = run_probe("all_reduce", torch_python, devices=["cpu", "cpu"])["all-reduce"]
     assert step.trial.passed
     assert step.facts["all_reduce_seconds"] > 0
+
+
+def test_a_variable_that_hides_the_kernels_is_found_among_others(torch_python, pretend_gpu):
+    variables = {"CUDA_FORCE_PTX_JIT": "1", "TORCH_SHOW_CPP_STACKTRACES": "0"}
+    report = json_report("env", "--python", torch_python, env={**pretend_gpu, **variables})
+    assert alarming(report) == {"torch-convolution"}
+    assert "Run with CUDA_FORCE_PTX_JIT unset; preflight tried that" in said(report, "torch-convolution")[1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limit is enforced on Linux only")
+def test_a_limit_on_addresses_is_not_taken_for_a_full_gpu(torch_python, pretend_gpu):
+    import resource
+
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (2**35, before[1]))
+    try:
+        report = json_report("env", "--python", torch_python, env={**pretend_gpu, "PRETEND_FAULT": "addresses"})
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, before)
+    assert alarming(report) == {"limit-address-space"}
+    assert "Run with `ulimit -v unlimited`; preflight tried that" in said(report, "limit-address-space")[1]
+
+
+@pytest.mark.parametrize("fault", [None, "a stuck bit", "two blocks at one address"])
+def test_the_pattern_test_of_memory(probes, monkeypatch, fault):
+    import torch
+
+    from preflight.probes import gpu_memory
+
+    monkeypatch.setattr(gpu_memory, "emit", (facts := {}).update)
+    one_block, right = torch.empty(1000, dtype=torch.int32), torch.Tensor.bitwise_xor_
+
+    def stuck(block, other):
+        right(block, other)
+        if isinstance(other, int):
+            block[7] |= 4
+        return block
+
+    if fault == "a stuck bit":
+        monkeypatch.setattr(torch.Tensor, "bitwise_xor_", stuck)
+    elif fault:
+        monkeypatch.setattr(torch, "empty", lambda *_, **__: one_block)
+    with pytest.raises(probes.StepFailure, match="not read back") if fault else nullcontext():
+        gpu_memory.test_blocks("cpu", 3, words=1000)
+    assert facts == {"bytes_tested": 12_000}
+
+
+def test_the_pattern_test_leaves_memory_to_another_job(probes):
+    from preflight.probes.gpu_memory import bytes_to_test
+
+    assert [bytes_to_test(free * 2**30, 81 * 2**30) / 2**30 for free in (80, 70, 0)] == [72, 1, 0]

@@ -4,7 +4,7 @@ from importlib.metadata import requires
 
 import pytest
 
-from tests.support.faults import alarming, said, shim
+from tests.support.faults import alarming, environment_with, packages_of, said, shim
 from tests.support.running import json_report
 
 
@@ -51,3 +51,23 @@ def test_nvml_readings(driver, bare_python, tmp_path):
     )
     mismatched = json_report("env", "--python", bare_python, env={**driver(0), "SHIM_NVML_STATUS": "18"})
     assert "version mismatch" in said(mismatched, "cuda-driver")[1]
+
+
+def test_a_gpu_that_is_named_twice(driver, bare_python):
+    report = json_report("env", "--python", bare_python, env={**driver(0), "CUDA_VISIBLE_DEVICES": "0,0"})
+    assert alarming(report) == {"cuda-visible-devices"}
+    assert "Run with CUDA_VISIBLE_DEVICES=0; preflight tried that" in said(report, "cuda-visible-devices")[1]
+
+
+def test_a_remedy_that_only_hides_the_driver_has_not_worked(driver, bare_python):
+    report = json_report("env", "--python", bare_python, env=driver(999))
+    assert "still failed with LD_LIBRARY_PATH unset" in said(report, "cuda-driver")[1]
+
+
+def test_clocks_and_links_are_watched_while_the_probes_run(driver, tmp_path):
+    shim("nvml", tmp_path, "libnvidia-ml.so.1")
+    python = environment_with(tmp_path / "env")
+    (packages_of(python) / "torch.py").write_text("import time; time.sleep(4); raise ImportError")
+    gpus = json_report("env", "--python", python, env=driver(0))["facts"]["environment"]["nvml"]["gpus"]
+    readings = [(gpu["slowdowns"], gpu["link_width"], gpu["full_link_width"], gpu["capability"]) for gpu in gpus]
+    assert readings == [([], 16, 16, [7, 0]), (["heat"], 4, 16, [7, 0]), (None, None, None, None)]

@@ -1,11 +1,13 @@
 """What torch.compile and nnDetection's CUDA extension need."""
 
+import re
 from collections.abc import Iterator
 
-from preflight import Dataset, Environment, Finding, Severity, Skip, environment_check
+from preflight import Dataset, Environment, Finding, Severity, Skip, Trial, environment_check
 from preflight_checks.analysis.trainers import trainer_of
 from preflight_checks.environment import state
-from preflight_checks.environment.state import dotted, ending, named, release
+from preflight_checks.environment.settings import address_space_causes
+from preflight_checks.environment.state import advice, dotted, ending, named, release
 
 _FIRST_TORCH_THAT_COMPILES = (2,)
 _TRITON_CAPABILITY = (7, 0)
@@ -31,16 +33,61 @@ def torch_compile(env: Environment, dataset: Dataset | None) -> Iterator[Finding
     if trial and trial.passed:
         return
     lack = _lack(env)
-    causes = _gpu_faults(env) if trial and not lack else ()
+    if not trial and not lack:
+        _require_test(env, "torch.compile")
+    causes: list[str] = []
     if trial and not lack:
-        fix = "Make the test convolution pass first" if causes else "Reinstall torch with the Triton that it requires"
+        causes = [*_gpu_faults(env), *cache_causes(env, trial)]
+        fix = "Fix the other error first" if causes else "Reinstall torch with the Triton that it requires"
+        causes += address_space_causes(env) if state.lacked_addresses(trial) else []
         lack = f"a small test {ending(trial)}", fix
+    proved = advice(trial, "") if trial and trial.cures else None
     if lack and nnunet:
         message = f"nnU-Net calls torch.compile by default, and {lack[0]}"
-        yield Finding(message, fix=f"{lack[1]}, or set nnUNet_compile=f.", explained_by=causes)
+        yield Finding(message, fix=proved or f"{lack[1]}, or set nnUNet_compile=f.", explained_by=causes)
     elif lack:
         message, fix = f"torch.compile would not work: {lack[0]}", f"{lack[1]}, if your training compiles."
-        yield Finding(message, fix=fix, severity=Severity.INFO, explained_by=causes)
+        yield Finding(message, fix=proved or fix, severity=Severity.INFO, explained_by=causes)
+
+
+@environment_check("torch-compile-cache")
+def compile_cache(env: Environment) -> Iterator[Finding]:
+    """The folders in which torch.compile keeps its kernels can be written to.
+
+    torch makes one as soon as its compiler is imported, as torchvision and the optimisers do, so a training that never
+    compiles can fail too. It is an error where a probe failed on the folder, and otherwise a warning.
+
+    Fix: Set TORCHINDUCTOR_CACHE_DIR and TRITON_CACHE_DIR to folders that you can write to.
+    """
+    state.require_torch(env)
+    if env.torch and release(env.torch.version) < _FIRST_TORCH_THAT_COMPILES:
+        raise Skip("this torch has no torch.compile")
+    # Triton builds for GPUs only.
+    folders = {name: path for name, path in env.unwritable_caches.items() if env.devices or "TRITON" not in name}
+    if folders:
+        failed = {step: trial for step, trial in env.trials.items() if cache_causes(env, trial)}
+        places = " and ".join(f"{path} ({name})" for name, path in folders.items())
+        effect = f", which failed the test of {' and '.join(failed)}" if failed else ""
+        proved = max(failed.values(), key=lambda trial: bool(trial.cures), default=None)
+        yield Finding(
+            f"torch's compiler cannot write to its cache {places}{effect}",
+            fix=state.with_proof(f"Set {' and '.join(folders)} to a folder that you can write to.", proved),
+            severity=None if failed else Severity.WARNING,
+        )
+
+
+def cache_causes(env: Environment, trial: Trial) -> list[str]:
+    """The error names the cache, or the folder above it that could not be made."""
+    quoted = re.search(r"\[Errno \d+\].*: '(.+)'", trial.detail)
+    paths = env.unwritable_caches.values()
+    named = quoted and any(path.startswith(quoted[1]) or quoted[1].startswith(path) for path in paths)
+    return ["torch-compile-cache"] if named else []
+
+
+def _require_test(env: Environment, what: str) -> None:
+    state.require_finished(env, "stack", what)
+    if _gpu_faults(env):
+        raise Skip("no GPU passed the test convolution")
 
 
 def _gpu_faults(env: Environment) -> tuple[str, ...]:
@@ -85,6 +132,8 @@ def cuda_extension(env: Environment, dataset: Dataset | None) -> Iterator[Findin
     built = (env.torch and env.torch.cuda) or ""
     fix = f"Install the CUDA {built} toolkit, point CUDA_HOME at it, and reinstall nnDetection with FORCE_CUDA=1."
     toolkit = f"nvcc is {nvcc} and torch is built for CUDA {built}" if nvcc else "there is no nvcc"
+    if not trial and "nndet" in env.packages:
+        _require_test(env, "nnDetection's extension")
     if trial:
         if not trial.passed:
             yield Finding(f"nnDetection's extension {ending(trial)}; {toolkit}", fix=fix, explained_by=_gpu_faults(env))

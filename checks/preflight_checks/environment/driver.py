@@ -1,13 +1,16 @@
 """The NVIDIA driver, and whether torch gets a GPU from it."""
 
+import re
 from collections.abc import Iterator
 
-from preflight import Environment, Finding, Severity, Skip, environment_check
+from preflight import Environment, Finding, Severity, Skip, Trial, environment_check
 from preflight_checks.analysis.phrases import counted
 from preflight_checks.environment import state
-from preflight_checks.environment.state import dotted, ending, release
+from preflight_checks.environment.builds import fitting_cuda, has_old_gpu
+from preflight_checks.environment.settings import address_space_causes
+from preflight_checks.environment.state import advice, dotted, ending, release, with_proof
 
-_STUB, _NO_DEVICE = 34, 100
+_STUB, _NO_DEVICE, _INVALID_DEVICE = 34, 100, 101
 _NVML_NOT_LOADED, _NVML_MISMATCH = 9, 18
 _START_ERRORS = {
     802: (
@@ -32,7 +35,13 @@ _OLDEST_DRIVERS = {
 }
 _ONE_DRIVER_A_MAJOR = (11,)
 """From this CUDA on, one driver serves a whole major release."""
-_KERNEL_LOG = "Look at nvidia-smi and dmesg. Reloading nvidia_uvm or a reboot often helps; else reinstall the driver."
+_FIRST_WITHOUT_VOLTA = (12, 8)
+_KERNEL_LOG = (
+    "Look at nvidia-smi and dmesg. Reloading nvidia_uvm or a reboot often helps. "
+    "Only if nvidia-smi fails too, reinstall the driver."
+)
+_ALLOCATOR_VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
+_ALLOCATOR_ERROR = re.compile(r"ConfigTokenizer|[Aa]llocator|Unrecognized key|expandable_segments|max_split_size_mb")
 
 
 @environment_check("cuda-driver")
@@ -51,15 +60,18 @@ def driver(env: Environment) -> Iterator[Finding]:
     if fault := driver_fault(env):
         yield fault
     elif not env.devices:
+        state.require_finished(env, "machine", "CUDA")
         if not _has_gpu(env):
             raise Skip("no GPU found", unchecked="CUDA")
         state.require_torch(env, unchecked="CUDA")
+        if "devices" not in env.trials:
+            state.require_finished(env, "stack", "CUDA")
         raise Skip("torch sees no GPU", unchecked="CUDA")
 
 
 @environment_check("cuda-visible-devices")
 def visible_devices(env: Environment) -> Iterator[Finding]:
-    """CUDA_VISIBLE_DEVICES names GPUs that exist.
+    """CUDA_VISIBLE_DEVICES names GPUs that exist, and each only once.
 
     CUDA drops the first entry that it does not know and all that follow, without a message. A Slurm job or a
     container does not keep the numbers that the GPUs have on the host.
@@ -111,7 +123,9 @@ def gpu_required(env: Environment) -> Iterator[Finding]:
     }
     causes = [check for check, fault in faults.items() if fault and fault.severity is None]
     fix = None
-    if env.torch is None and "torch" in env.trials:
+    if "stack" in env.unfinished and "devices" not in env.trials and not causes:
+        why, fix = "time ran out before torch had found one", "Raise --env-timeout."
+    elif env.torch is None and "torch" in env.trials:
         why, fix = f"torch does not import in {env.python}", "Run `preflight env --select torch-import` for the reason."
         causes.append("torch-import")
     elif env.torch is None:
@@ -145,21 +159,42 @@ def _start_fault(env: Environment) -> Finding | None:
     if status in _START_ERRORS:
         meaning, fix = _START_ERRORS[status]
         module = f", kernel module {found.kernel_module}" if found.kernel_module else ""
-        return Finding(f"the NVIDIA driver fails with error {status}: {meaning} ({found.library}{module})", fix=fix)
+        return Finding(
+            f"the NVIDIA driver fails with error {status}: {meaning} ({found.library}{module})",
+            fix=with_proof(fix, env.trials.get("driver")),
+        )
     if found.load_error:
-        return Finding(f"the NVIDIA driver's library does not load: {found.load_error}", fix="Reinstall the driver.")
+        fix = "Take other copies of libcuda off LD_LIBRARY_PATH. If it still fails, reinstall the driver."
+        return Finding(f"the NVIDIA driver's library does not load: {found.load_error}", fix=fix)
     if not found.library or status in (_STUB, _NO_DEVICE):
         return _unreachable_gpu(env)
     if too_old := _too_old(env):
         return too_old
+    failed = [env.trials[step] for step in ("driver", "devices") if step in env.trials and not env.trials[step].passed]
+    trial = failed[0] if failed else Trial("failed")
+    fix, causes = advice(trial, _KERNEL_LOG), address_space_causes(env)
     if status:
-        return Finding(f"the NVIDIA driver fails to start with error {status} ({found.library})", fix=_KERNEL_LOG)
-    for step in ("driver", "devices"):
-        if step in env.trials and not env.trials[step].passed:
-            return Finding(f"starting CUDA with the driver {found.library} {ending(env.trials[step])}", fix=_KERNEL_LOG)
+        causes += ["cuda-visible-devices"] if status == _INVALID_DEVICE else []
+        message = f"the NVIDIA driver fails to start with error {status} ({found.library})"
+        return Finding(message, fix=fix, explained_by=causes)
     if env.cuda_error and not state.hides_gpus(env):
-        return Finding(f"the driver starts, but torch cannot use it: {env.cuda_error}", fix=_KERNEL_LOG)
+        message = f"the driver starts, but torch cannot use it: {env.cuda_error}"
+        return allocator_fault(env, env.cuda_error, trial) or Finding(message, fix=fix, explained_by=causes)
+    if failed:
+        return Finding(f"starting CUDA with the driver {found.library} {ending(trial)}", fix=fix, explained_by=causes)
     return None
+
+
+def allocator_fault(env: Environment, error: str, trial: Trial) -> Finding | None:
+    """torch does not say which variable it failed to read."""
+    names = [name for name in _ALLOCATOR_VARIABLES if name in env.variables]
+    unset = {name for attempt in trial.attempts if attempt.cured for name in attempt.variables}
+    blamed = [name for name in names if name in unset] or (names if _ALLOCATOR_ERROR.search(error) else [])
+    if not blamed:
+        return None
+    settings = " or ".join(f"{name}={env.variables[name]!r}" for name in blamed)
+    fix = "Correct it. The form is expandable_segments:True,max_split_size_mb:128, with True and False spelled so."
+    return Finding(f"torch does not accept {settings}: {error}", fix=with_proof(fix, trial))
 
 
 def _unreachable_gpu(env: Environment) -> Finding | None:
@@ -197,10 +232,12 @@ def _too_old(env: Environment) -> Finding | None:
     else:
         return None
     update = f"Update the driver to {oldest} or later" if oldest else "Update the driver"
-    older = f"CUDA {env.driver.cuda[0]}" if env.driver.cuda else "an older CUDA"
+    fix = f"{update}, or install a torch built for {fitting_cuda(env)}."
+    if has_old_gpu(env) and built >= _FIRST_WITHOUT_VOLTA:
+        fix = f"Install a torch built for {fitting_cuda(env)}. With any driver, this one has no code for so old a GPU."
     return Finding(
         f"the NVIDIA driver {have}, too old for torch {env.torch.version}, which is built for CUDA {env.torch.cuda}",
-        fix=f"{update}, or install a torch built for {older}.",
+        fix=fix,
     )
 
 
@@ -210,7 +247,7 @@ def _has_gpu(env: Environment) -> bool:
 
 def _may_hide_gpus(env: Environment) -> bool:
     """Without NVML, a driver that finds no device is all there is to go by."""
-    return env.nvml is None and env.driver.status == _NO_DEVICE
+    return env.nvml is None and env.driver.status in (_NO_DEVICE, _INVALID_DEVICE)
 
 
 def _build_fault(env: Environment) -> Finding | None:
@@ -218,7 +255,7 @@ def _build_fault(env: Environment) -> Finding | None:
         return None
     return Finding(
         f"torch {env.torch.version} is a CPU-only build, on a machine with an NVIDIA GPU",
-        fix=f"Reinstall torch from PyTorch's build for CUDA {env.driver.cuda[0]}." if env.driver.cuda else None,
+        fix=f"Reinstall torch from PyTorch's build for {fitting_cuda(env)}.",
         severity=Severity.WARNING if state.hides_gpus(env) else None,
     )
 
@@ -233,6 +270,12 @@ def _visibility_fault(env: Environment) -> Finding | None:
     there = f"the GPUs here are {', '.join(str(gpu.index) for gpu in gpus)}" if gpus else "the driver finds none by it"
     if env.driver.status == _NO_DEVICE:
         return Finding(f"{setting} leaves no GPU visible; {there}")
+    if env.driver.status == _INVALID_DEVICE:
+        entries = [entry.strip() for entry in value.split(",")]
+        once = ",".join(dict.fromkeys(entries))
+        fix = f"Name each GPU once: {once!r}." if len(set(entries)) < len(entries) else "Name each GPU once."
+        message = f"{setting} names a GPU twice, so the driver does not start (error 101)"
+        return Finding(message, fix=with_proof(fix, env.trials.get("driver")))
     named = sum(bool(entry.strip()) and not entry.strip().startswith("MIG-") for entry in value.split(","))
     if 0 < len(env.devices) < named:
         message = f"{setting} names {named} GPUs, but torch sees {len(env.devices)}; {there}"

@@ -6,12 +6,22 @@ from preflight import Environment, Finding, Gpu, Severity, Skip, environment_che
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.analysis.roles import or_skip
 from preflight_checks.environment import state
+from preflight_checks.environment.settings import address_space_causes
 from preflight_checks.environment.state import GIB, advice, ending, named, size
 
 _PROHIBITED, _EXCLUSIVE = 2, 3
 _SMALL_PROCESS = GIB
 """A browser, a remote desktop or the MPS server holds a CUDA context of some 500 MiB, and a training holds more."""
 _OTHER_GPU = "choose another GPU with CUDA_VISIBLE_DEVICES"
+_SLOWDOWNS = {
+    "heat": ("it is too hot", "Have its fans, the air flow and the room's temperature checked"),
+    "power brake": ("the power supply pulls its brake", "Have the power supply and its cables checked"),
+    "hardware": (
+        "its hardware protects it from heat or from a weak power supply",
+        "Have its cooling and power checked",
+    ),
+}
+"""The cause and the fix. The last comes with either of the others."""
 
 
 @environment_check("gpu-health")
@@ -89,7 +99,11 @@ def gpu_memory(env: Environment, *, min_free_share: float = 0.5) -> Iterator[Fin
         room = f"{size(free)} of {size(total)} free" if free is not None and total else "too little memory"
         if unfit and not state.kernel_ran(env, device.id):
             severity = Severity.WARNING if state.kernel_ran(env) else Severity.ERROR
-            yield Finding(f"{named(device)} has {room}: no convolution fits", severity=severity)
+            yield Finding(
+                f"{named(device)} has {room}: no convolution fits",
+                severity=severity,
+                explained_by=address_space_causes(env),
+            )
         elif unfit:
             asked = next((result for result in unfit if result.source == "user"), None)
             message = f"the convolution {(asked or unfit[0]).shape} runs out of memory on {named(device)}, with {room}"
@@ -97,6 +111,62 @@ def gpu_memory(env: Environment, *, min_free_share: float = 0.5) -> Iterator[Fin
         elif free is not None and total and free < min_free_share * total:
             cause = "gpu-shared" if any(device.uuid in (gpu.uuid, None) for gpu in shared) else None
             yield Finding(f"{named(device)} has only {room}", explained_by=cause)
+
+
+@environment_check("gpu-memory-test")
+def gpu_memory_test(env: Environment) -> Iterator[Finding]:
+    """Each GPU's free memory gives back the patterns that are written to it.
+
+    Without ECC, bad memory gives no error, only NaN or a loss that drifts. Two patterns are written over 90% of what
+    is free. On a GPU that another job uses, at most 1 GiB is tested, so that the job does not run out of memory.
+
+    Fix: Undo any overclocking, and have the GPU examined. Meanwhile choose another with CUDA_VISIBLE_DEVICES.
+    """
+    state.require_cuda_device(env)
+    names = {device.id: named(device) for device in env.devices}
+    for test in env.memory_tests:
+        if not test.trial.passed:
+            amount = f"{size(test.bytes)} of " if test.bytes else ""
+            yield Finding(f"the test of {amount}the memory of {names[test.device]} {ending(test.trial)}")
+    if len(env.memory_tests) < len(env.devices):
+        state.require_finished(env, "stack", "GPU memory")
+    if all(test.trial.passed and not test.bytes for test in env.memory_tests):
+        raise Skip("no GPU that works has free memory of its own")
+
+
+@environment_check("gpu-throttling", severity=Severity.WARNING)
+def gpu_throttling(env: Environment) -> Iterator[Finding]:
+    """No GPU lowers its clock for heat or for its power supply while it computes.
+
+    Such a GPU trains at half speed or less, and may later fall off the bus. Running at the power limit is normal and
+    does not count. The test convolution is short, so heat that builds up shows only under --soak.
+
+    Fix: Have its cooling and its power supply checked.
+    """
+    watched = [gpu for gpu in _loaded(env) if gpu.slowdowns is not None]
+    for gpu in or_skip(watched, "NVML does not say why clocks are lowered"):
+        if found := next((texts for name, texts in _SLOWDOWNS.items() if name in (gpu.slowdowns or ())), None):
+            yield Finding(
+                f"{_called(gpu)} was slowed down during the test: {found[0]}", fix=f"{found[1]}, or {_OTHER_GPU}."
+            )
+
+
+@environment_check("gpu-pcie-link", severity=Severity.WARNING)
+def gpu_pcie_link(env: Environment) -> Iterator[Finding]:
+    """Each GPU uses all the lanes of its PCIe link while it computes.
+
+    Batches reach a GPU more slowly through a card that is badly seated, or a narrow slot or riser. Half the lanes is
+    only a note, since many boards share them between two slots.
+
+    Fix: Have the card seated again, or moved to a slot with all its lanes.
+    """
+    links = [
+        (gpu, gpu.link_width, gpu.full_link_width) for gpu in _loaded(env) if gpu.link_width and gpu.full_link_width
+    ]
+    for gpu, width, full in or_skip(links, "NVML does not give the width of the link"):
+        if width < full:
+            severity = Severity.INFO if 2 * width >= full else None
+            yield Finding(f"{_called(gpu)} uses {width} of its {full} PCIe lanes", severity=severity)
 
 
 @environment_check("gpu-all-reduce", severity=Severity.WARNING)
@@ -127,6 +197,13 @@ def some_gpu_is_open(env: Environment) -> bool:
 
 def _visible(env: Environment) -> list[Gpu]:
     return or_skip([] if state.uses_other_gpus(env) else state.visible_gpus(env), "NVML lists no visible GPU")
+
+
+def _loaded(env: Environment) -> list[Gpu]:
+    """Those on which a kernel ran. An idle GPU saves power in ways that look like faults."""
+    uuids = {device.uuid for device in env.devices if state.kernel_ran(env, device.id)}
+    used = [gpu for gpu in _visible(env) if uuids & {gpu.uuid, None} or (uuids and gpu.mig)]
+    return or_skip(used, "no kernel ran on a GPU")
 
 
 def _is_shared(gpu: Gpu) -> bool:

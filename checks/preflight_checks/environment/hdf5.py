@@ -7,7 +7,7 @@ from itertools import filterfalse
 
 from preflight import Dataset, Environment, Finding, Mount, Severity, Skip, environment_check
 from preflight_checks.analysis.phrases import counted
-from preflight_checks.environment.state import advice, dotted, ending
+from preflight_checks.environment.state import advice, dotted, ending, require_finished
 
 VARIABLE = "HDF5_USE_FILE_LOCKING"
 _TURN_OFF = f"{VARIABLE}=FALSE"
@@ -30,6 +30,7 @@ def h5py_import(env: Environment) -> Iterator[Finding]:
     """
     trial, needed = env.trials.get("h5py"), any(mount.holds_hdf5 for mount in env.mounts)
     if trial is None and not needed:
+        require_finished(env, "locks", "h5py")
         raise Skip("h5py is not installed")
     if trial is None:
         fix = "Install h5py there, unless training reads the files with another library."
@@ -75,6 +76,7 @@ def locking(env: Environment) -> Iterator[Finding]:
     copy them to a local disk.
     """
     if not env.mounts:
+        require_finished(env, "locks", "locks")
         broke = "locks" in env.trials
         raise Skip("the lock probe broke" if broke else "no HDF5 file to test", unchecked="locks" if broke else None)
     for mount in filter(_fails, env.mounts):
@@ -85,6 +87,7 @@ def locking(env: Environment) -> Iterator[Finding]:
             raise Skip(f"the lock probe {ending(mount.trial)}", unchecked="locks")
         if mount.opens < _ENOUGH_OPENS and not _locks_are_off(env):
             raise Skip(f"{mount.path} allowed only {mount.opens:,} opens in time", unchecked="rare lock failures")
+    require_finished(env, "locks", "locks")
 
 
 @environment_check("hdf5-locking-mount", severity=Severity.WARNING)

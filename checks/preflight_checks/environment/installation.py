@@ -4,7 +4,11 @@ from collections.abc import Iterator
 
 from preflight import Environment, Finding, Severity, Skip, environment_check
 from preflight_checks.environment import state
+from preflight_checks.environment.builds import fitting_cuda, has_old_gpu
+from preflight_checks.environment.compilers import cache_causes
+from preflight_checks.environment.driver import allocator_fault
 from preflight_checks.environment.libraries import wheel_fix_for_import
+from preflight_checks.environment.settings import address_space_causes
 from preflight_checks.environment.state import advice, dotted, ending, hint, release
 
 _IMPORT_HINTS = {
@@ -36,10 +40,15 @@ def torch_import(env: Environment) -> Iterator[Finding]:
         raise RuntimeError(f"the probe {ending(env.trials['stack'])}")
     trial = env.trials.get("torch")
     if trial is None:
+        state.require_finished(env, "stack", "torch")
         raise Skip("torch is not installed")
-    if not trial.passed:
+    if not trial.passed and (fault := allocator_fault(env, trial.detail, trial)):
+        yield fault
+    elif not trial.passed:
+        causes = address_space_causes(env) if state.lacked_addresses(trial) else []
+        causes += ["cudnn-version"] if env.damaged_cudnn and ("cudnn" in trial.detail or trial.signal) else []
         suggestion = wheel_fix_for_import(env) or hint(trial, _IMPORT_HINTS, "Reinstall torch in a fresh environment.")
-        yield Finding(f"`import torch` {ending(trial)}", fix=advice(trial, suggestion))
+        yield Finding(f"`import torch` {ending(trial)}", fix=advice(trial, suggestion), explained_by=causes)
 
 
 @environment_check("torch-numpy")
@@ -69,8 +78,10 @@ def torch_torchvision(env: Environment) -> Iterator[Finding]:
     trial = state.trial_of(env, "torchvision", "torchvision is not installed")
     if env.torch and not trial.passed:
         version = f"torchvision {env.packages.get('torchvision', '')}".rstrip()
-        cause = "torch-numpy" if "numpy" in env.trials and not env.trials["numpy"].passed else None
-        yield Finding(f"{version} beside torch {env.torch.version} {ending(trial)}", explained_by=cause)
+        causes = ["torch-numpy"] if "numpy" in env.trials and not env.trials["numpy"].passed else []
+        causes += cache_causes(env, trial) + (address_space_causes(env) if state.lacked_addresses(trial) else [])
+        fix = advice(trial, "") if trial.cures else None
+        yield Finding(f"{version} beside torch {env.torch.version} {ending(trial)}", fix=fix, explained_by=causes)
 
 
 @environment_check("torch-release", severity=Severity.WARNING)
@@ -91,17 +102,22 @@ def torch_release(env: Environment) -> Iterator[Finding]:
         for result in run.results
         if run.device.startswith("cuda") and result.source == "training" and result.backend
     }
+    update = f"Install a newer torch, built for {fitting_cuda(env)}."
     by_version = torch == (2, 9, 0) or (torch == (2, 9, 1) and _CUDNN_AVOIDED <= cudnn < _CUDNN_FIXED)
     if cudnn and (backends - {"Cudnn"} or (by_version and not backends)):
         message = f"torch {version} runs half-precision 3D convolutions without cuDNN"
         message += ", about four times as slowly and in far more memory"
-        yield Finding(message, fix="Install torch 2.10 or later.", severity=None if env.devices else Severity.INFO)
-    elif _CUDNN_MISCOMPUTES <= cudnn < _CUDNN_FIXED:
+        build = f", built for {fitting_cuda(env)}" if has_old_gpu(env) else ""
+        yield Finding(
+            message, fix=f"Install torch 2.10 or later{build}.", severity=None if env.devices else Severity.INFO
+        )
+    elif _CUDNN_MISCOMPUTES <= cudnn < _CUDNN_FIXED and not has_old_gpu(env):  # which has no bf16
         message = f"cuDNN {dotted(cudnn)} is known to give wrong 3D convolutions in bf16 on very large inputs"
         fix = "Test your largest layer with --conv-shape, or install a torch with cuDNN 9.15 or later."
-        yield Finding(message, fix=fix, severity=Severity.INFO)
+        cause = "cudnn-version" if env.cudnn and cudnn < env.cudnn.compiled else None
+        yield Finding(message, fix=fix, severity=Severity.INFO, explained_by=cause)
     elif cudnn == (7, 6, 5) and any(device.capability == _V100 for device in env.devices):
-        yield Finding("cuDNN 7.6.5 gives wrong fp16 3D convolutions for some kernels on a V100", fix="Update torch.")
+        yield Finding("cuDNN 7.6.5 gives wrong fp16 3D convolutions for some kernels on a V100", fix=update)
     elif cudnn == (8, 0, 5):
         message = "with cuDNN 8.0.5, mixed precision does not speed up 3D convolutions"
-        yield Finding(message, fix="Update torch.", severity=Severity.INFO)
+        yield Finding(message, fix=update, severity=Severity.INFO)

@@ -2,15 +2,17 @@
 
 import posixpath
 import re
+import shlex
 from collections.abc import Iterator
 
-from preflight import Device, Environment, Finding, Severity, Skip, environment_check
+from preflight import Convolution, Device, Environment, Finding, Severity, Skip, environment_check
 from preflight_checks.analysis.robust import grouped
 from preflight_checks.environment import state
 from preflight_checks.environment.state import advice, dotted, ending, named, release
 
 _VARIABLES = ("LD_PRELOAD", "LD_LIBRARY_PATH", "PYTHONPATH")
 _SHARES_A_FOLDER = re.compile(r"nvidia-(cudnn|nccl|cusparselt|nvshmem)-cu\d+")
+_KERNELS = "libcudnn_engines_precompiled"
 _TURING, _BLACKWELL = 75, 100
 _CUDNN_NEEDS_TURING = (9, 11)
 _THOR = {101, 110}
@@ -83,14 +85,17 @@ def cudnn_version(env: Environment) -> Iterator[Finding]:
 
     torch needs the same major version and an equal or later minor. cuDNN is a small front library with parts that
     load later, and a mixed set passes torch's own check and fails in a convolution, sometimes only in backward.
-    What counts is what is mapped into the process, not what lies on the path.
+    What counts is what is mapped into the process, not what lies on the path. Where a part is missing or empty, cuDNN
+    takes the system's, or goes on without it and can give wrong values with no error.
 
     Fix: Take the other copy off LD_PRELOAD, LD_LIBRARY_PATH or PYTHONPATH, or reinstall torch with its own cuDNN.
     """
-    state.require_cuda_build(env)
+    if not (env.damaged_cudnn and "torch" in env.trials and env.torch is None):  # which may be why it does not import
+        state.require_cuda_build(env)
     if fault := cudnn_fault(env):
         yield fault
     elif env.cudnn is None:
+        state.require_finished(env, "stack", "cuDNN")
         raise Skip("this torch is built without cuDNN")
 
 
@@ -158,8 +163,13 @@ def cudnn_fault(env: Environment) -> Finding | None:
     parts = [library for library in env.libraries if _is_cudnn(library.path)]
     works = state.kernel_ran(env) and all(run.trial.passed for run in env.convolutions)
     severity = Severity.WARNING if works else None
+    if lost := _lost_parts(env):
+        return Finding(lost, fix=_reinstall_cudnn(env), severity=severity)
     if cudnn and (cudnn.loaded[0] != cudnn.compiled[0] or cudnn.loaded[1] < cudnn.compiled[1]):
-        culprit = next((library for library in env.libraries if library.path == cudnn.path), None)
+        # The front library of cuDNN 9 passes the question on to its graph part.
+        graph = (part for part in parts if part.shadows and "libcudnn_graph" in part.path)
+        front = next((library for library in env.libraries if library.path == cudnn.path), None)
+        culprit = front if front and front.origin != "the environment" else next(graph, front)
         message = f"torch was compiled against cuDNN {dotted(cudnn.compiled)}, but {dotted(cudnn.loaded)} is loaded"
         if env.variables.get("PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK") != "1":
             severity = None  # torch raises as soon as it is asked for the version, however well the kernels run
@@ -175,11 +185,39 @@ def cudnn_fault(env: Environment) -> Finding | None:
         culprit, message = None, f"asking cuDNN for its version {ending(trial)}"
     else:
         return None
-    fix = _removal(culprit.path, culprit.origin) if culprit else "Reinstall torch together with its cuDNN."
+    fix = _removal(culprit.path, culprit.origin) if culprit else _reinstall_cudnn(env)
+    where = f" from {culprit.path}, which comes from {culprit.origin}" if culprit else ""
+    if culprit and culprit.shadows and culprit.origin == "the system":  # torch's own folder is searched first
+        where, fix = f"{where}, because torch's own {culprit.shadows} did not load", _reinstall_cudnn(env)
     if trial and trial.attempts:
         fix = f"{fix} {advice(trial, '').strip()}"
-    where = f" from {culprit.path}, which comes from {culprit.origin}" if culprit else ""
     return Finding(message + where, fix=fix, severity=severity)
+
+
+def _lost_parts(env: Environment) -> str | None:
+    parts = [library for library in env.libraries if _is_cudnn(library.path)]
+    in_use = {posixpath.dirname(part.path) for part in parts}
+    damaged = {path: why for path, why in env.damaged_cudnn.items() if not parts or posixpath.dirname(path) in in_use}
+    if damaged:
+        message = f"torch's cuDNN is damaged: {', '.join(f'{path} is {why}' for path, why in damaged.items())}"
+        other = next((part for part in parts if part.shadows), None)
+        return f"{message}; parts are loaded from {posixpath.dirname(other.path)} instead" if other else message
+    loaded = " ".join(part.path for part in parts)
+    if "libcudnn_graph" in loaded and _KERNELS not in loaded and any(map(_fails_only_with_cudnn, env.convolutions)):
+        return f"cuDNN's part {_KERNELS} never loaded, and the test convolution passes only without cuDNN"
+    return None
+
+
+def _fails_only_with_cudnn(run: Convolution) -> bool:
+    """After a crash, the libraries that were loaded are not known."""
+    return run.trial.outcome == "failed" and run.trial.cures == ("torch.backends.cudnn.enabled = False",)
+
+
+def _reinstall_cudnn(env: Environment) -> str:
+    wheels = [f"{name}=={version}" for name, version in env.packages.items() if name.startswith("nvidia-cudnn-cu")]
+    if len(wheels) != 1:
+        return "Reinstall torch together with its cuDNN."
+    return f"Run `{shlex.join([env.python, '-m', 'pip', 'install', '--force-reinstall', '--no-deps', *wheels])}`."
 
 
 def _is_cudnn(path: str) -> bool:

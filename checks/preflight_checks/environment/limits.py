@@ -92,6 +92,8 @@ def open_files(env: Environment, *, min_files: int = 1024) -> Iterator[Finding]:
 
 
 def _readable(env: Environment) -> Environment:
+    if "limits" not in env.trials:
+        state.require_finished(env, "machine", "limits")
     if "limits" in env.trials and not env.trials["limits"].passed:
         raise Skip(f"they could not be read ({env.trials['limits'].detail})", unchecked="limits")
     return env

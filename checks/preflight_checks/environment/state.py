@@ -7,10 +7,21 @@ from preflight import Dataset, Device, Environment, Gpu, Skip, Trial
 from preflight_checks.analysis.trainers import trainer_of
 
 MIB, GIB = 2**20, 2**30
+_NO_MEMORY = (
+    "out of memory|failed to map segment|(cannot|Cannot|can't) allocate memory|MemoryError|bad_alloc|ALLOC_FAILED"
+)
+
+
+def require_finished(env: Environment, probe: str, unchecked: str) -> None:
+    """Where a fact is absent because time ran out, and not because there is nothing to find."""
+    if probe in env.unfinished:
+        step = next(filter(None, env.unfinished.values()), None)
+        raise Skip(f"--env-timeout ran out{f' at the step {step!r}' if step else ''}", unchecked=unchecked)
 
 
 def require_torch(env: Environment, *, unchecked: str | None = None) -> None:
     if env.torch is None:
+        require_finished(env, "stack", unchecked or "torch")
         raise Skip("torch does not import" if "torch" in env.trials else "torch is not installed", unchecked=unchecked)
 
 
@@ -23,6 +34,8 @@ def require_cuda_build(env: Environment) -> None:
 def require_cuda_device(env: Environment) -> None:
     require_cuda_build(env)
     if not env.devices:
+        if "devices" not in env.trials:
+            require_finished(env, "stack", "CUDA")
         raise Skip("torch sees no GPU")
 
 
@@ -30,6 +43,7 @@ def trial_of(env: Environment, step: str, reason: str) -> Trial:
     """A step that needs torch; `reason` says why it would not have run."""
     require_torch(env)
     if step not in env.trials:
+        require_finished(env, "all_reduce" if step == "all-reduce" else "stack", step)
         raise Skip(reason)
     return env.trials[step]
 
@@ -58,7 +72,9 @@ def visible_gpus(env: Environment) -> list[Gpu]:
     """NVML lists every GPU, also those of other jobs."""
     gpus = installed_gpus(env)
     uuids = {device.uuid for device in env.devices if device.uuid}
-    if matched := [gpu for gpu in gpus if gpu.uuid in uuids]:
+    if matched := [
+        gpu for gpu in gpus if uuids & {gpu.uuid, *(uuid.replace("MIG-", "GPU-") for uuid in gpu.mig_uuids)}
+    ]:
         return matched
     if "CUDA_VISIBLE_DEVICES" not in env.variables:
         return list(gpus)
@@ -67,9 +83,22 @@ def visible_gpus(env: Environment) -> list[Gpu]:
 
 
 def _names_gpu(entry: str, gpu: Gpu) -> bool:
-    """An entry of CUDA_VISIBLE_DEVICES is an index or the start of a UUID."""
+    """An entry of CUDA_VISIBLE_DEVICES is an index, or the start of the UUID of a GPU or of a MIG slice."""
     entry = entry.strip()
+    if entry.startswith("MIG-GPU-"):  # before driver 470: MIG-GPU-uuid/1/0
+        entry = entry.removeprefix("MIG-").partition("/")[0]
+    if entry.startswith("MIG-"):  # where NVML does not list the slices, it may be on any GPU that has some
+        return any(uuid.startswith(entry) for uuid in gpu.mig_uuids) if gpu.mig_uuids else gpu.mig
     return entry == str(gpu.index) or (entry.startswith("GPU-") and (gpu.uuid or "").startswith(entry))
+
+
+def cured_by_higher_limit(trial: Trial) -> bool:
+    return any("ulimit -v" in cure for cure in trial.cures)
+
+
+def lacked_addresses(trial: Trial) -> bool:
+    """It failed in a way that `ulimit -v` can cause."""
+    return cured_by_higher_limit(trial) or (not trial.passed and bool(re.search(_NO_MEMORY, trial.detail)))
 
 
 def trains_with_nnunet(env: Environment, dataset: Dataset | None) -> bool:
@@ -109,6 +138,11 @@ def advice(trial: Trial, suggestion: str) -> str:
     if trial.attempts:
         return f"{suggestion} It still failed with {', and with '.join(each.remedy for each in trial.attempts)}."
     return suggestion
+
+
+def with_proof(fix: str, trial: Trial | None) -> str:
+    """A fix that follows from the facts, and then the remedy that was proved, if any."""
+    return f"{fix} {advice(trial, '')}" if trial and trial.cures else fix
 
 
 def hint(trial: Trial, hints: Mapping[str, str], otherwise: str) -> str:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from preflight import Cluster, Device, Trial
 from preflight.model.environment import Hdf5Library, Node, Toolchain, Writer
-from preflight.model.gpu import Cudnn, Library, Soak
+from preflight.model.gpu import Cudnn, Library, MemoryTest, Soak
 from tests.checks.environment.test_readers import datalist, with_packages
 from tests.support.machines import (
     BUSY,
@@ -97,6 +97,21 @@ both(
     "torch-soak",
     "gpu-all-reduce",
     machine(convolutions=ran(RIGHT), soak=Soak(trial=FAILED, jobs=2), trials={"all-reduce": Trial("hung")}),
+)
+both(
+    "gpu-throttling",
+    "gpu-pcie-link",
+    machine(convolutions=ran(RIGHT), nvml=gpus(gpu(slowdowns=("heat",), link_width=1, full_link_width=16))),
+)
+both(
+    "gpu-memory-test",
+    "cuda-variables",
+    machine(memory_tests=(MemoryTest(device="cuda:0", trial=FAILED),), variables={"CUDA_LAUNCH_BLOCKING": "1"}),
+)
+both(
+    "limit-address-space",
+    "torch-compile-cache",
+    machine(limits=limited(address_space=GIB), unwritable_caches={"TRITON_CACHE_DIR": "/cache"}),
 )
 
 both("workers-delivery", "workers-shm", machine(limits=DOCKER_SHM, trials=SHM_FULL))

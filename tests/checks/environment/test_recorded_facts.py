@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from preflight import Case, Dataset, Device, Mount, Trial, Volume
 from preflight.model.environment import Hdf5Library, Toolchain, Writer
-from preflight.model.gpu import ConvResult, Cudnn, Driver, GpuProcess, Nvml, Soak, TorchBuild
+from preflight.model.gpu import Cudnn, Driver, GpuProcess, Library, MemoryTest, Nvml, Soak, TorchBuild
 from preflight.model.trial import Attempt
 from tests.support.machines import (
     BUSY,
@@ -55,6 +55,16 @@ WORKING = {
     "ROCm searching for its kernels": replace(
         machine(cudnn=None, convolutions=ran(RIGHT, trial=Trial("hung"))),
         torch=TorchBuild(version="2.9.0+rocm6.4", hip="6.4"),
+    ),
+    "another job's MIG GPU": machine(
+        devices=(Device(id="cuda:0"),),
+        variables=visible("MIG-a"),
+        nvml=gpus(gpu(mig=True, mig_uuids=("MIG-a",)), gpu(1, mig=True, mig_uuids=("MIG-b",), uncorrected_errors=1)),
+    ),
+    "the link of an idle GPU": machine(nvml=gpus(gpu(link_width=1, full_link_width=16, slowdowns=("heat",)))),
+    "an address space with room": machine(limits=limited(address_space=200 * GIB), convolutions=ran(RIGHT)),
+    "a damaged cuDNN that is not the one in use": machine(
+        damaged_cudnn={"/env/libcudnn_cnn.so.9": "empty"}, libraries=(Library("/usr/lib/libcudnn.so.9", "the system"),)
     ),
     "a free exclusive GPU": machine(nvml=gpus(gpu(compute_mode=3))),
     "ROCm": replace(
@@ -139,6 +149,57 @@ FAULTS = [
         machine(packages=NNUNET, trials={"compile": Trial("failed", "cannot find -lcuda")}),
     ),
     ("torch-compile info", "python3-dev", machine(toolchain=Toolchain(compiler="cc", compiler_error="no Python.h"))),
+    *(
+        (
+            "gpu-health error",
+            "1 uncorrected",
+            machine(
+                devices=(Device(id="cuda:0"),),
+                variables=visible(name),
+                nvml=gpus(gpu(mig=True, mig_uuids=slices, uncorrected_errors=1), gpu(1)),
+            ),
+        )
+        for name, slices in (("MIG-a", ("MIG-a",)), ("MIG-a", ()), ("MIG-GPU-0/1/0", ()))
+    ),
+    (
+        "gpu-throttling warning",
+        "too hot",
+        machine(nvml=gpus(gpu(slowdowns=("hardware", "heat"))), convolutions=ran(RIGHT)),
+    ),
+    (
+        "gpu-pcie-link warning",
+        "4 of its 16",
+        machine(nvml=gpus(gpu(link_width=4, full_link_width=16)), convolutions=ran(RIGHT)),
+    ),
+    (
+        "gpu-pcie-link info",
+        "8 of its 16",
+        machine(nvml=gpus(gpu(link_width=8, full_link_width=16)), convolutions=ran(RIGHT)),
+    ),
+    (
+        "gpu-memory-test error",
+        "3 words",
+        machine(memory_tests=(MemoryTest(device="cuda:0", trial=Trial("failed", "3 words")),)),
+    ),
+    (
+        "limit-address-space warning",
+        "12.0 GiB",
+        machine(limits=limited(address_space=12 * GIB), convolutions=ran(RIGHT)),
+    ),
+    (
+        "limit-address-space error",
+        "ulimit -v unlimited",
+        machine(cc=None, limits=limited(address_space=GIB), driver=driver(status=2)),
+    ),
+    (
+        "gpu-memory error",
+        "no convolution fits",
+        machine(
+            limits=limited(address_space=200 * GIB),
+            nvml=gpus(gpu(memory_free=2**27)),
+            convolutions=failed("out of memory", replace(NO_ROOM, source="small")),
+        ),
+    ),
     ("gpu-health warning", "reset", machine(nvml=gpus(gpu(repair_pending=True)))),
     (
         "gpu-health error",
@@ -323,11 +384,38 @@ def test_opens_that_met_a_lock_are_an_error(search):
     assert (report.verdict, report.findings[0].check) == ("fail", "hdf5-writer")
 
 
+V100 = gpus(gpu(capability=(7, 0)))
+
+
+def failing_in(dtype, source="small", **facts):
+    (run,) = failed("the output holds NaN or Inf", RIGHT)
+    return machine(
+        convolutions=(replace(run, failed_shape=f"2x16x24x20,dtype={dtype}", failed_source=source),), **facts
+    )
+
+
+def test_a_users_shape_that_takes_too_long_is_not_checked():
+    (run,) = ran(RIGHT, trial=Trial("hung"))
+    slow = replace(run, failed_shape="9x9x9x9", failed_source="user")
+    assert "from 9x9x9x9 on not checked" in report_on(machine(convolutions=(slow,))).unchecked[0]
+    assert verdicts(machine(convolutions=(replace(slow, failed_source="training"),))) == {"torch-convolution": "error"}
+
+
 @pytest.mark.parametrize(
     ("text", "environment"),
     [
         ("more memory", machine(None, cc=None, trials={"torch": Trial("crashed", signal="SIGKILL")})),
-        ("fp32", machine(convolutions=failed("", ConvResult(shape="", outcome="wrong", errors={"output": None})))),
+        ("not in fp32: train in fp32", failing_in("fp16")),
+        ("Try another GPU", failing_in("fp32")),
+        ("Try another GPU", failing_in("fp16", "training")),
+        ("built for CUDA 12.6", failing_in("fp32", cc=(7, 0), cudnn=(9, 10, 0), driver=driver(cuda=(13, 0)))),
+        ("build for CUDA 12.6.", machine(cuda=None, cc=None, driver=driver(cuda=(13, 0)), nvml=V100)),
+        (
+            "build for CUDA 13.",
+            machine(cuda=None, cc=None, driver=driver(cuda=(13, 0)), nvml=gpus(gpu(capability=(9, 0)))),
+        ),
+        ("Install a torch built for CUDA 12.6.", machine(cuda="13.0", cc=None, driver=driver(cuda=(12, 2)), nvml=V100)),
+        ("Update the driver to 580", machine(cuda="13.0", cc=None, driver=driver(cuda=(12, 2)))),
     ],
 )
 def test_the_fix_follows_from_facts(text, environment):

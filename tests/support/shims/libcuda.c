@@ -4,6 +4,8 @@
 #include <string.h>
 
 int cuInit(void) {
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (visible && strcmp(visible, "0,0") == 0) return 101;
     int status = atoi(getenv("SHIM_STATUS"));
     return status < 0 ? raise(-status) : status;
 }

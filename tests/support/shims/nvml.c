@@ -12,6 +12,20 @@ int nvmlDeviceGetCount_v2(unsigned *count) { return !(*count = 3); }
 int nvmlDeviceGetName(long gpu, char *text) { return sprintf(text, "Test GPU") < 0; }
 int nvmlDeviceGetUUID(long gpu, char *text) { return sprintf(text, "GPU-%ld", gpu) < 0; }
 
+int nvmlDeviceGetCudaComputeCapability(long gpu, int *major, int *minor) { return *major = 7, *minor = 0; }
+int nvmlDeviceGetMaxPcieLinkWidth(long gpu, unsigned *lanes) { return !(*lanes = 16); }
+
+/* Both change from one reading to the next: GPU 0 slows down for one reading only, and GPU 1 stays hot. */
+int nvmlDeviceGetCurrPcieLinkWidth(long gpu, unsigned *lanes) {
+    static int readings;
+    return !(*lanes = gpu ? 4 : readings++ == 1 ? 16 : 8);
+}
+
+int nvmlDeviceGetCurrentClocksThrottleReasons(long gpu, wide *reasons) {
+    static int readings;
+    return !(*reasons = gpu ? 0x24 : readings++ == 1 ? 0x8 : 0x4);
+}
+
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, long *gpu) {
     *gpu = index;
     return index == 2 ? LOST : OK;
