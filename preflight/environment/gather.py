@@ -136,7 +136,7 @@ def _assemble(steps: Steps, options: ProbeOptions, holds_hdf5: bool, unfinished:
         kind, _, subject = name.partition(" ")
         trial = msgspec.to_builtins(step.trial)
         if kind == "convolution":
-            found = {"device": subject, "results": step.every("result")}
+            found: Record = {"device": subject, "results": step.every("result")}
             if not step.trial.passed:
                 found |= {"failed_shape": step.facts.get("shape"), "failed_source": step.facts.get("source")}
             facts["convolutions"].append({**found, "trial": trial})

@@ -164,7 +164,9 @@ def cudnn_fault(env: Environment) -> Finding | None:
     works = state.kernel_ran(env) and all(run.trial.passed for run in env.convolutions)
     severity = Severity.WARNING if works else None
     if lost := _lost_parts(env):
-        return Finding(lost, fix=_reinstall_cudnn(env), severity=severity)
+        # One of NVIDIA's packages leaves out the precompiled kernels on purpose.
+        on_purpose = set(env.damaged_cudnn.values()) == {"missing"} and not (trial and not trial.passed)
+        return Finding(lost, fix=_reinstall_cudnn(env), severity=severity if on_purpose else None)
     if cudnn and (cudnn.loaded[0] != cudnn.compiled[0] or cudnn.loaded[1] < cudnn.compiled[1]):
         # The front library of cuDNN 9 passes the question on to its graph part.
         graph = (part for part in parts if part.shadows and "libcudnn_graph" in part.path)

@@ -56,6 +56,16 @@ def test_launch_blocking_is_a_warning():
     assert faults(recorded("launch_blocking_left_on")) == {"cuda-variables": "warning"}
 
 
+@pytest.mark.parametrize("part", ["graph", "engines_precompiled"])
+def test_an_empty_part_of_cudnn_is_an_error_even_where_the_convolution_passes(part):
+    """The recordings do not hold the state of the files, so it is added as the probe now reports it."""
+    path = f"/env/nvidia/cudnn/lib/libcudnn_{part}.so.9"
+    machine = recorded("cudnn_graph_lost" if part == "graph" else "cudnn_engine_lost")
+    machine = msgspec.structs.replace(machine, damaged_cudnn={path: "empty"})
+    assert faults(machine) == {"cudnn-version": "error"}
+    assert f"{path} is empty" in words(machine)
+
+
 def test_one_cache_explains_both_failures():
     """The recording does not hold the folders, so they are added as the probe now reports them."""
     folders = dict.fromkeys(("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"), "/proc/none")
