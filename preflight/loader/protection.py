@@ -19,7 +19,7 @@ from preflight.processes.supervisor import Supervisor
 
 _VARIABLE = "PREFLIGHT_PROTECTION"
 _REFUSALS = {
-    "overlay": "Read-only file system|Value too large for defined data type|Invalid cross-device link",
+    "overlay": "Read-only file system|Value too large|Invalid cross-device link|Operation not supported",
     "landlock": "Permission denied",
 }
 _SHARED_MEMORY = "/dev/shm"

@@ -89,7 +89,7 @@ class LoaderRunner:
                         probe,
                         request,
                         python=self.options.python,
-                        env={_MARKER: dumps},
+                        env={_MARKER: dumps, "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0")},
                         remedies=[*self.adopted, *trying],
                         watcher=watcher,
                     )

@@ -22,7 +22,7 @@ class ScriptCrash(Fact, kw_only=True):
     place: ScriptPlace
     cause: Literal["unknown", "loader", "shape", "last-batch", "labels", "save"] = "unknown"
     detail: str = ""
-    """What sets the samples apart from those that passed."""
+    """What sets the samples apart from those that passed; for an unknown cause, their shapes."""
     in_training: bool = False
     meaning: str = ""
     fix: str = ""

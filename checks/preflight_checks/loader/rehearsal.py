@@ -7,7 +7,7 @@ from preflight import Finding, Rehearsal, Severity, Skip, environment_check
 
 _UNCONFIRMED = "shortened passes may have caused this, and whole ones did not get that far (see --time-limit)"
 _LOADER_FAULTS = ("loader-exception", "loader-crash", "loader-hang", "loader-setup", "loader-collate", "loader-pickle")
-_LEAST_STEPS = 2
+_LEAST_STEPS, _MOST_ACCUMULATED = 2, 256
 _UNUSED_LABEL = -100
 """The ignore_index that a loss has when none is given."""
 
@@ -28,7 +28,13 @@ def _samples(place: Any) -> str:
 
 
 def _crash_finding(crash: Any, opening: str, fix: str | None = None, explained_by: tuple[str, ...] = ()) -> Finding:
-    lines = [f"{opening} {crash.error}{_where(crash.place)}", crash.meaning, _UNCONFIRMED * (not crash.confirmed)]
+    shapes = f"a sample of that batch: {crash.detail}" * bool(crash.cause == "unknown" and crash.detail)
+    lines = [
+        f"{opening} {crash.error}{_where(crash.place)}",
+        shapes,
+        crash.meaning,
+        _UNCONFIRMED * (not crash.confirmed),
+    ]
     severity = None if crash.confirmed else Severity.WARNING
     files = () if explained_by else crash.place.files
     return Finding("\n".join(filter(None, lines)), *files, fix=fix, severity=severity, explained_by=explained_by)
@@ -132,7 +138,10 @@ def optimizer(run: Rehearsal) -> Iterator[Finding]:
     Fix: Make the optimizer from the parameters of the network that is trained, after that network is complete.
     """
     judged = [each for each in run.optimizers if each.changed or each.steps >= _LEAST_STEPS]
-    if not judged:
+    if not run.optimizers and run.steps > _MOST_ACCUMULATED:
+        message = f"no optimizer made a step in {run.steps:,} backward passes"
+        yield Finding(message, fix="Call optimizer.step() after backward().", severity=Severity.WARNING)
+    elif not judged:
         raise Skip("no optimizer made two steps")
     for each in judged:
         first, last = each.rates

@@ -26,7 +26,6 @@ Feed = tuple[int, int, int]
 class LoaderUse:
     title: str = ""
     batches: int | None = None
-    batch_size: int = 1
     workers: int = 0
     passes: list[list[Record]] = field(default_factory=list)
     """The batches of each. One that the script has finished with has "seconds"."""
@@ -67,7 +66,7 @@ class Attempt:
     @property
     def ending(self) -> LoadFailure | None:
         """A crash, or the place at which the time ran out."""
-        return next(iter(self._evidence.failures), None)
+        return next((failure for failure in self._evidence.failures if failure.detail != "exit status 0"), None)
 
     @property
     def crash(self) -> LoadFailure | None:
@@ -81,7 +80,7 @@ class Attempt:
     @property
     def stopped(self) -> str | None:
         """Why the probe stopped by itself: done, ended or fault."""
-        return next((str(record["why"]) for record in self.events["stopped"]), None)
+        return next((str(record["why"]) for record in self.events["stopped"]), None if self.ending else "ended")
 
     @property
     def steps(self) -> int:
@@ -112,7 +111,7 @@ class Attempt:
             return
         use = self.loaders[record["loader"]]
         if event == "made":
-            use.batches, use.batch_size, use.workers = record["batches"], record["batch_size"], record["workers"]
+            use.batches, use.workers = record["batches"], record["workers"]
             for number, title in enumerate(record["titles"]):
                 self.loaders[number].title = title
         elif event == "batch":

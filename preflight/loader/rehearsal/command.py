@@ -9,10 +9,10 @@ from preflight.loader.command import Visit, facts_of, gaps_of, summary_of, visit
 from preflight.loader.options import LoaderOptions
 from preflight.loader.protection import protected
 from preflight.loader.rehearsal.attempt import Attempt
+from preflight.loader.rehearsal.crashes import crashes_of
 from preflight.loader.rehearsal.running import Runs, run_script
 from preflight.loader.rehearsal.samples import Samples
 from preflight.loader.runner import LoaderRunner
-from preflight.logs.reader import explain
 from preflight.model.errors import UsageError
 from preflight.model.rehearsal import FailedSave, MemoryUse, NotFinite, OptimizerUse, Rehearsal, ScriptCrash, StepTimes
 from preflight.model.report import Outcome
@@ -20,6 +20,7 @@ from preflight.policy.gate import Gate
 
 _MOST_FEEDINGS = 3
 _MOST_LOADERS = 8
+_SAMPLES_COMPARED = 16
 
 
 def rehearse(options: LoaderOptions, seconds: float, gate: Gate, say: Callable[[str], None]) -> Outcome:
@@ -44,9 +45,17 @@ def _rehearse(runner: LoaderRunner, seconds: float, gate: Gate) -> Outcome:
     samples = Samples(fullest, {number: visit.evidence for number, visit in visits.items()})
     for attempt in runs.attempts:
         samples.add(attempt)
-    crashes = list(_crash(runs.last, samples, confirmed=runs.confirmed))
+    crashes = list(crashes_of(runs.last, samples, confirmed=runs.confirmed))
     feedings = [] if runs.last.crash or runs.last.stopped == "fault" else _feed(runner, runs, seconds, samples, crashes)
     everything = [*runs.attempts, *feedings]
+    shared = samples.shared_files()
+    if shared and not all(
+        _repeats(runner.for_loader(n, **fullest.request), visits[n])
+        for n in visits
+        if visits[n].run.title == shared[0].evaluation
+    ):
+        shared = None
+        gaps.append("the script splits its data anew in each run: files in both training and validation not checked")
     labelled = any(visit.evidence.labelled for visit in visits.values())
     facts = Rehearsal(
         protection=runner.protection,
@@ -61,7 +70,7 @@ def _rehearse(runner: LoaderRunner, seconds: float, gate: Gate) -> Outcome:
         not_finite=next((found for each in (runs.last, *feedings) for found in _not_finite(each, runs, samples)), None),
         optimizers=tuple(_optimizers(fullest, samples)),
         failed_saves=tuple(_failed_saves(runs.last, samples)),
-        shared=samples.shared_files(),
+        shared=shared,
         times=_times(runs.attempts[0], visits),
         memory=tuple(_memory(everything)),
     )
@@ -75,6 +84,12 @@ def _rehearse(runner: LoaderRunner, seconds: float, gate: Gate) -> Outcome:
     summary = summary_of(runner.options, description, list(visits.values()))
     subjects = {"rehearsal": facts, **facts_of(list(visits.values()))}
     return Outcome(gate.report("rehearse", summary, facts=subjects, unchecked=gaps))
+
+
+def _repeats(runner: LoaderRunner, visit: Visit) -> bool:
+    """Whether the first samples come from the same files in another run. Only then can two visits be compared."""
+    again, before = runner.trial(limit=_SAMPLES_COMPARED).loaded, visit.evidence.loaded
+    return all(sample.files == before[step].files for step, sample in again.items() if step in before)
 
 
 def _feed(
@@ -91,7 +106,7 @@ def _feed(
         crashed = {(each.get("loader"), *each.get("indices", ())[:1]) for each in attempt.events["crashed"]}
         # Fed samples make a pass longer, and the script may fail on that at its end.
         if not crashed.isdisjoint(each[:2] for each in feed):
-            crashes += [crash for crash in _crash(attempt, samples) if crash.cause != "loader"]
+            crashes += [crash for crash in crashes_of(attempt, samples) if crash.cause != "loader"]
         elif attempt.stopped != "fault":
             break
         feed = [each for each in feed if each[:2] not in handed | crashed]
@@ -120,53 +135,6 @@ def _never_reached(runs: Runs, seconds: float) -> Iterator[str]:
         yield f"{why}, never reached and not checked: {', '.join(missed)}"
     if last.events["compiles"]:
         yield "torch.compile was switched off: compiling not checked"
-
-
-def _crash(attempt: Attempt, samples: Samples, *, confirmed: bool = True) -> Iterator[ScriptCrash]:
-    failure = attempt.crash
-    if failure is None:
-        return
-    record = next(iter(attempt.events["crashed"]), {})
-    stage, loader, indices = record.get("stage"), record.get("loader"), record.get("indices", [])
-    use = attempt.loaders[loader] if loader is not None else None
-    if use and stage != "load" and not _is_in_step(use.passes[-1][-1] if use.passes else {}, failure.stack):
-        loader, use = None, None
-    error = failure.detail if failure.ending == "exception" else f"Python ended with {failure.detail}"
-    exited = failure.ending != "exception" or error.startswith("SystemExit")
-    known = explain(
-        attempt.output if exited else "\n".join([*_assertions(attempt.output), record.get("traceback", "")])
-    )
-    if exited and (printed := known.text if known else attempt.output.strip().rpartition("\n")[2]):
-        error += f", after printing: {printed}"
-    odd, detail = samples.odd_shape(loader, indices)
-    common = {"error": error, "confirmed": confirmed, "in_training": bool(use and use.trains)}
-    common.update(meaning=known.meaning if known else "", fix=known.fix if known else "")
-    passed_sizes = {len(batch["indices"]) for batch in use.passed} if use else set()
-    # Where the first batch fails, any would.
-    place = samples.place(failure.stack, loader, samples.at(loader, indices) if passed_sizes else ())
-    if stage in ("save", "load"):
-        yield ScriptCrash(cause="save" if stage == "save" else "loader", place=place, **common)  # type: ignore[arg-type]
-    elif samples.has_odd_label(loader, indices):
-        yield ScriptCrash(cause="labels", place=place, **common)  # type: ignore[arg-type]
-    elif odd:
-        place = samples.place(failure.stack, loader, odd)
-        yield ScriptCrash(cause="shape", detail=detail, place=place, **{**common, "confirmed": True})  # type: ignore[arg-type]
-    elif use and passed_sizes and 0 < len(indices) < min(passed_sizes):
-        detail = f"{len(indices)} sample{'s' * (len(indices) > 1)} in place of {max(passed_sizes)}"
-        place = samples.place(failure.stack, loader)
-        yield ScriptCrash(cause="last-batch", detail=detail, place=place, **{**common, "confirmed": True})  # type: ignore[arg-type]
-    else:
-        yield ScriptCrash(place=place, **common)  # type: ignore[arg-type]
-
-
-def _is_in_step(batch: dict[str, object], stack: tuple[stacks.Frame, ...]) -> bool:
-    """A framework never says that it has finished with a pass's last batch."""
-    return not batch.get("fixed") or any(frame.function.endswith(("_step", "_iteration")) for frame in stack)
-
-
-def _assertions(output: str) -> list[str]:
-    """A CUDA kernel prints its reason, which the exception lacks."""
-    return [line for line in output.splitlines() if "Assertion `" in line][:1]
 
 
 def _not_finite(attempt: Attempt, runs: Runs, samples: Samples) -> Iterator[NotFinite]:
@@ -213,7 +181,7 @@ def _times(attempt: Attempt, visits: dict[int, Visit]) -> StepTimes | None:
                 work=statistics.median(work),
                 wait=statistics.fmean(batch["wait"] for batch in steady or longest),
                 start=longest[0]["wait"],
-                loading=statistics.fmean(loaded) * use.batch_size if loaded else None,
+                loading=statistics.fmean(loaded) * visits[number].run.batch_size if loaded else None,
             )
     return None
 

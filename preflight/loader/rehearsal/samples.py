@@ -119,6 +119,11 @@ class Samples:
                     return alike, f"the {word} {own}{f' in part {place!r}' * bool(place)}, where {other} passed"
         return [], ""
 
+    def shapes(self, loader: int | None, indices: Sequence[int]) -> str:
+        """Of a batch's first sample."""
+        forms = [self._form(loader, each) for each in self.at(loader, indices)[:1]] if loader is not None else []
+        return ", ".join(f"{place or 'sample'} {shape} {kind}" for form in forms for place, kind, shape in form[:4])
+
     def has_odd_label(self, loader: int | None, indices: Sequence[int]) -> bool:
         return any((record["loader"], record["indices"]) == (loader, indices) for record in self._odd)
 

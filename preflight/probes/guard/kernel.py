@@ -113,12 +113,13 @@ def _coverable(mounts: list[procfs.MountEntry], here: str) -> list[str]:
     kinds = {mount.path: mount.type for mount in mounts}
 
     def below(folder: str) -> Iterator[str]:
-        if folder in _SYSTEM:
+        # The sockets of the system's services would not answer through an overlay.
+        if folder in _SYSTEM or (os.path.dirname(folder) == "/run" and folder != "/run/media"):
             return
         inside = [path for path in kinds if path != folder and procfs.is_within(path, folder)]
         if kinds.get(folder) == "autofs":  # looking into it would mount every share
             children = {os.path.join(folder, os.path.relpath(path, folder).split("/")[0]) for path in inside}
-        elif inside:
+        elif inside or folder == "/run":
             children = {os.path.join(folder, name) for name in procfs.names_in(folder)}
         else:
             with suppress(OSError):

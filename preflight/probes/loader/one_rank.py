@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -46,4 +47,6 @@ def _one_device(original: Any, trainer: Any, *arguments: Any, **options: Any) ->
         devices = [int(number) for number in devices.split(",") if number.strip()]
     if devices is not None or "gpus" not in inspect.signature(original).parameters:
         options[name] = list(devices)[:1] if isinstance(devices, Sequence) and not isinstance(devices, str) else 1
+    if isinstance(options.get("strategy"), str):  # these would train in another process
+        options["strategy"] = re.sub("_(spawn|fork|notebook)", "", options["strategy"])
     original(trainer, *arguments, **{**options, "num_nodes": 1})

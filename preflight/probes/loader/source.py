@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from .. import guard
+from ..imports import when_imported
 from . import contents, events, made, one_rank
 from .script import BadTarget, Script
 
@@ -127,7 +128,10 @@ def enter(request: dict[str, Any], stage: str) -> None:
     events.install_handlers(request)
     events.adopt_orphans()
     events.begin(stage)
+    # Each run must make the same random split, or an index would mean another sample.
     seed(0)
+    when_imported("numpy.random", lambda module: module.seed(0))
+    when_imported("torch", lambda module: module.default_generator.manual_seed(0))
     one_rank.install()
     made.watch()
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 import sys
+import threading
 import time
 import weakref
 from collections import deque
@@ -40,7 +41,9 @@ class Pass:
         self.indices: list[int] = []
         self.handed_at: float | None = None
         """While the script works on a batch."""
-        self.loading = self.ended = self.used = False
+        self.ended = self.used = False
+        self.loading: int | None = None
+        """The thread that waits for a batch."""
         self.iterator: Callable[[], object] = lambda: None
 
     def is_over(self, count: int) -> bool:
@@ -52,9 +55,10 @@ class Pass:
         state, batches, count = self.state, iter(sampler), 0
         length = made.length(sampler)
         has_last = length is not None and length <= _MOST_DRAWN
+        size = len(next(iter(sampler), ())) if state.feed and batched else 1
         while state.feed and not (state.has_fixed_length and count >= min(FEW, length or FEW)):
             index, count = state.feed.popleft(), count + 1
-            yield self._note([index] * batch_size(state.entry.loader) if batched else index)
+            yield self._note([index] * size if batched else index)
         if state.has_fixed_length and self.is_over(count):
             return
         while not self.is_over(count + has_last):
@@ -105,7 +109,7 @@ class _Batches:
         current, state = self._pass, self._pass.state
         self._passes.finish_batch(current)
         self._passes.before_batch(current)
-        started, current.loading = time.monotonic(), True
+        started, current.loading = time.monotonic(), threading.get_ident()
         try:
             if _streams(state.entry.loader) and current.is_over(current.position):
                 events.send("shortened", loader=state.entry.number)
@@ -115,7 +119,7 @@ class _Batches:
             current.ended = True
             raise
         finally:
-            current.loading = False
+            current.loading = None
             current.indices = _numbers(current.drawn.popleft()) if current.drawn else []
         self._passes.hand_over(current, time.monotonic() - started + self._start * (not current.position))
         return batch
@@ -207,10 +211,6 @@ class Passes:
 
         module.DataLoader._index_sampler = property(sampler)
         wrap(module.DataLoader, "__len__", length)
-
-
-def batch_size(loader: Any) -> int:
-    return int(loader.batch_size or getattr(loader.batch_sampler, "batch_size", None) or 1)
 
 
 def _streams(loader: Any) -> bool:

@@ -10,7 +10,7 @@ from ..imports import when_imported, wrap
 from ..loader import events, made, source
 from ..loader.script import BadTarget, Script
 from ..procfs import memory_limits
-from .passes import USUAL_EPOCHS, Pass, Passes, batch_size
+from .passes import USUAL_EPOCHS, Pass, Passes
 from .steps import Steps
 
 _EXTRA_SHARE = 0.25
@@ -31,7 +31,7 @@ class _Rehearsal:
     def _on_made(self, entry: made.Made) -> None:
         loader = entry.loader
         self.passes.state(entry)
-        facts = {"batches": made.length(loader), "batch_size": batch_size(loader), "workers": loader.num_workers}
+        facts = {"batches": made.length(loader), "workers": loader.num_workers}
         events.send("made", loader=entry.number, titles=[each.title for each in made.LOADERS], **facts)
 
     def _on_read(self, entry: made.Made, begin: Any) -> Any:

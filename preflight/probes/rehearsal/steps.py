@@ -15,6 +15,8 @@ from .losses import Losses
 from .passes import Passes
 
 _CHECKPOINT_ENDINGS = (".pt", ".pth", ".ckpt", ".safetensors", ".pth.tar")
+_MOST_SKIPPED = 24
+"""A GradScaler halves its scale with each step that it skips. After so many, the scale is not the cause."""
 _WEIGHTS_COMPARED = 4096
 """Of each parameter, so that comparing takes little memory."""
 
@@ -26,7 +28,7 @@ class Steps:
         self.saved_at: int | None = None
         """The count of steps at the first checkpoint."""
         self._pid, self._thread = os.getpid(), threading.get_ident()
-        self._depth = self._stepping = 0
+        self._depth = self._stepping = self._skipped = 0
         self._networks: Any = weakref.WeakValueDictionary()
         self._optimizers: dict[int, dict[str, Any]] = {}
         self._sent: set[str] = set()
@@ -42,6 +44,7 @@ class Steps:
         wrap(torch.nn.Module, "__call__", self._forward)
         wrap(torch.autograd, "backward", self._backward)
         wrap(torch.optim.Optimizer, "__init__", self._make_optimizer)
+        wrap(getattr(torch.amp, "GradScaler", None) if hasattr(torch, "amp") else None, "step", self._scaled_step)
         wrap(torch, "save", self._save)
         wrap(torch.jit, "save", self._save)
         wrap(torch, "compile", self._compile)
@@ -49,7 +52,7 @@ class Steps:
     def _is_active(self) -> bool:
         """Not in a worker, in a thread of DataParallel, in a dataset's transform, or while a graph is traced."""
         here = threading.get_ident() == self._thread and os.getpid() == self._pid and self.torch
-        loading = any(state.latest and state.latest.loading for state in self._passes.states.values())
+        loading = any(state.latest and state.latest.loading == self._thread for state in self._passes.states.values())
         return bool(here and not loading and not self.torch._C._get_tracing_state())
 
     def _send_once(self, event: str, **facts: Any) -> None:
@@ -132,7 +135,7 @@ class Steps:
         if self._stepping or number is None or not self._is_active():
             return original(optimizer, *arguments, **options)
         known = self._optimizers[number]
-        weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+        weights = _weights(optimizer)
         before = [] if known.get("changed") else list(map(_some_of, weights))
         self._stepping += 1
         try:
@@ -145,7 +148,7 @@ class Steps:
         # Afterwards, since Lightning runs the backward pass inside the step.
         with_gradient = [weight for weight in weights if weight.grad is not None]
         if getattr(optimizer, "found_inf", None) is None:  # a fused optimizer skips such a step itself
-            self._require_finite([weight for weight in with_gradient if not weight.grad.is_sparse])
+            self._require_finite(with_gradient)
         if not known.get("changed"):
             known["changed"] = any(not old.equal(_some_of(weight)) for old, weight in zip(before, weights))
             used = {id(weight) for network in self._networks.values() for weight in network.parameters()}
@@ -157,7 +160,16 @@ class Steps:
             events.send("update", optimizer=number, **known, **facts)
         return result
 
+    def _scaled_step(self, original: Any, scaler: Any, optimizer: Any, *arguments: Any, **options: Any) -> Any:
+        updates = self.updates
+        result = original(scaler, optimizer, *arguments, **options)
+        self._skipped = self._skipped + 1 if self.updates == updates else 0
+        if self._skipped > _MOST_SKIPPED and self._is_active():
+            self._require_finite([weight for weight in _weights(optimizer) if weight.grad is not None])
+        return result
+
     def _require_finite(self, weights: list[Any]) -> None:
+        weights = [weight for weight in weights if not weight.grad.is_sparse]
         # One question to the device, and not one for each parameter.
         finite = [weight.grad.isfinite().all().to(weights[0].device) for weight in weights]
         if finite and not self.torch.stack(finite).all():
@@ -190,6 +202,10 @@ class Steps:
         """A checkpoint that is written by pickle."""
         if event == "open" and str(arguments[0]).endswith(_CHECKPOINT_ENDINGS) and "w" in str(arguments[1]):
             self._on_saved()
+
+
+def _weights(optimizer: Any) -> list[Any]:
+    return [weight for group in optimizer.param_groups for weight in group["params"]]
 
 
 def _some_of(weight: Any) -> Any:
