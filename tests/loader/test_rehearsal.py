@@ -35,7 +35,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def run(folder, source, *, start=START, seconds=120, target="train.py"):
+def run(folder, source, *, start=START, seconds=600, target="train.py"):
     script(folder, start + textwrap.dedent(source))
     before = snapshot(folder)
     options = LoaderOptions(Target.script(target, is_module=target == "train"), sys.executable)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import functools
 import os
 import shutil
 import sys
@@ -40,13 +41,14 @@ class _Function:
     """Like a built-in function, it does not become a method where a class keeps it, as older pathlib does."""
 
     def __init__(self, original: Any, around: Callable[..., Any]) -> None:
-        self.__wrapped__, self._around, self.__name__ = original, around, original.__name__
+        functools.update_wrapper(self, original)
+        self._original, self._around = original, around
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        return self._around(self.__wrapped__, *arguments, **options)
+        return self._around(self._original, *arguments, **options)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _named, (self.__wrapped__.__module__, self.__name__)
+        return _named, (self._original.__module__, self._original.__name__)
 
 
 def _named(module: str, name: str) -> Any:

@@ -12,6 +12,8 @@ from .script import BadTarget, Script
 from .source import SampleSource
 
 Work = Callable[[Script, Any, SampleSource], None]
+_PATIENCE = 2
+"""A loader that is made late is waited for this many times the rehearsal's time limit."""
 
 
 def prepare(request: dict[str, Any], work: Work) -> None:
@@ -25,7 +27,7 @@ def prepare(request: dict[str, Any], work: Work) -> None:
     passes = Passes(request) if "whole" in request else None
 
     def on_read(entry: made.Made, begin: Callable[[], Any]) -> Any:
-        if passes and number >= len(made.LOADERS):
+        if passes and number >= len(made.LOADERS) and passes.time_used < _PATIENCE:
             return passes.begin(entry, begin)
         made.Hooks.on_read = None
         if not passes:
@@ -36,6 +38,8 @@ def prepare(request: dict[str, Any], work: Work) -> None:
     def on_backward(original: Any, *arguments: Any, **options: Any) -> Any:
         if made.Hooks.on_read and not passes:
             _work_on(None, script, request, work)
+        if passes and passes.current:
+            passes.current.state.steps += 1
         return original(*arguments, **options)
 
     when_imported("torch.autograd", lambda module: wrap(module, "backward", on_backward))
@@ -75,8 +79,9 @@ def _work_on(found: Any, script: Script, request: dict[str, Any], work: Work) ->
 
 def _picked(script: Script, number: int) -> Any:
     if number >= len(made.LOADERS):
-        many = f"only {len(made.LOADERS)} DataLoaders this time" if made.LOADERS else "no DataLoader"
-        raise BadTarget(f"{script.where} made {many}; name its dataset, as in {script.where}:dataset")
+        if number:
+            raise BadTarget(f"{script.where} did not make this DataLoader again")
+        raise BadTarget(f"{script.where} made no DataLoader; name its dataset, as in {script.where}:dataset")
     events.send("loaders", titles=[entry.title for entry in made.LOADERS])
     return made.LOADERS[number].loader
 
