@@ -2,7 +2,7 @@ import nibabel
 import numpy as np
 import pytest
 
-from preflight.reports import figures
+from preflight.measure import figures
 from tests.support import arranging
 from tests.support.arranging import Scan, image, label, save
 
