@@ -8,11 +8,12 @@ UNMARKED = ("utf_16_le", "utf_16_be")
 
 def encoding_of(data: bytes) -> str | None:
     """The codec of a config, manifest, list or log; None for what is text in none of the documented encodings."""
-    if data.isascii() and b"\0" not in data:  # nearly every file, and the library takes 20 ms to import
+    wide = b"\0" in data.rstrip(b"\0")  # zeros at the end alone are padding, as a crash or a copy tool leaves it
+    if data.isascii() and not wide:  # nearly every file, and the library takes 20 ms to import
         return "utf_8"
     from charset_normalizer import from_bytes
 
-    encodings = ["utf_16", "utf_32", *(UNMARKED if b"\0" in data else ("utf_8", "cp1252"))]
+    encodings = ["utf_16", "utf_32", *(UNMARKED if wide else ("utf_8", "cp1252"))]
     readings = from_bytes(data, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False)
     # Not .best(), which looks for prose and so reads a class named "≥5" as Windows-1252.
     return min(readings, key=lambda reading: len(str(reading))).encoding if readings else None

@@ -25,3 +25,10 @@ def test_a_late_accent_decides():
 
 def test_another_code_page_is_not_taken_for_utf_16():
     assert encoding_of('{"name": "肝臓、腎臓"}'.encode("shift_jis")) is None
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("word", ["case", "Müller"])
+def test_zeros_at_the_end_do_not_change_the_reading(encoding, word):
+    data = f'exclude = ["{word}"]\n'.encode(encoding) + bytes(512)
+    assert data.decode(encoding_of(data)).removeprefix("\ufeff") == data.decode(encoding)
