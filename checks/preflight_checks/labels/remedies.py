@@ -8,6 +8,8 @@ from preflight_checks.analysis.roles import labelled
 
 _ROUNDING = 0.02
 """Scaling to 8 bits moves a class number by less than this."""
+_MOST_ROUNDING = 0.25
+"""For high class numbers. Every value lies within 0.5 of a whole number."""
 _OVERSHOOT = 1.25
 """How far above 1 a cubic interpolation takes a binary mask."""
 _MID_GREY, _MOST_GREY = (64, 192), 0.25
@@ -16,11 +18,11 @@ _MID_GREY, _MOST_GREY = (64, 192), 0.25
 
 def rounding(stats: Stats) -> repairs.Round | None:
     """For values that lie within rounding of whole numbers. Where they are too many to count, a worker makes sure."""
-    tolerance = _ROUNDING * max(1, stats.maximum / 8)
+    tolerance = min(_ROUNDING * max(1, stats.maximum / 8), _MOST_ROUNDING) if stats.classes else _ROUNDING
     found = [entry.value for entry in stats.classes or ()] or [*stats.grid.values().ravel().tolist(), stats.maximum]
     is_near = all(abs(value - round(value)) < tolerance for value in found)
     # Classes that were divided by 255 lie near 0, and rounding would erase them.
-    return repairs.Round(min(tolerance, 0.5), level="safe") if is_near and round(stats.maximum) > 0 else None
+    return repairs.Round(tolerance, level="safe") if is_near and round(stats.maximum) > 0 else None
 
 
 def for_fractions(label: Volume) -> list[repairs.Repair]:
