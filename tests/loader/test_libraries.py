@@ -26,7 +26,7 @@ def torch_script(folder, source):
 @pytest.fixture
 def volumes(tmp_path):
     for number in range(5):
-        image = np.ones((8, 8, 8), "f4")
+        image = np.arange(512, dtype="f4").reshape(8, 8, 8)
         image[0, 0, 0] = np.nan if number == 3 else 0
         save_nifti(tmp_path / f"image{number}.nii.gz", image)
         save_nifti(tmp_path / f"label{number}.nii.gz", np.full((8, 8, 8), 7 if number == 4 else 1, "u1"))
@@ -144,7 +144,8 @@ def test_only_no_workers_fix_a_loader_over_a_queue_with_workers(tmp_path):
     source = """
         import torchio as tio
         subjects = [tio.Subject(t1=tio.ScalarImage(tensor=torch.rand(1, 8, 8, 8))) for _ in range(2)]
-        loader = DataLoader(tio.Queue(tio.SubjectsDataset(subjects), 2, 1, tio.UniformSampler(4), 1), num_workers=1)
+        patches = tio.UniformSampler(4)
+        loader = DataLoader(tio.Queue(tio.SubjectsDataset(subjects), 2, 1, patches, num_workers=1), num_workers=1)
     """
     report = run_loader(torch_script(tmp_path, source), "loader", timeout=30)
     assert only(report, "loader-setup").fix.startswith("Give the DataLoader num_workers=0.")

@@ -49,7 +49,7 @@ class Attempt:
         feed: Sequence[Feed] = (),
         least_passes: int = 0,
     ) -> None:
-        self.request = {"seconds": seconds, "whole": whole, "feed": list(feed), "least_passes": least_passes}
+        self.request: Record = {"seconds": seconds, "whole": whole, "feed": list(feed), "least_passes": least_passes}
         self.whole = whole
         self.loaders: dict[int, LoaderUse] = defaultdict(LoaderUse)
         self.events: dict[str, list[Record]] = defaultdict(list)

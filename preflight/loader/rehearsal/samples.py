@@ -166,8 +166,8 @@ class Samples:
                 if shared[number] and not on_purpose:
                     paths = Counter(path for files in shared[number] for path in files)
                     whole = any(counts[path] == paths[path] == 1 for path in paths)
-                    titles = {"training": uses[trained].title, "evaluation": uses[number].title}
-                    sizes = {"samples": len(shared[number]), "of_samples": len(self.drawn(number))}
+                    titles: Record = {"training": uses[trained].title, "evaluation": uses[number].title}
+                    sizes: Record = {"samples": len(shared[number]), "of_samples": len(self.drawn(number))}
                     found.append(SharedFiles(files=tuple(paths)[:_MOST_FILES], whole_files=whole, **titles, **sizes))
         return tuple(found) if training and evaluation else None
 
