@@ -80,8 +80,8 @@ def contours_are_whole(file: DataFile, dataset: Dataset) -> Iterator[Finding]:
 def structures_apart(dataset: Dataset) -> Iterator[Finding]:
     """No voxel lies in two structures.
 
-    A label map holds one class a voxel, so one of the two loses it. The later class wins, which is the smaller one
-    unless --structures gives the order; then this is a note.
+    A label map holds one class a voxel, so one of the two loses it. Where --structures gives the order, the later
+    class wins, and this is a note.
 
     Fix: List the classes with --structures, the one that should win last, and leave out those that are not needed.
     """
