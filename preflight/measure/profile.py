@@ -17,23 +17,32 @@ _MOST_CHANNELS = 4
 _MOST_CLASSES = 256
 
 
-def profile_of(dataset: Dataset) -> Profile:
+def profile_of(dataset: Dataset, *, to_save: bool = False) -> Profile:
+    """A short PatientID can be guessed from its digest, so one that is `to_save` has no DICOM patients."""
+    firsts = {case.id: dataset.files.get(case.files[0]) for case in dataset.cases if case.files}
+    tagged = {id: file.dicom.patient for id, file in firsts.items() if file and file.dicom}
+
+    def patient(case: Case) -> str | None:
+        if case.id in tagged and (case.patient is None or case.patient in tagged):  # else the user has named them
+            return None if to_save else tagged[case.id] or None
+        return case.patient and encodable(case.patient)
+
     return Profile(
         folder=hashlib.sha256(os.fsencode(os.path.join(dataset.root, dataset.name))).hexdigest()[:16],
         channels=tuple(map(encodable, dataset.channels)),
         classes={value: encodable(name) for value, name in (dataset.classes or {}).items()},
         patients_known=dataset.patients_known,
-        cases=tuple(map(_case, dataset.cases)),
+        cases=tuple(_case(case, patient(case)) for case in dataset.cases),
     )
 
 
-def _case(case: Case) -> CaseProfile:
+def _case(case: Case, patient: str | None) -> CaseProfile:
     images = (
         _array(image, percentiles=_rounded(image.stats.percentiles), signature=image.signature) for image in case.images
     )
     return CaseProfile(
         id=encodable(case.id),
-        patient=case.patient and encodable(case.patient),
+        patient=patient,
         scan=case.scan and encodable(case.scan),
         images=tuple(images),
         labels=tuple(_array(label, classes=_classes(label, case)) for label in case.labels),

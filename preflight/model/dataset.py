@@ -107,6 +107,8 @@ class Reference(Fact, kw_only=True):
     """None for a report of an earlier release."""
     cases: tuple[Case, ...] = ()
     """Those of the profile, in its order. Their statistics have no grid of samples."""
+    patients: dict[str, str] = {}
+    """For each case of the scanned dataset, its patient in the form that the trusted cases have."""
     changes: tuple[CaseChange, ...] | None = None
     """None unless it is this dataset at an earlier time."""
 

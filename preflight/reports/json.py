@@ -29,7 +29,7 @@ def _profile(dataset: Dataset) -> str:
     """With a line for each case, where indenting would take hundreds."""
     from preflight.measure.profile import profile_of
 
-    profile = profile_of(dataset)
+    profile = profile_of(dataset, to_save=True)
     head = msgspec.json.encode(msgspec.structs.replace(profile, cases=())).removesuffix(b"}")
     return (head + b',"cases":[\n    ' + b",\n    ".join(map(msgspec.json.encode, profile.cases)) + b"\n  ]}").decode()
 

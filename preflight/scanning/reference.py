@@ -74,6 +74,7 @@ def with_reference(dataset: Dataset, target: Path, theirs: Profile | None) -> Da
         name=name,
         profile=theirs,
         cases=tuple(map(_case, theirs.cases)),
+        patients={case.id: case.patient for case in ours.cases if case.patient},
         changes=tuple(_changes(theirs, ours)) if is_earlier else None,
     )
     return replace(dataset, reference=reference)

@@ -88,11 +88,15 @@ def no_shared_patients(dataset: Dataset) -> Iterator[Finding]:
     """
     reference = _another_dataset(dataset)
     theirs = {case.patient for case in reference.cases if case.patient}
-    ours = grouped((case for case in dataset.cases if case.patient), lambda case: case.patient)
-    if not theirs or not ours:
-        raise Skip("the patients are not known")
+    ours = grouped(
+        (case for case in dataset.cases if case.id in reference.patients), lambda c: reference.patients[c.id]
+    )
+    if ours and not theirs and reference.profile and reference.profile.patients_known:
+        raise Skip("a saved report holds no DICOM patients", unchecked="shared patients")
+    if not theirs or not ours or len(theirs) == len(ours) == 1 < min(len(reference.cases), len(dataset.cases)):
+        raise Skip("the patients are not known")  # one id for all is a placeholder
     if shared := [cases for patient, cases in ours.items() if patient in theirs]:
-        known = dataset.patients_known and reference.profile is not None and reference.profile.patients_known
+        known = reference.profile is not None and reference.profile.patients_known
         ids = [case.id for cases in shared for case in cases]
         yield Finding(
             f"{counted(len(shared), 'patient')} of {len(ours):,} also in {reference.name}"

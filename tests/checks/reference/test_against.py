@@ -7,6 +7,7 @@ import pytest
 
 import preflight
 from tests.checks.reference.sets import compared, pairs
+from tests.support import dicom
 from tests.support.phantoms import affine, phantom, rewrite, save_nifti
 from tests.support.running import run_cli
 
@@ -120,3 +121,14 @@ def test_what_is_no_dataset_or_report_is_refused(tmp_path, trusted, saved, name)
     (tmp_path / "cut.json").write_bytes(saved.read_bytes()[:500])
     with pytest.raises(preflight.UsageError, match=name):
         preflight.scan(trusted, against=tmp_path / name, env=False, cache=False, progress=False)
+
+
+def test_dicom_patients_are_compared_by_their_tags_and_not_by_their_folders(tmp_path):
+    for side, patients in (("old", "ABC"), ("new", "DEC")):
+        for number, patient in enumerate(patients):
+            volume = dicom.ct(ord(patient) + 100 * (side == "new"))
+            dicom.save(tmp_path / side / f"p{number}", *dicom.series(volume, f"id-{patient}7", side + patient))
+    [finding] = found(compared(tmp_path / "new", tmp_path / "old"), "reference-patients")
+    assert (finding.severity, finding.message.endswith("old: p2")) == ("warning", True)
+    preflight.scan(tmp_path / "old", env=False, cache=False, progress=False).save(tmp_path / "old.json")
+    assert "shared patients not checked" in "".join(compared(tmp_path / "new", tmp_path / "old.json").unchecked)
