@@ -52,7 +52,7 @@ def _is_path_in(value: str, failure: str) -> bool:
     return len(value) > 1 and os.path.isabs(value) and value.rstrip("/") in failure
 
 
-def _higher_limit() -> Iterator[Remedy]:
+def _higher_limit() -> list[Remedy]:
     """As far as users can raise it themselves."""
     if sys.platform == "linux":
         import resource
@@ -60,7 +60,8 @@ def _higher_limit() -> Iterator[Remedy]:
         soft, hard = resource.getrlimit(resource.RLIMIT_AS)
         if soft != hard:
             most = "unlimited" if hard == resource.RLIM_INFINITY else hard // 1024
-            yield Remedy(f"`ulimit -v {most}`", request={"address_space": hard})
+            return [Remedy(f"`ulimit -v {most}`", request={"address_space": hard})]
+    return []
 
 
 def _each_gpu_once() -> Iterator[Remedy]:
