@@ -7,6 +7,7 @@ import typer
 from preflight.cli.check_commands import diagnose, env, loader, rehearse, scan
 from preflight.cli.fix_command import fix
 from preflight.cli.flags import with_groups
+from preflight.cli.help import ByTopic, CommandsByTopic
 from preflight.cli.nnunet_commands import nnunet_group
 from preflight.cli.starter_commands import checks, demo, explain, init
 from preflight.model.version import __version__
@@ -29,6 +30,8 @@ def _root(
 ) -> None:
     """Will this dataset, on this machine, train?
 
+    Start with `preflight scan DATASET`, or try `preflight demo`.
+
     Exit codes: 0 pass, 1 fail, 2 wrong call, 3 a check or preflight itself broke, 130 interrupted.
     """
 
@@ -36,6 +39,7 @@ def _root(
 def build(only: str | None = None) -> typer.Typer:
     """With `only` naming a command, the others are left out, since typer takes time for each flag."""
     app = typer.Typer(
+        cls=CommandsByTopic,
         callback=_root,
         add_completion=False,
         no_args_is_help=True,
@@ -47,5 +51,5 @@ def build(only: str | None = None) -> typer.Typer:
         if name == "nnunet":
             app.add_typer(nnunet_group(), name=name)
         else:
-            app.command(name)(with_groups(_COMMANDS[name]))
+            app.command(name, cls=ByTopic)(with_groups(_COMMANDS[name]))
     return app

@@ -14,6 +14,28 @@ from preflight.plugins.options import config_key
 
 WIDTH = 100
 
+_TOPICS = {
+    "Files": "file nifti reader",
+    "Cases and their names": "pair layout name key setting manifest",
+    "Labels": "label class",
+    "Shape and geometry": "shape geometry spacing slice",
+    "Images": "image channel dtype",
+    "Splits and duplicates": "split duplicate",
+    "Stacks of samples": "stack",
+    "DICOM": "dicom",
+    "Against another dataset (--against)": "drift reference",
+    "nnU-Net: dataset.json and sidecars": "declaration sidecar",
+    "nnU-Net: planning, training and predicting": "nnunet preprocessed checkpoint predict",
+    "The machine: torch and GPUs": "torch cuda cudnn gpu package",
+    "The machine: workers, limits, HDF5 and cluster nodes": "workers limit hdf5 node",
+    "Your loader and training script": "loader rehearse",
+    "Crash logs": "log",
+    "Waivers and baselines": "policy",
+}
+"""The first words of the ids that each holds."""
+_LIST_FOOT = "`preflight explain ID` says more on one check, and `preflight checks PREFIX` lists fewer."
+_DRAWING = "`preflight scan DATASET -o report.html` draws the overlays."
+
 _PAGE_HEAD = """\
 # Checks
 
@@ -55,16 +77,28 @@ def entry_for(check: Check, plugin: str | None = None) -> CheckEntry:
 
 
 def listing(entries: Sequence[CheckEntry]) -> str:
-    width = max((len(entry.id) for entry in entries), default=0)
-    return "".join(f"{entry.id:{width}}  {entry.severity:7}  {entry.summary}".rstrip() + "\n" for entry in entries)
+    """By topic, with the faults that most datasets have first. A plugin's own prefix is a topic too."""
+    title_of = {prefix: title for title, prefixes in _TOPICS.items() for prefix in prefixes.split()}
+    topics: dict[str, list[CheckEntry]] = {title: [] for title in _TOPICS}
+    for entry in entries:
+        topics.setdefault(title_of.get(entry.topic, entry.topic), []).append(entry)
+    blocks = []
+    for title, own in topics.items():
+        if own:
+            own.sort(key=lambda entry: _TOPICS.get(title, entry.topic).split().index(entry.topic))
+            width = max(len(entry.id) for entry in own)
+            lines = (f"  {entry.id:{width}}  {entry.severity:7}  {entry.summary}".rstrip() for entry in own)
+            blocks.append("\n".join([f"{title}:", *lines]))
+    return "\n\n".join([*blocks, _LIST_FOOT]) + "\n"
 
 
 def explanation(entry: CheckEntry) -> str:
     """Always the same sections in the same order."""
+    fix = f"{entry.fix} {_DRAWING}" if "overlay" in entry.fix else entry.fix
     sections = {
         "What it checks": _wrapped(entry.summary or "Its author does not say."),
         "Why it matters": _wrapped(entry.why or "Its author does not say."),
-        "How to fix it": _wrapped(entry.fix or "Each finding gives its own fix."),
+        "How to fix it": _wrapped(fix or "Each finding gives its own fix."),
         "Options": "\n".join(_option_lines(entry)) or "None.",
     }
     origin = f", from {entry.plugin}" if entry.plugin else ""

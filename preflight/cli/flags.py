@@ -50,6 +50,9 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     call.__signature__ = inspect.Signature(flags)  # type: ignore[attr-defined]
     call.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    call.groups = {  # type: ignore[attr-defined]
+        field.name: group.__name__ for group in groups.values() for field in dataclasses.fields(group)
+    }
     return call
 
 
@@ -102,20 +105,24 @@ class ReadFlags:
 
 
 def _option(metavar: str, help: str) -> Any:
-    return Option(metavar=metavar, help=help, rich_help_panel="Layout", show_default=False)
+    return Option(metavar=metavar, help=help, show_default=False)
 
 
 @dataclass(frozen=True)
 class DatasetFlags:
     layout: Annotated[str | None, _option("NAME", "Take this layout instead of detecting one.")] = None
-    images: Annotated[list[str] | None, _option("PATTERN", "Such as 'ct/{case}.nii.gz'; once for each channel.")] = None
-    labels: Annotated[list[str] | None, _option("PATTERN", "Such as 'seg/{case}_gt.nii.gz'.")] = None
+    images: Annotated[
+        list[str] | None, _option("PATTERN", "The images, as in 'ct/{case}.nii.gz'; once for each channel.")
+    ] = None
+    labels: Annotated[list[str] | None, _option("PATTERN", "The labels, as in 'seg/{case}_gt.nii.gz'.")] = None
     image_key: Annotated[list[str] | None, _option("KEY", "The image's key or column; once for each channel.")] = None
     label_key: Annotated[str | None, _option("KEY", "The label's key in HDF5 and .npz, or its column.")] = None
-    classes: Annotated[str | None, _option("CLASSES", "A count (3), values (0,1,4) or names (liver=1,tumour=2).")] = (
-        None
-    )
-    label_kind: Annotated[str | None, _option("KIND", "classes, instances, soft, classification or none.")] = None
+    classes: Annotated[
+        str | None, _option("CLASSES", "The label values: a count (3), a list (0,1,4) or names (liver=1,tumour=2).")
+    ] = None
+    label_kind: Annotated[
+        str | None, _option("KIND", "What a label is: classes, instances, soft, classification or none.")
+    ] = None
     splits: Annotated[list[str] | None, _option("FILE", "A list of cases such as train.txt; once for each.")] = None
     patient: Annotated[str | None, _option("REGEX", "Finds the patient in a case's id.")] = None
     patient_column: Annotated[str | None, _option("COLUMN", "The column of a table that gives the patient.")] = None
@@ -127,7 +134,8 @@ class DatasetFlags:
         list[str] | None, _option("TEXT", "The DICOM series to take, such as CT; once for each channel.")
     ] = None
     structures: Annotated[
-        list[str] | None, _option("CLASS=NAMES", "Such as 'tumour=GTV*,Lesion'; once for each class.")
+        list[str] | None,
+        _option("CLASS=NAMES", "The RTSTRUCT or SEG names of a class, as in 'tumour=GTV*,Lesion'. Repeatable."),
     ] = None
     base_dir: Annotated[str | None, _option("DIR", "Where a datalist's paths start.")] = None
     shape: Annotated[str | None, _option("SHAPE", "The spatial shape of every image, such as 512,512,*.")] = None
@@ -218,7 +226,9 @@ class ReportFlags:
             help="Also write a .html, .json, .xml (JUnit), .md, .csv or .txt report. Repeatable.",
         ),
     ] = None
-    verbose: Annotated[bool, Option("--verbose", "-v", help="List every finding and every skipped check.")] = False
+    verbose: Annotated[
+        bool, Option("--verbose", "-v", help="List every finding, and every check that did not run.")
+    ] = False
     no_images: Annotated[bool, Option("--no-images", help="Keep pictures of the data out of the HTML report.")] = False
 
     def __post_init__(self) -> None:
@@ -233,7 +243,8 @@ class ReportFlags:
         from preflight.model.report import EXIT_CODES
         from preflight.reports import delivery, format_for
 
-        outcome = self._fit_for(self.format, outcome)
+        pages = (str(path) for path in self.output or () if format_for(path) == "html" and not self.no_images)
+        outcome = self._fit_for(self.format, dataclasses.replace(outcome, page=next(pages, None)))
         delivered = [delivery.deliver(outcome, self.format, verbose=self.verbose)]
         # Pictures take time, so HTML comes last.
         for path in sorted(self.output or (), key=lambda path: format_for(path) == "html"):

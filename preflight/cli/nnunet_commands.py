@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
-from typer.core import TyperCommand
 
 from preflight.cli.flags import PolicyFlags, PythonFlag, ReadFlags, ReportFlags, with_groups
+from preflight.cli.help import ByTopic, CommandsByTopic
 from preflight.model.errors import UsageError
 
 if TYPE_CHECKING:
@@ -19,11 +19,14 @@ _SHARED_FLAGS: dict[str | None, tuple[str, ...]] = {"plan": ("--verbose",), "pre
 """Those that both programs have, and that stay nnU-Net's."""
 
 
-class _PassingThrough(TyperCommand):
+class _PassingThrough(ByTopic):
     """Takes preflight's flags by their whole spelling, and leaves all else to nnU-Net.
 
     Typer's parser would find -o and -v inside -overwrite_target_spacing.
     """
+
+    def spelling(self, flags: str) -> str:
+        return ", ".join(flag for flag in flags.split(", ") if flag not in _SHARED_FLAGS.get(self.name, ()))
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         options: list[Any] = self.get_params(ctx)
@@ -46,7 +49,9 @@ class _PassingThrough(TyperCommand):
 
 
 def nnunet_group() -> typer.Typer:
-    group = typer.Typer(help="Check before nnU-Net plans, trains and predicts.", no_args_is_help=True)
+    group = typer.Typer(
+        cls=CommandsByTopic, help="Check before nnU-Net plans, trains and predicts.", no_args_is_help=True
+    )
     for command, usage in (
         (plan, "-d ID [ID ...]"),
         (train, "DATASET CONFIGURATION FOLD"),
@@ -114,7 +119,7 @@ def train(
     policy: PolicyFlags,
     reporting: ReportFlags,
 ) -> None:
-    """Check the preprocessed data and this machine, rehearse, then become nnUNetv2_train.
+    """Check the preprocessed data and this machine, rehearse, then run nnUNetv2_train.
 
     Every flag that is not listed here goes to nnU-Net as it was typed.
     """
@@ -138,7 +143,7 @@ def predict(
     policy: PolicyFlags,
     reporting: ReportFlags,
 ) -> None:
-    """Check the model, its input and this machine, then become nnUNetv2_predict.
+    """Check the model, its input and this machine, then run nnUNetv2_predict.
 
     Every flag that is not listed here goes to nnU-Net as it was typed, and so do -o and --verbose.
     """

@@ -55,12 +55,14 @@ def init(
 
 
 def checks(
-    prefix: Annotated[str, Argument(metavar="PREFIX", help="Only these, such as label.", show_default=False)] = "*",
+    prefix: Annotated[
+        str, Argument(metavar="PREFIX", help="Only those whose ids start so, such as label.", show_default=False)
+    ] = "*",
     *,
     format: Annotated[str, Option(metavar="NAME", help="What to print: text, json or markdown.")] = "text",
     plugin: PluginFlag = None,
 ) -> None:
-    """List the checks, with their severity."""
+    """List the checks by topic, with their severity."""
     import msgspec
 
     from preflight.cli import catalogue

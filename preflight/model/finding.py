@@ -85,10 +85,12 @@ class Skip(Exception):
     """Raised by a check that cannot judge its subject.
 
     `unchecked` puts the gap on the verdict line: Skip("no GPU found", unchecked="CUDA") gives
-    "no GPU found: CUDA not checked".
+    "no GPU found: CUDA not checked". `applies` says that the check concerns this subject and still could not run, as
+    with too few scans to compare; the report then counts and names it. A gap implies that.
     """
 
-    def __init__(self, reason: str, *, unchecked: str | None = None) -> None:
+    def __init__(self, reason: str, *, unchecked: str | None = None, applies: bool = False) -> None:
         super().__init__(reason)
         self.reason = str(reason)
         self.unchecked = str(unchecked) if unchecked else None
+        self.applies = bool(applies or unchecked)

@@ -10,10 +10,11 @@ HEAD_BYTES = 4096
 _VERDICT = rb"(?:PASS|FAIL|INCOMPLETE)"
 _VERDICT_LINE = _VERDICT + rb"(?: \(.*\))?  (?:[\d,]+ checks? [a-z]+|no check ran)"
 _FIRST_BLOCK = (
-    rb"(?:error|warning|info|waived|skipped|repair|repaired|judged)  [a-z-][a-z0-9-]*\s|no repair  |crashed  the |"
-    + _VERDICT_LINE
+    rb"(?:error|warning|info|waived|skipped|explained|deselected|not applicable|repair|repaired|judged)"
+    rb"  [a-z-][a-z0-9-]*[\s,]|no repair  |crashed  the |" + _VERDICT_LINE
 )
-_TEXT = rb".*\n  (?:inferred|not read): |(?:.*\n\n)?(?:%b)" % _FIRST_BLOCK
+_SECOND_LINE = rb"  (?:inferred|not read|splits): |  [\d,]+ trainable \d+D cases?\n"
+_TEXT = rb".*\n(?:%b)|(?:.*\n\n)?(?:%b)" % (_SECOND_LINE, _FIRST_BLOCK)
 _OTHER_FORMATS = (
     rb'\{\s*"schema_version":\s*\d+,\s*"preflight_version":',
     rb"<!doctype html>(?s:.*)<title>%b: " % _VERDICT + rb'(?s:.*) - preflight</title>\s*<link rel="icon"',

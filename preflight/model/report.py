@@ -13,8 +13,10 @@ from preflight.model.repairs import AnyRepair
 
 Verdict = Literal["pass", "fail", "incomplete"]
 Status = Literal["passed", "failed", "skipped", "crashed"]
+SkipKind = Literal["could-not-run", "explained", "deselected", "does-not-apply"]
 
 SCHEMA_VERSION = 1
+NO_ENV = "--no-env: environment not checked"
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "incomplete": 3}
 
 
@@ -61,6 +63,8 @@ class CheckResult(msgspec.Struct, frozen=True, omit_defaults=True):
     id: str
     status: Status
     reason: str | None = None
+    skip: SkipKind | None = None
+    """Why a check is `skipped`."""
 
 
 class LeftOutGroup(msgspec.Struct, frozen=True, kw_only=True):
@@ -96,7 +100,9 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     strict: bool = False
     """Warnings fail the run too."""
     unchecked: tuple[str, ...] = ()
-    """The gaps that the verdict line states: "no GPU found: CUDA not checked"."""
+    """The gaps in what was checked: "no GPU found: CUDA not checked"."""
+    unchecked_by_flag: tuple[str, ...] = ()
+    """Those of `unchecked` that only repeat a flag. The verdict line states the others."""
     summary: Summary
     findings: tuple[ReportedFinding, ...]
     waived: tuple[WaivedFinding, ...] = ()
@@ -135,6 +141,8 @@ class Outcome:
     """The plugins that those must load to read the files."""
     fix_arguments: tuple[str, ...] | None = None
     """The arguments with which `preflight fix` would repair this dataset; None where it is not offered."""
+    page: str | None = None
+    """The HTML report with pictures that this run writes."""
     plan: tuple[Step, ...] | None = None
     """What `preflight fix` would do first, where it was asked only to list that."""
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -16,17 +17,26 @@ from preflight.model.settings import Settings, Waiver
 from preflight.plugins.registry import Registry
 from preflight.policy.baseline import Baseline, Key, key_of, match, read_baseline, write_baseline
 from preflight.policy.judge import Membership
+from preflight.policy.near_paths import near_miss
 from preflight.policy.patterns import PathPatterns
 from preflight.policy.selection import ids_named, severities_by_id
 
 IN_BASELINE = "accepted by the baseline"
+_MOST_HINTS = 10  # each goes through all paths of the dataset
+_MOST_PATHS_HINTED = 2
+
+
+class UnusedWaiver(NamedTuple):
+    waiver: Waiver
+    hint: str
+    """What its paths nearly matched."""
 
 
 @dataclass
 class SortedFindings:
     standing: list[ReportedFinding] = field(default_factory=list)
     waived: list[WaivedFinding] = field(default_factory=list)
-    unused_waivers: list[Waiver] | None = None
+    unused_waivers: list[UnusedWaiver] | None = None
     stale_entries: list[Key] | None = None
 
 
@@ -114,7 +124,7 @@ class _Waivers:
 
     def apply(
         self, findings: Sequence[ReportedFinding], membership: Membership, ran: Set[str], absent: Set[str]
-    ) -> tuple[dict[int, str], list[Waiver]]:
+    ) -> tuple[dict[int, str], list[UnusedWaiver]]:
         """The reason for each accepted finding, by its position; and the waivers that nothing needed.
 
         A waiver is unused only if a check that it names `ran`, and none is `absent` from this run.
@@ -129,7 +139,22 @@ class _Waivers:
                 if covered:
                     reasons[position] = "; ".join(dict.fromkeys(rule.waiver.reason for rule in touching))
         judged = (rule for rule in self._rules if not ran.isdisjoint(rule.ids) and absent.isdisjoint(rule.ids))
-        return reasons, [rule.waiver for rule in judged if rule not in used]
+        unused = [rule for rule in judged if rule not in used]
+        left = [finding for position, finding in enumerate(findings) if position not in reasons] if unused else []
+        return reasons, [
+            UnusedWaiver(rule.waiver, _hint(rule, left, membership) if number < _MOST_HINTS else "")
+            for number, rule in enumerate(unused)
+        ]
+
+
+def _hint(rule: _Rule, left: Sequence[ReportedFinding], membership: Membership) -> str:
+    if not (dataset := membership.dataset):
+        return ""
+    own = [finding for finding in left if finding.check in rule.ids]
+    others = [finding for finding in left if finding.check not in rule.ids and finding.severity is not Severity.INFO]
+    files = {*dataset.files, *dataset.unread, *membership.documents, *membership.case_of}
+    hints = (near_miss(pattern, own, others, files) for pattern in rule.waiver.path[:_MOST_PATHS_HINTED])
+    return " ".join(filter(None, hints))
 
 
 def _covering(

@@ -52,7 +52,8 @@ def open_gate(target: Path | None, choices: Choices) -> Gate:
             Gate(registry, msgspec.structs.replace(configured, baseline=None))
         except UsageError as error:
             raise UsageError(f"{config}: {error}") from None
-    return Gate(registry, _overlaid(configured, choices, target), started, config, choices.write_baseline, gaps)
+    settings = _overlaid(configured, choices, target)
+    return Gate(registry, settings, started, config, choices.write_baseline, gaps, configured)
 
 
 def _without_unloaded(settings: Settings, registry: Registry, *, keep_select: bool) -> tuple[Settings, list[str]]:

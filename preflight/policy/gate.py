@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +13,7 @@ from preflight.model.check import Check
 from preflight.model.dataset import Dataset
 from preflight.model.errors import UsageError
 from preflight.model.finding import Severity
-from preflight.model.report import SCHEMA_VERSION, CheckResult, Report, ReportedFinding, Summary, Verdict
+from preflight.model.report import NO_ENV, SCHEMA_VERSION, CheckResult, Report, ReportedFinding, Summary, Verdict
 from preflight.model.settings import Settings
 from preflight.model.text import encodable
 from preflight.model.version import __version__
@@ -42,6 +42,8 @@ class Gate:
     """Where to write a baseline of this run's findings."""
     unchecked: tuple[str, ...] = ()
     """Gaps that are known before the run."""
+    configured: Settings | None = None
+    """What the config alone says, where flags were laid over it. Unlike a flag, it is not before the user's eyes."""
 
     def __post_init__(self) -> None:
         settings, registry = self.settings, self.registry
@@ -105,8 +107,12 @@ class Gate:
             judgements += self._judge_policy(found, judgements, dataset, bool(deselected))
         results = self._results(judgements, deselected, found, explained)
         gaps = [*_gaps_of_skips(judgements), *unchecked, *self.unchecked]
+        by_flag = [NO_ENV] if NO_ENV in gaps else []
         if lenient:
-            gaps += _gaps_of_policy(deselected, self._excluded, found, dataset)
+            for gap, repeats_flag in self._left_out(deselected):
+                gaps.append(gap)
+                by_flag += [gap] * repeats_flag
+            gaps += _silenced_files(found, dataset)
         return Report(
             schema_version=SCHEMA_VERSION,
             preflight_version=__version__,
@@ -114,6 +120,7 @@ class Gate:
             strict=self.settings.strict,
             verdict=self._verdict(found.standing, results),
             unchecked=tuple(dict.fromkeys(map(encodable, gaps))),
+            unchecked_by_flag=tuple(map(encodable, by_flag)),
             summary=summary,
             findings=tuple(sorted(found.standing, key=lambda finding: finding.severity.rank)),
             waived=tuple(found.waived),
@@ -136,6 +143,16 @@ class Gate:
         """Whether the policy could keep a fault from failing the run."""
         s = self.settings
         return bool(s.select or s.ignore or s.exclude or s.severity or s.waivers or s.baseline or self.record_to)
+
+    def _left_out(self, deselected: Sequence[str]) -> Iterator[tuple[str, bool]]:
+        """Each gap, and whether it says no more than a flag did. What a wildcard matched is news."""
+        config, given = self.configured or self.settings, self.settings
+        if deselected:
+            by_config = (config.select and config.select == given.select) or set(config.ignore) & set(given.ignore)
+            yield f"deselected: {_few(deselected, 'checks')} not run", not by_config
+        if self._excluded:
+            typed = {pattern.strip("/") for pattern in given.exclude if pattern not in config.exclude}
+            yield f"excluded: {_few(sorted(self._excluded), 'paths')} not checked", self._excluded <= typed
 
     def _judge_policy(
         self, found: SortedFindings, judgements: Sequence[Judgement], dataset: Dataset | None, narrowed: bool
@@ -179,7 +196,7 @@ class Gate:
         failures = self.registry.failures.items()
         return [
             *(_result(j, j.check.id in failed, waived[j.check.id], explainers.get(j.check.id, ())) for j in judgements),
-            *(CheckResult(id, "skipped", DESELECTED) for id in deselected),
+            *(CheckResult(id, "skipped", DESELECTED, "deselected") for id in deselected),
             *(CheckResult(encodable(f"plugin:{name}"), "crashed", encodable(why)) for name, why in failures),
         ]
 
@@ -205,11 +222,17 @@ def _result(judgement: Judgement, failed: bool, waived: int, explainers: Collect
     if failed:
         return CheckResult(id, "failed")
     if explainers:
-        return CheckResult(id, "skipped", f"what it found is explained by {' or '.join(sorted(explainers))}")
+        return CheckResult(
+            id, "skipped", f"what it found is explained by {' or '.join(sorted(explainers))}", "explained"
+        )
     if judgement.judged or (judgement.findings and not judgement.skips):
         return CheckResult(id, "passed", f"{waived:,} of its findings waived" if waived else None)
+    if judgement.obstacle:
+        return CheckResult(id, "skipped", encodable(judgement.obstacle), "could-not-run")
     reasons = (reason for reason, _ in judgement.skips)
-    return CheckResult(id, "skipped", encodable(next(reasons, f"no {judgement.check.scope} to check")))
+    return CheckResult(
+        id, "skipped", encodable(next(reasons, f"no {judgement.check.scope} to check")), "does-not-apply"
+    )
 
 
 def _gaps_of_skips(judgements: Sequence[Judgement]) -> list[str]:
@@ -221,21 +244,12 @@ def _gaps_of_skips(judgements: Sequence[Judgement]) -> list[str]:
     return [f"{reason}: {', '.join(names)} not checked" for reason, names in topics.items()]
 
 
-def _gaps_of_policy(
-    deselected: Sequence[str], excluded: Collection[str], found: SortedFindings, dataset: Dataset | None
-) -> list[str]:
-    gaps = []
-    if deselected:
-        gaps.append(f"deselected: {_few(deselected, 'checks')} not run")
-    if excluded:
-        gaps.append(f"excluded: {_few(sorted(excluded), 'paths')} not checked")
-    if dataset:
-        # No other check sees a file that cannot be read, so silencing its one finding silences them all.
-        alarming = {path for finding in found.standing if finding.severity == "error" for path in finding.files}
-        unread = [path for path, file in dataset.files.items() if not file.readable and path not in alarming]
-        if unread:
-            gaps.append(f"unreadable: {_few(unread, 'files')} not checked")
-    return gaps
+def _silenced_files(found: SortedFindings, dataset: Dataset | None) -> list[str]:
+    """No other check sees a file that cannot be read, so silencing its one finding silences them all."""
+    alarming = {path for finding in found.standing if finding.severity == "error" for path in finding.files}
+    files = dataset.files if dataset else {}
+    unread = [path for path, file in files.items() if not file.readable and path not in alarming]
+    return [f"unreadable: {_few(unread, 'files')} not checked"] if unread else []
 
 
 def _few(names: Sequence[str], plural: str) -> str:

@@ -33,11 +33,17 @@ class Judgement:
     judged: int = 0
     skips: dict[tuple[str, str | None], None] = field(default_factory=dict)
     """The distinct pairs of reason and what went unchecked, in order."""
+    obstacle: str | None = None
+    """The first reason for which the check could not judge a subject that it applies to."""
     crash: str | None = None
+
+    def skipped(self, reason: str, unchecked: str | None, applies: bool) -> None:
+        self.skips[reason, unchecked] = None
+        self.obstacle = self.obstacle or (reason if applies else None)
 
     def stopped_by(self, error: BaseException, subject: object) -> None:
         if isinstance(error, Skip):
-            self.skips[error.reason, error.unchecked] = None
+            self.skipped(error.reason, error.unchecked, error.applies)
         elif os.environ.get("PREFLIGHT_DEBUG"):
             raise error
         else:
@@ -91,7 +97,7 @@ class Judge:
     def run(self, check: Check, options: Mapping[str, Any]) -> Judgement:
         judgement = Judgement(check)
         if unset := unset_option(check, options):
-            judgement.skips[unset, None] = None
+            judgement.skipped(unset, None, applies=True)
             return judgement
         context = (self._dataset,) if check.takes_dataset else ()
         function = check.function

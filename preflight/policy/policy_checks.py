@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from preflight.model.check import environment_check
 from preflight.model.finding import Finding, Severity, Skip
-from preflight.model.settings import Waiver
+from preflight.policy.acceptance import UnusedWaiver
 from preflight.policy.baseline import Key
 
 
 @dataclass(frozen=True)
 class PolicyUse:
-    unused_waivers: list[Waiver] | None
+    unused_waivers: list[UnusedWaiver] | None
     """None where there are no waivers."""
     stale_entries: list[Key] | None
     """None where there is no baseline."""
@@ -30,9 +30,10 @@ def unused_waiver(use: PolicyUse) -> Iterator[Finding]:
     """
     if use.unused_waivers is None:
         raise Skip("no waivers")
-    for waiver in use.unused_waivers:
+    for waiver, hint in use.unused_waivers:
         place = f" on {', '.join(waiver.path)}" if waiver.path else ""
-        yield Finding(f"unused waiver: no finding of {waiver.check}{place}, which was waived because: {waiver.reason}")
+        message = f"unused waiver: no finding of {waiver.check}{place}, which was waived because: {waiver.reason}"
+        yield Finding(f"{message}\n{hint}" if hint else message)
 
 
 @environment_check("policy-stale-baseline", severity=Severity.INFO, subject=PolicyUse)

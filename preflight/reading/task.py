@@ -35,7 +35,7 @@ class VoxelResult(Fact, array_like=True):
     check: str
     key: str | None
     found: list[tuple[str, str | None, Severity | None, Location | None, tuple[str, ...], tuple[AnyRepair, ...]]]
-    skip: tuple[str, str | None] | None = None
+    skip: tuple[str, str | None, bool] | None = None
     crash: str | None = None
 
     def findings_about(self, subject: Volume | str) -> Iterator[Finding]:

@@ -161,7 +161,7 @@ def _judge(check: "Check", options: Mapping[str, Any], volume: Volume, voxels: N
             causes = tuple(map(str, finding.explained_by))
             findings.append((message, fix, severity, at, causes, plain_repairs(finding.repairs)))
     except Skip as skip:
-        return VoxelResult(check.id, volume.key, findings, skip=(str(skip.reason), skip.unchecked))
+        return VoxelResult(check.id, volume.key, findings, skip=(str(skip.reason), skip.unchecked, skip.applies))
     except (Exception, SystemExit) as error:
         return VoxelResult(check.id, volume.key, findings, crash=encodable(f"{describe(error)} ({volume.where})"))
     return VoxelResult(check.id, volume.key, findings)

@@ -45,7 +45,7 @@ def _sections(report: Report, limit: int | None) -> Iterator[str]:
     yield _list(
         [
             f"**{wording.tally(report)}** in {wording.duration(report.seconds)}",
-            *(f"**{_text(gap.strip())}**" for gap in report.unchecked),
+            *(f"**{_text(gap.strip())}**" for gap in wording.gaps(report)),
             *(_text(wording.breakage(result)) for result in wording.crashed(report)),
             *(f"{label}: {_text(text)}" for label, text in wording.remarks(summary)),
         ]
@@ -54,7 +54,7 @@ def _sections(report: Report, limit: int | None) -> Iterator[str]:
         yield "\n".join(_group(group, limit))
     if waived := Counter(finding.check for finding in report.waived):
         yield "### Waived\n\n" + _list(f"{_code(id)}: {wording.count(n, 'finding')}" for id, n in waived.items())
-    if skipped := [result for result in report.checks if result.status == "skipped"]:
+    if skipped := wording.by_status(report).get("skipped"):
         reasons = _list(f"{_code(result.id)}: {_text(result.reason or '')}" for result in skipped)
         yield f"<details><summary>{wording.count(len(skipped), 'check')} skipped</summary>\n\n{reasons}\n</details>\n"
 

@@ -7,22 +7,24 @@ from preflight.model.repairable import advice, level_of
 from preflight.model.repairs import Repair
 from preflight.model.report import Change, Outcome, Step
 from preflight.reports import Style
-from preflight.reports.escaping import plain
+from preflight.reports.escaping import clipped, plain
 from preflight.reports.wording import count
 
 _SHOWN = 5
+_LONGEST_LIST = 80
 
 
 def offer(outcome: Outcome) -> Iterator[str]:
     """The lines above the verdict."""
     levels = [(finding.check, level_of(finding.repairs)) for finding in outcome.report.findings if finding.repairs]
     judged = [check for check, level in levels if level == "judged"]
-    safe, accept = len(levels) - len(judged), f"--accept {','.join(dict.fromkeys(judged))}"
+    safe, accept = [check for check, level in levels if level != "judged"], f"--accept {','.join(dict.fromkeys(judged))}"
     if outcome.fix_arguments is None:
         if judged and outcome.report.command == "fix":
             yield f"{count(len(judged), 'more finding')} can be repaired once you have looked: add {accept}"
     elif safe:
-        yield f"{count(safe, 'finding')} can be repaired in a copy: {_command(outcome.fix_arguments)}"
+        checks = clipped(", ".join(dict.fromkeys(safe)), _LONGEST_LIST)
+        yield f"{count(len(safe), 'finding')} ({checks}) can be repaired in a copy: {_command(outcome.fix_arguments)}"
         if judged:
             yield f"{len(judged):,} more once you have looked at {'them' if judged[1:] else 'it'}: add {accept}"
     elif judged:

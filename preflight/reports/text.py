@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from preflight.model.finding import Severity
-from preflight.model.report import Outcome, Report, ReportedFinding, Summary
-from preflight.reports import Style, repairs, wording
+from preflight.model.report import Outcome, Report, ReportedFinding
+from preflight.reports import Style, dataset, overlays, repairs, wording
 from preflight.reports.escaping import plain, plain_lines
 from preflight.reports.groups import FindingGroup, by_check, by_fix
 
 _FINDINGS_SHOWN = {Severity.ERROR: 5, Severity.WARNING: 3, Severity.INFO: 3}
 _OTHER_FILES_SHOWN = 2
+_DESCRIBED = ("scan", "nnunet plan")
 
 
 def render(outcome: Outcome, style: Style) -> str:
@@ -20,11 +21,11 @@ def render(outcome: Outcome, style: Style) -> str:
     groups = by_check(report.findings)
     verdict = style.paint(report.verdict.upper(), report.verdict) + plain(wording.after_verdict(report))
     findings = [
-        *(group_lines(group, style) for group in groups if not brief or group.severity is not Severity.INFO),
+        *(_with_overlay(group, outcome, style) for group in groups if not brief or group.severity is not Severity.INFO),
         *([_notes(groups, style)] if brief else []),
     ]
     blocks = [
-        _heading(report.summary, style),
+        _heading(outcome, style),
         repairs.made(report.changes, style),
         *(findings if outcome.plan is None else repairs.planned(outcome, outcome.plan, style)),
         _waived(report, style),
@@ -54,11 +55,20 @@ def group_lines(group: FindingGroup, style: Style, limit: int | None = None) -> 
         yield from more
 
 
-def _heading(summary: Summary, style: Style) -> Iterator[str]:
+def _with_overlay(group: FindingGroup, outcome: Outcome, style: Style) -> Iterator[str]:
+    yield from group_lines(group, style)
+    for label, text in overlays.steps(outcome, group.worst(None if style.verbose else _FINDINGS_SHOWN[group.severity])):
+        yield f"  {style.paint(f'{label}:', 'fix')} {plain(text)}"
+
+
+def _heading(outcome: Outcome, style: Style) -> Iterator[str]:
+    summary = outcome.report.summary
     name = style.paint(plain(summary.name), "strong")
     yield _columns(name, plain(wording.layout(summary)), wording.amounts(summary))
     for label, text in wording.remarks(summary):
         yield style.paint(f"  {label}: {plain(text)}", "faint")
+    if outcome.dataset and outcome.report.command in _DESCRIBED:
+        yield from map(plain, dataset.lines(outcome.dataset))
 
 
 def _title(group: FindingGroup, style: Style) -> str:
@@ -101,9 +111,12 @@ def _waived(report: Report, style: Style) -> Iterator[str]:
 
 def _skipped(report: Report, style: Style) -> Iterator[str]:
     if style.verbose:
-        for result in report.checks:
-            if result.status == "skipped":
-                yield _columns(style.paint("skipped", "faint"), result.id, plain(result.reason or ""))
+        for status, results in reversed(wording.by_status(report).items()):
+            for result in (result for result in results if result.status == "skipped"):
+                yield _columns(style.paint(status, "faint"), result.id, plain(result.reason or ""))
+    else:
+        for reason, ids in wording.skipped(report).items():
+            yield _columns(style.paint("skipped", "faint"), ", ".join(ids), plain(reason))
 
 
 def _hanging(lead: str, lines: Sequence[str], indent: int) -> Iterator[str]:

@@ -9,6 +9,8 @@ from preflight.model.units import size_text
 
 _EXTENSIONS_NAMED = 8
 _PLUGIN = "plugin:"
+_COUNTED = ("failed", "crashed", "warned", "passed", "skipped")
+_NOT_COUNTED = {"explained": "explained", "deselected": "deselected", "does-not-apply": "not applicable"}
 
 
 def count(number: int, noun: str) -> str:
@@ -89,12 +91,15 @@ def breakage(result: CheckResult) -> str:
 
 
 def by_status(report: Report) -> dict[str, list[CheckResult]]:
-    """The statuses that occur, most serious first. A check that shows warnings and no error has "warned"."""
+    """The statuses that occur, most serious first. A check that shows warnings and no error has "warned".
+
+    Only a check that applies and could not run is "skipped". The other kinds of skip come last, under their own names.
+    """
     warned = {finding.check for finding in report.findings if finding.severity is Severity.WARNING}
-    statuses: dict[str, list[CheckResult]] = {s: [] for s in ("failed", "crashed", "warned", "passed", "skipped")}
+    statuses: dict[str, list[CheckResult]] = {status: [] for status in (*_COUNTED, *_NOT_COUNTED.values())}
     for result in report.checks:
         is_warned = result.id in warned and result.status in ("passed", "skipped")
-        statuses["warned" if is_warned else result.status].append(result)
+        statuses["warned" if is_warned else _NOT_COUNTED.get(result.skip or "", result.status)].append(result)
     return {status: results for status, results in statuses.items() if results}
 
 
@@ -102,13 +107,41 @@ def tally(report: Report) -> str:
     """For example "2 checks failed, 1 warned, 48 passed, 5 skipped"."""
     parts: list[str] = []
     for status, results in by_status(report).items():
-        parts.append(f"{len(results):,} {status}" if parts else f"{count(len(results), 'check')} {status}")
+        if status in _COUNTED:
+            parts.append(f"{len(results):,} {status}" if parts else f"{count(len(results), 'check')} {status}")
     waived = f"; {count(len(report.waived), 'finding')} waived" if report.waived else ""
-    return (", ".join(parts) or "no check ran") + waived
+    return (", ".join(parts) or "no check ran") + waived + _strictness(report)
+
+
+def _strictness(report: Report) -> str:
+    severities = Counter(finding.severity for finding in report.findings)
+    if not report.strict or severities[Severity.ERROR] or not severities[Severity.WARNING]:
+        return ""
+    return f"; no error, but --strict fails on {count(severities[Severity.WARNING], 'warning')}"
+
+
+def skipped(report: Report) -> dict[str, list[str]]:
+    """The ids of the checks that apply and could not run, by reason."""
+    ids: dict[str, list[str]] = {}
+    for result in by_status(report).get("skipped", ()):
+        ids.setdefault(result.reason or "", []).append(result.id)
+    return ids
+
+
+def gaps(report: Report) -> list[str]:
+    """What was not checked, without what the user's own flags already say."""
+    return [gap for gap in report.unchecked if gap not in report.unchecked_by_flag]
+
+
+def case_address(id: str) -> str:
+    """What follows the # in a link to a case of the HTML report."""
+    from urllib.parse import quote
+
+    return f"case={quote(id, safe='', errors='backslashreplace')}"
 
 
 def after_verdict(report: Report) -> str:
     """The verdict line without its first word. A gap stands right beside a pass, since it limits what that is worth."""
-    gaps = f" ({'; '.join(report.unchecked)})" if report.unchecked else ""
-    body = f"{gaps}  {tally(report)}" if report.verdict == "pass" else f"  {tally(report)}{gaps}"
+    caveat = f" ({'; '.join(gaps(report))})" if gaps(report) else ""
+    body = f"{caveat}  {tally(report)}" if report.verdict == "pass" else f"  {tally(report)}{caveat}"
     return f"{body}  {duration(report.seconds)}"

@@ -111,7 +111,7 @@ class DatasetReader:
                 for finding in result.findings_about(subject):
                     judgement.findings.append(judge.stamp(finding, judgement.check, subject))
                 if result.skip:
-                    judgement.skips[result.skip] = None
+                    judgement.skipped(*result.skip)
                 judgement.judged += not result.skip
                 judgement.crash = judgement.crash or result.crash
         return list(judgements.values())

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from preflight.layouts.common.lists import grouped
 from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import DatasetSettings
-from preflight.model.report import LeftOutGroup, Outcome, Summary
+from preflight.model.report import NO_ENV, LeftOutGroup, Outcome, Summary
 from preflight.model.text import encodable
 from preflight.policy.gate import Gate
 from preflight.policy.judge import Judgement
@@ -43,7 +43,7 @@ class Measured:
             dataset=self.dataset,
             facts={**self.machine, **facts},
             judged=self.voxel_judgements,
-            unchecked=[*_left_over(self.dataset), *(() if env else ("--no-env: environment not checked",))],
+            unchecked=[*_left_over(self.dataset), *(() if env else (NO_ENV,))],
         )
         plugins = tuple(self.gate.registry.worker_sources)
         return Outcome(report, self.dataset, workers=self.workers, worker_plugins=plugins)

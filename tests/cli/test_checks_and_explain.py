@@ -30,7 +30,15 @@ def test_every_built_in_check_fills_every_section():
 def test_checks_lists_every_check_on_a_line():
     run = run_cli("checks")
     assert run.returncode == 0
-    assert {line.split()[0] for line in run.stdout.splitlines()} == set(discover().checks)
+    assert sorted(re.findall(r"^  (\S+)", run.stdout, re.MULTILINE)) == sorted(discover().checks)
+    topics = re.findall(r"^(\S.*):\n  (\w+)", run.stdout, re.MULTILINE)
+    assert topics[:3] == [("Files", "file"), ("Cases and their names", "pair"), ("Labels", "label")]
+    assert [title for title, prefix in topics if title == prefix] == [], "add the prefix to a topic in the catalogue"
+
+
+def test_advice_to_look_at_an_overlay_says_what_draws_it():
+    text = catalogue.explanation(catalogue.entry_for(discover().checks["label-mirrored"]))
+    assert "preflight scan DATASET -o report.html" in " ".join(text.split())
 
 
 def test_checks_narrows_by_prefix_and_gives_json(tmp_path):

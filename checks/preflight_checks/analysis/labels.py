@@ -138,7 +138,7 @@ def class_maps(dataset: Dataset) -> list[Label]:
     """The usable labels, where a value means the same class in each."""
     labels = usable_labels(dataset)
     skip_unless_classes(dataset)
-    return or_skip(labels, "no label holds valid classes")
+    return or_skip(labels, "no label holds valid classes", applies=True)
 
 
 def skip_unless_classes(dataset: Dataset) -> None:

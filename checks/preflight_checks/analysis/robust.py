@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 
 FEWEST_SCANS = 5
 """With fewer, nothing can be called unusual."""
-TOO_FEW = f"fewer than {FEWEST_SCANS} scans to compare"
+TOO_FEW = f"fewer than {FEWEST_SCANS} usable scans to compare"
 
 FEWEST_SLICES = 3
 """Fewer slices do not speak for their scan."""

@@ -16,10 +16,10 @@ NORMALISATIONS = ("ct", "nonorm", "zscore", "rescale_to_0_1", "rgb_to_0_1")
 T = TypeVar("T", bound=Sized)
 
 
-def or_skip(subjects: T, reason: str) -> T:
+def or_skip(subjects: T, reason: str, *, applies: bool = False) -> T:
     """Skips the check where it has nothing to judge."""
     if not subjects:
-        raise Skip(reason)
+        raise Skip(reason, applies=applies)
     return subjects
 
 

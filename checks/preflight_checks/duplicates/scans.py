@@ -209,7 +209,7 @@ def own_labels(dataset: Dataset) -> Iterator[Finding]:
     cases = [c for c in with_labels(dataset) if c.images and c.label and not is_layered(c.label, dataset)]
     skip_unless_classes(dataset)
     if len(cases) < FEWEST_SCANS:
-        raise Skip(TOO_FEW)
+        raise Skip(TOO_FEW, applies=True)
     seen: dict[str, Case] = {}
     pairs = [(seen.setdefault(case.labels[0].stats.digest, case), case) for case in cases]
     pairs = [(first, second) for first, second in pairs if first is not second and _is_drawn(second.labels[0])]

@@ -84,7 +84,7 @@ def tmpdir(env: Environment, *, min_mib: int = 100) -> Iterator[Finding]:
     """
     limits, trial = env.limits, env.trials.get("workers")
     if not limits.tmpdir:
-        raise Skip("the limits could not be read")
+        raise Skip("the limits could not be read", applies=True)
     if _failed_on(env, _SOCKET) or (limits.socket_error and not (trial and trial.passed)):
         why = limits.socket_error or (trial and trial.detail)
         message = f"workers cannot open a socket in TMPDIR ({limits.tmpdir}, {len(limits.tmpdir)} characters): {why}"

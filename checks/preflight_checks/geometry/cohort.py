@@ -95,7 +95,7 @@ def _all_placed(dataset: Dataset) -> list[Placed]:
 def _placed(dataset: Dataset, fewest: int = 1) -> list[Placed]:
     placed = or_skip(_all_placed(dataset), "no image has a header with geometry")
     if len(placed) < fewest:
-        raise Skip(TOO_FEW if fewest == FEWEST_SCANS else "there is no other scan to compare")
+        raise Skip(TOO_FEW if fewest == FEWEST_SCANS else "there is no other scan to compare", applies=True)
     return placed
 
 

@@ -130,7 +130,7 @@ def channel_order(dataset: Dataset) -> Iterator[Finding]:
     _several_channels(dataset)
     swaps = _swaps(dataset)
     if swaps is None:
-        raise Skip("too few scans, or the channels are too much alike")
+        raise Skip("too few scans, or the channels are too much alike", applies=True)
     for case, swap in swaps:
         pair = swap.first, swap.second
         first, second = (f"{_title(dataset, case, n)}, {usual_span(channels_of(case)[n])}," for n in pair)

@@ -50,7 +50,7 @@ def one_scale(dataset: Dataset, *, factor: float = 8.0) -> Iterator[Finding]:
             floor = _LOWEST_CT if channel.place in in_hounsfield else -math.inf
             yield from _outliers(groups, factor, floor)
     if not judged:
-        raise Skip(TOO_FEW)
+        raise Skip(TOO_FEW, applies=True)
 
 
 def _width(sample: ChannelImage, floor: float = -math.inf) -> float:

@@ -30,7 +30,9 @@ def on_content(dataset: Dataset) -> Iterator[Finding]:
     """
     skip_preprocessed(dataset)
     with_labels(dataset)
-    cases = or_skip([c for cohort in cohorts(dataset) for c in cohort.cases], "no label lies on the grid of an image")
+    cases = or_skip(
+        [c for cohort in cohorts(dataset) for c in cohort.cases], "no label lies on the grid of an image", applies=True
+    )
     on_lowest = {case.id: message for fit in fits(dataset) for case, message in _on_lowest_value(fit)}
     for case in cases:
         message, labels = _outside_content(case, dataset) or (on_lowest.get(case.id), case.labels)

@@ -59,9 +59,11 @@ def _misfits(dataset: Dataset) -> list[Misfit]:
     skip_preprocessed(dataset)
     with_labels(dataset)
     with np.errstate(all="ignore"):
-        judged = [found for fit in or_skip(fits(dataset), TOO_FEW) if (found := _judge_cohort(fit)) is not None]
+        judged = [
+            found for fit in or_skip(fits(dataset), TOO_FEW, applies=True) if (found := _judge_cohort(fit)) is not None
+        ]
     if not judged:
-        raise Skip("the labels are too small, or stand out too little from their mirror images")
+        raise Skip("the labels are too small, or stand out too little from their mirror images", applies=True)
     return [misfit for found in judged for misfit in found]
 
 

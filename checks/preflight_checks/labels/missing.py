@@ -75,7 +75,7 @@ def usual_classes(dataset: Dataset) -> Iterator[Finding]:
     skip_preprocessed(dataset)
     groups = grouped(_scans(dataset), lambda scan: scan.is_picture).values()
     validated = {id for split in dataset.splits if split.role == "val" for id in split.cases}
-    for scans in or_skip([scans for scans in groups if len(scans) >= FEWEST_SCANS], TOO_FEW):
+    for scans in or_skip([scans for scans in groups if len(scans) >= FEWEST_SCANS], TOO_FEW, applies=True):
         if dataset.classes or not _count_up(scans):
             yield from _lacking(scans, set() if trainer_of(dataset).self_configuring else validated, dataset)
 

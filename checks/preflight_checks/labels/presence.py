@@ -110,7 +110,7 @@ def mostly_background(dataset: Dataset) -> Iterator[Finding]:
     skip_preprocessed(dataset)
     labels = class_maps(dataset)
     if len(labels) < FEWEST_SCANS:
-        raise Skip(TOO_FEW)
+        raise Skip(TOO_FEW, applies=True)
     full = sum(label.stats.percentile(25) > 0 for _, label in labels)
     if not full or 3 * full > len(labels):
         return
@@ -163,7 +163,7 @@ def every_class_occurs(dataset: Dataset) -> Iterator[Finding]:
     if not dataset.classes:
         raise Skip("no classes are declared")
     if 2 * len({case.id for case, _ in labels}) <= sum(not case.test for case in dataset.cases):
-        raise Skip("most labels are missing or faulty")
+        raise Skip("most labels are missing or faulty", applies=True)
     every = (label for case in labelled(dataset) for label in case.labels)
     seen = {entry.value for label in every for entry in label.stats.classes or ()}
     source = dataset.classes_source or "the declaration"

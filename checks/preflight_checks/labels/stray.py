@@ -45,7 +45,7 @@ def stray_values(dataset: Dataset) -> Iterator[Finding]:
         )
         return
     if len(scans) < FEWEST_SCANS:
-        raise Skip(TOO_FEW)
+        raise Skip(TOO_FEW, applies=True)
     usual, strays = _strays(scans)
     for (case, label), own in zip(labels, held, strict=True):
         if odd := own & strays.keys():

@@ -130,7 +130,7 @@ def case_count(dataset: Dataset) -> Iterator[Finding]:
     if not declaration or "numTraining" not in declaration.entries or is_preprocessed(dataset):
         raise Skip("no numTraining is declared for these files")
     if any(flaw.path == declaration.path and flaw.kind == "structure" for flaw in dataset.flaws):
-        raise Skip("not every case could be made out")
+        raise Skip("not every case could be made out", applies=True)
     declared, ids = declaration.entries["numTraining"], _training_ids(dataset)
     is_verified = trainer_of(dataset).named_labels
     if isinstance(listing := declaration.entries.get("training"), list) and not is_verified:

@@ -106,7 +106,7 @@ def patients_stay_together(dataset: Dataset) -> Iterator[Finding]:
     cases = {case.id: case for case in dataset.cases}
     folds = _two_sided(dataset)
     if not any(case.patient for case in dataset.cases):
-        raise Skip("the names give no patients; --patient says how to find them")
+        raise Skip("the names give no patients; --patient says how to find them", applies=bool(folds))
     if not folds:
         yield from _left_to_chance(dataset)
         return

@@ -99,7 +99,7 @@ def labels(run: Rehearsal) -> Iterator[Finding]:
     Fix: Remap the value in the dataset, give the network more output channels, or set the loss's ignore_index.
     """
     if run.classes is None:
-        raise Skip("the network's classes are not known")
+        raise Skip("the network's classes are not known", applies=True)
     for odd in run.labels:
         ignored = ", ".join(str(value) for value in odd.ignored if value != _UNUSED_LABEL)
         allowed = f"the classes are 0 to {odd.classes - 1}, and the loss ignores {ignored or 'none'}"

@@ -17,7 +17,7 @@ _SPARE = 1.5
 def _steady_growth(run: LoaderRun, amounts: Sequence[int | None], what: str) -> tuple[int, int]:
     """The growth after the first fifth, which warms up, and the samples that it took. 0 unless it never paused."""
     if not run.usage or run.usage[-1].samples < _LEAST_SAMPLES:
-        raise Skip("too few samples in one process to see growth")
+        raise Skip("too few samples in one process to see growth", applies=True)
     known = [amount for amount in amounts[1:] if amount is not None]
     if len(known) < len(amounts) - 1:
         raise Skip(f"this system does not show a process's {what}")

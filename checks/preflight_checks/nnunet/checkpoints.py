@@ -59,7 +59,7 @@ def overwrite(training: NnunetTraining) -> Iterator[Finding]:
     """
     run = training.run
     if run is None:
-        raise Skip("the configuration is not known")
+        raise Skip("the configuration is not known", applies=True)
     if run.existing and run.saves and run.mode in ("fresh", "pretrained"):
         yield Finding(f"holds an earlier run ({listed(run.existing)}), which this training would overwrite", run.folder)
 

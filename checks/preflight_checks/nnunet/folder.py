@@ -182,7 +182,7 @@ def name(dataset: Dataset) -> Iterator[Finding]:
         message = f"{facts.name} shares its id with {listed(facts.namesakes)}, so nnU-Net refuses the id"
         yield Finding(message, fix="Give one of them another id, or remove it.", severity=Severity.WARNING)
     elif not facts.planned_names:
-        raise Skip("no plans could be read")
+        raise Skip("no plans could be read", applies=True)
 
 
 @dataset_check("preprocessed-ground-truth")

@@ -40,7 +40,7 @@ def resampled_size(dataset: Dataset, *, max_gb: float = 48.0, max_ratio: float =
         raise Skip("not a raw nnU-Net dataset")
     forecast = forecast_preprocessing(dataset) or forecast_preprocessing(dataset, "2d")
     if forecast is None:
-        raise Skip("no case could be read")
+        raise Skip("no case could be read", applies=True)
     median = sorted(math.prod(case.shape) for case in forecast.cases)[(len(forecast.cases) - 1) // 2]
     for case in forecast.cases:
         ratio = math.prod(case.shape) / max(median, 1)

@@ -64,7 +64,7 @@ def input_files(prediction: NnunetPrediction, dataset: Dataset | None) -> Iterat
     Fix: Convert the images to the model's format. Predict with the previous stage first.
     """
     if dataset is None:
-        raise Skip("the model could not be read")
+        raise Skip("the model could not be read", applies=True)
     if not dataset.cases:
         message = f"no file in {dataset.root} ends in {prediction.ending}, so nnU-Net would predict nothing"
         yield Finding(message, fix=f"Put the images directly into that folder, as <case>_0000{prediction.ending}.")
@@ -92,7 +92,7 @@ def intensity(
     Fix: Export the image with its original values, such as Hounsfield units.
     """
     if dataset is None or prediction.trained is None:
-        raise Skip("the model could not be read")
+        raise Skip("the model could not be read", applies=True)
     if not prediction.trained.windows:
         raise Skip("the normalisation adapts to each image")
     for case in dataset.cases:
@@ -123,7 +123,7 @@ def size(prediction: NnunetPrediction, *, max_factor: float = 2.5) -> Iterator[F
     """
     trained = prediction.trained
     if trained is None:
-        raise Skip("the model could not be read")
+        raise Skip("the model could not be read", applies=True)
     if not trained.spacings:
         raise Skip("the model's folder has no dataset_fingerprint.json", unchecked="spacing and size")
     for case in prediction.cases:
@@ -178,6 +178,6 @@ def overwrite(prediction: NnunetPrediction) -> Iterator[Finding]:
     Fix: Name another folder with -o. --continue_prediction keeps the labels that are there.
     """
     if prediction.ending is None:
-        raise Skip("the model could not be read")
+        raise Skip("the model could not be read", applies=True)
     if paths := prediction.overwritten:
         yield Finding(f"{counted(len(paths), 'file')} in {prediction.output} would be overwritten", *paths)

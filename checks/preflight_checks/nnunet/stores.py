@@ -107,7 +107,7 @@ def case_id(dataset: Dataset) -> Iterator[Finding]:
 
 def _properties_files(dataset: Dataset) -> list[DataFile]:
     files = (dataset.files.get(case.properties) for store in preprocessed(dataset).stores for case in store.cases)
-    return or_skip([file for file in files if file and file.readable], "no .pkl file could be read")
+    return or_skip([file for file in files if file and file.readable], "no .pkl file could be read", applies=True)
 
 
 @file_check("preprocessed-properties", among=_properties_files)

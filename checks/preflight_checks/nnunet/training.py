@@ -120,7 +120,7 @@ def fold(training: NnunetTraining, dataset: Dataset) -> Iterator[Finding]:
     """
     facts, number = dataset.preprocessed, training.fold
     if facts is None or not facts.stores or facts.folds == 0:
-        raise Skip("the cases or the splits could not be read")
+        raise Skip("the cases or the splits could not be read", applies=True)
     if number is None:
         return
     cases, folds = len(facts.stores[0].cases), facts.folds or _DEFAULT_FOLDS

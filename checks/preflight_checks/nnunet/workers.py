@@ -73,7 +73,7 @@ def _batch_bytes(training: NnunetTraining, dataset: Dataset) -> int:
     """One GPU's batch: float32 channels, and the targets with their smaller copies for deep supervision."""
     chosen = training.configuration
     if chosen is None:
-        raise Skip("the configuration is not known")
+        raise Skip("the configuration is not known", applies=True)
     labels = dataset.declaration.labels if dataset.declaration else {}
     foreground = sum(value > 0 and value != dataset.ignore_label for value in dataset.classes or ())
     channels = len(dataset.channels) + (foreground if chosen.previous_stage else 0)

@@ -94,7 +94,7 @@ def no_shared_patients(dataset: Dataset) -> Iterator[Finding]:
     if ours and not theirs and reference.profile and reference.profile.patients_known:
         raise Skip("a saved report holds no DICOM patients", unchecked="shared patients")
     if not theirs or not ours or len(theirs) == len(ours) == 1 < min(len(reference.cases), len(dataset.cases)):
-        raise Skip("the patients are not known")  # one id for all is a placeholder
+        raise Skip("the patients are not known", applies=True)  # one id for all is a placeholder
     if shared := [cases for patient, cases in ours.items() if patient in theirs]:
         known = reference.profile is not None and reference.profile.patients_known
         ids = [case.id for cases in shared for case in cases]
