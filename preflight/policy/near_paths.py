@@ -32,9 +32,9 @@ def _nearest(pattern: str, paths: Sequence[str]) -> str | None:
     parts = pattern.replace("\\", "/").strip("/").lower().split("/")
     lowered = {path.lower(): path for path in reversed(paths)}
     tails = ["/".join(parts[start:]) for start in range(len(parts))]
-    for looser in (*(f"**/{tail}" for tail in tails), f"{parts[-1].partition('.')[0]}[._]*"):
-        if any(letter.isalnum() for letter in looser.rpartition("/")[2].partition(".")[0]):  # "*.nii" fits anything
-            matches = PathPatterns([looser.removeprefix("**/") if looser.count("**") > 2 else looser]).match
+    for looser in (*(tail if "**" in tail else f"**/{tail}" for tail in tails), f"{parts[-1].partition('.')[0]}[._]*"):
+        if any(letter.isalnum() for letter in looser.partition(".")[0]):  # "*.nii" fits anything
+            matches = PathPatterns([looser]).match
             if found := next((path for path in paths if matches(path.lower())), None):
                 return found
     matcher = difflib.SequenceMatcher(b=tails[0])

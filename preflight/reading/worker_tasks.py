@@ -129,7 +129,7 @@ def _measure_and_judge(
     size = math.prod(header.shape)
     if size > MOST_VOXELS:
         reason = f"an array has over {MOST_VOXELS:,} voxels"
-        results += [VoxelResult(check.id, header.key, [], (reason, check.id)) for check, _ in checks]
+        results += [VoxelResult(check.id, header.key, [], (reason, check.id, True)) for check, _ in checks]
         return measure(stream, on_block)
     flat: NDArray[Any] = np.empty(0, header.dtype)
     filled = 0

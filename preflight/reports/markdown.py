@@ -54,7 +54,8 @@ def _sections(report: Report, limit: int | None) -> Iterator[str]:
         yield "\n".join(_group(group, limit))
     if waived := Counter(finding.check for finding in report.waived):
         yield "### Waived\n\n" + _list(f"{_code(id)}: {wording.count(n, 'finding')}" for id, n in waived.items())
-    if skipped := wording.by_status(report).get("skipped"):
+    every_skip = [result for result in report.checks if result.status == "skipped"]
+    if skipped := wording.by_status(report).get("skipped") if limit else every_skip:
         reasons = _list(f"{_code(result.id)}: {_text(result.reason or '')}" for result in skipped)
         yield f"<details><summary>{wording.count(len(skipped), 'check')} skipped</summary>\n\n{reasons}\n</details>\n"
 

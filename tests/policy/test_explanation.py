@@ -117,7 +117,7 @@ def test_the_reports_name_the_check_that_explains(format):
     effect = saying("acme-effect", fault("labels/a.nii", explained_by=["acme-absent", "acme-cause"]))
     report = report_of(CAUSE, effect)
     assert "what it found is explained by acme-cause" in render(Outcome(report), format, verbose=True)
-    assert wording.tally(report) == "1 check failed, 1 skipped"
+    assert wording.tally(report) == "1 check failed"
 
 
 def test_a_check_that_also_shows_a_warning_has_warned():

@@ -26,6 +26,8 @@ def test_a_failing_report_line_by_line():
         "  ... 9 more (--verbose lists them)",
         "  fix: Remap it.",
         "",
+        "skipped  cuda-driver  no GPU found",
+        "",
         f"FAIL  2 checks failed, 1 passed, 1 skipped ({NO_GPU})  41 s",
     ]
 
@@ -48,10 +50,12 @@ def test_a_long_tail_of_extensions_is_summed():
 
 def test_verbose_lists_every_finding_file_and_skip():
     twins = finding("duplicate-image", files=[f"copy{n}.nii" for n in range(6)])
-    subject = outcome(*undeclared(14), twins, checks=[CheckResult("cuda-driver", "skipped", "no GPU found")])
+    subject = outcome(
+        *undeclared(14), twins, checks=[CheckResult("dicom-tilt", "skipped", "no DICOM", "does-not-apply")]
+    )
     brief, full = render(subject), render(subject, verbose=True)
     assert "    with copy1.nii, copy2.nii and 3 more" in brief
-    for detail in ("13.nii", "copy5.nii", "skipped  cuda-driver  no GPU found"):
+    for detail in ("13.nii", "copy5.nii", "not applicable  dicom-tilt  no DICOM"):
         assert detail in full and detail not in brief
 
 
