@@ -115,6 +115,8 @@ def _compare_kinds(sides: Sides, what: str, kind: Callable[[Case], str | None]) 
 def channels(dataset: Dataset) -> Iterator[Finding]:
     """The cases have the channels of the dataset that --against names, in the same order.
 
+    A network takes its channels by position, so one trained on the other dataset crashes or misreads this one.
+
     Fix: Give both datasets the same channels in the same order.
     """
     sides = _sides(dataset)
