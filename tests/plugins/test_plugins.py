@@ -95,6 +95,7 @@ def test_an_installed_package_s_check_is_found_run_and_explained(tmp_path, datas
         "fix": "Export the thin series.",
         "location": None,
         "explained_by": [],
+        "repairs": [],
     }
     assert len(found(report, "acme-voxel")) == 4
     explained = run_cli("explain", "acme-thick-slices", env=env).stdout
