@@ -144,10 +144,10 @@ def run_scan(
     """What the function and the command `scan` both do. `probes` are the arguments of `probe_options`."""
     if probes.get("require_gpu") and not env:
         raise UsageError("--require-gpu needs the environment checks, which --no-env (env=False in Python) turns off")
-    target = resolve_dataset(options.as_path(path))
+    target = resolve_dataset(options.as_path(path), reading.storage())
     gate = options.gate_for(target, choices, say)
     probing = options.probe_options(**probes, remote=reading.scheduler is not None) if env else None
-    other = None if against is None else resolve_dataset(options.as_path(against))
+    other = None if against is None else resolve_dataset(options.as_path(against), reading.storage())
     return pipeline.scan(
         target, gate, reading, probing, options.dataset_settings(dataset, gate.settings.dataset), other
     )

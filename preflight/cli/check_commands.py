@@ -90,9 +90,10 @@ def env(
     from preflight.model.report import Outcome, Summary
     from preflight.processes.progress import StatusLine
     from preflight.processes.supervisor import Supervisor
+    from preflight.reading.storage import Storage
     from preflight.scanning.options import probe_options
 
-    if path and not os.path.exists(path):
+    if path and not (Storage(progress=True).exists(path) and os.path.exists(path)):
         raise UsageError(f"{path} does not exist")
     root = path.absolute() if path else None
     options, gate = probe_options(**vars(probing)), policy.gate(root, reads_data=False)

@@ -63,7 +63,7 @@ def fix(
         raise UsageError("--to needs DEST, a new folder such as nnUNet_raw/Dataset001_Name")
     if overlaps is not None and (not to or overlaps not in ("smaller", "later")):
         raise UsageError("--overlaps takes smaller or later, and needs --to nnunet")
-    target = resolve_dataset(options.as_path(dataset))
+    target = resolve_dataset(options.as_path(dataset), reading.options().storage())
     gate = policy.gate(target)
     wishes = command.wishes_from(accept or (), mapping or (), gate.registry, drop=drop)
     settings = options.dataset_settings(arranging.given(), gate.settings.dataset)

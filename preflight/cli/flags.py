@@ -85,7 +85,7 @@ class ReadFlags:
     ] = None
     no_cache: Annotated[bool, Option("--no-cache", help="Read every file again, and store nothing.")] = False
     timeout: Annotated[
-        int, Option(min=1, metavar="SECONDS", help="Give up on a file whose reading makes no progress for this long.")
+        int, Option(min=1, metavar="SECONDS", help="Give up on a file or a mount that makes no progress for this long.")
     ] = 120
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Read the files, and probe each node, on this Dask cluster.")

@@ -2,7 +2,6 @@
 
 import sys
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from preflight.model.environment import Environment, Limits, nnunet_compiles
 from preflight.model.errors import UsageError
 from preflight.model.text import encodable
 from preflight.processes.background import in_background
+from preflight.processes.clock import running_time
 from preflight.processes.progress import StatusLine
 from preflight.processes.supervisor import Record, Supervisor
 
@@ -46,7 +46,7 @@ def probe_environment(
 ) -> Environment:
     """Locks are tested on `hdf5_files`, which are all those under `root` as absolute paths, or else on `stand_in`."""
     shapes = [msgspec.to_builtins(parse_conv_shape(text)) for text in options.conv_shapes]
-    limit = TimeLimit(time.monotonic() + options.timeout + options.soak, max(1, options.timeout / USUAL_TIMEOUT))
+    limit = TimeLimit(running_time() + options.timeout + options.soak, max(1, options.timeout / USUAL_TIMEOUT))
     prober = Prober(supervisor, options.python, limit, status or StatusLine())
     files = [str(path) for path in hdf5_files or ([stand_in] if stand_in else [])]
     locking = in_background(lambda: prober.run("locks", files=files, hdf5=bool(hdf5_files)))

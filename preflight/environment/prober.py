@@ -3,7 +3,6 @@
 import math
 import re
 import shutil
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from preflight.environment.retries import try_own_settings
 from preflight.environment.steps import rules_for, title_of
 from preflight.model.trial import Attempt, Trial
 from preflight.processes import children
+from preflight.processes.clock import running_time
 from preflight.processes.progress import StatusLine
 from preflight.processes.remedy import Remedy, RemedySearch
 from preflight.processes.supervisor import ProbeRun, Record, Supervisor, merge_records, tail
@@ -47,7 +47,7 @@ class TimeLimit:
     """For all the probes of one run."""
 
     end: float = math.inf
-    """On the monotonic clock."""
+    """As `running_time` counts."""
     patience: float = 1
     """The deadline of each step is this many times the usual one."""
     unfinished: dict[str, str] = field(default_factory=dict)
@@ -55,7 +55,7 @@ class TimeLimit:
 
     @property
     def reached(self) -> bool:
-        return time.monotonic() > self.end
+        return running_time() > self.end
 
 
 class _OutOfTime(Exception):
@@ -73,13 +73,13 @@ class _StepWatcher:
         self.finished = False
         self._current: str | None = None
         self._waiting = False
-        self._began = self._last_record = self._last_check = self._last_active = time.monotonic()
+        self._began = self._last_record = self._last_check = self._last_active = running_time()
         self._cpu = 0.0
         self._ending: Trial | None = None
         self._temporary_folders: list[str] = []
 
     def on_record(self, record: Record) -> None:
-        self._last_record = self._last_active = time.monotonic()
+        self._last_record = self._last_active = running_time()
         if "began" in record:
             self._current, self._began, self._waiting = record["began"], self._last_record, False
             self.steps[record["began"]] = StepRun()
@@ -94,7 +94,7 @@ class _StepWatcher:
             self.steps[self._current].records.append(record)
 
     def should_stop(self, pid: int, output: Path) -> bool:
-        now = time.monotonic()
+        now = running_time()
         if now - self._last_check < _CHECK_SECONDS:
             return False
         self._last_check = now
@@ -128,7 +128,7 @@ class _StepWatcher:
             return
         name = self._current or probe
         self.steps.setdefault(name, StepRun())
-        self._end(name, self._ending or _crash(run), time.monotonic() - self._began)
+        self._end(name, self._ending or _crash(run), running_time() - self._began)
 
     def _end(self, name: str, trial: Trial, seconds: float) -> None:
         step = self.steps[name]

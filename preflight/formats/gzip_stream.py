@@ -1,17 +1,22 @@
 """Inflate a gzip or zlib stream to its end, and prove it whole."""
 
 import functools
+import io
 import zlib
 from gzip import BadGzipFile
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from isal import isal_zlib
 
 from preflight.formats.raw import ByteStream
+from preflight.formats.refusals import MAX_PADDING_BYTES
 from preflight.model.plugin import Unreadable
+from preflight.model.units import size_text
 
 GZIP_MAGIC = b"\x1f\x8b"
 _INPUT_BYTES = 1 << 17
+_IDLE_BYTES = 16 << 20
+"""A decoder that takes this much more than it gives is passing over padding."""
 _ISAL_COMPLAINTS = (EOFError, BadGzipFile, isal_zlib.error)
 
 
@@ -23,13 +28,18 @@ class Inflated(ByteStream):
     """
 
     def __init__(self, file: BinaryIO, *, gzip: bool = True) -> None:
-        self._file = file
         self._start = file.tell()
+        end = file.seek(0, io.SEEK_END)
+        file.seek(self._start)
+        self._huge = _HugeFile(file, end) if end - self._start > MAX_PADDING_BYTES else None
+        self._file = cast(BinaryIO, self._huge or file)
         self._gzip = gzip
         self._position = 0
-        self._decoder = _fastest_decoder(file, gzip)
+        self._decoder = _fastest_decoder(self._file, gzip)
 
     def readinto(self, buffer: memoryview, /) -> int:
+        if self._huge:
+            self._huge.allow(len(buffer))
         try:
             try:
                 count: int = self._decoder.readinto(buffer)
@@ -42,17 +52,44 @@ class Inflated(ByteStream):
         return count
 
     def finish(self) -> int:
+        if self._huge:
+            self._huge.refuse_long_rest()
         left = super().finish()
         if not isinstance(self._decoder, _Decoder):
             return left
         if self._decoder.cut:
             raise Unreadable("truncated", "truncated before the checksum that ends the compressed stream")
+        _check_padding(self._decoder.foreign)
         return left + self._decoder.foreign
 
     def _start_over_with_zlib(self) -> None:
         self._file.seek(self._start)
         self._decoder = _Decoder(self._file, zlib, self._gzip)
+        if self._huge:
+            self._huge.allow(self._position + MAX_PADDING_BYTES)
         self._decoder.skip(self._position)
+
+
+class _HugeFile(io.RawIOBase):
+    """Stops a decoder that would read zeros, or empty members, to the end of a file without returning."""
+
+    def __init__(self, file: BinaryIO, end: int) -> None:
+        self._file, self._end = file, end
+        self._idle_from = end
+
+    def allow(self, decoded: int) -> None:
+        self._idle_from = self._file.tell() + decoded + _IDLE_BYTES
+
+    def refuse_long_rest(self) -> None:
+        _check_padding(self._end - self._file.tell())
+
+    def readinto(self, buffer: Any, /) -> int:
+        if self._file.tell() > self._idle_from:
+            self.refuse_long_rest()
+        return cast(io.RawIOBase, self._file).readinto(buffer) or 0
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        return self._file.seek(offset, whence)
 
 
 class _Decoder(ByteStream):
@@ -93,6 +130,12 @@ class _Decoder(ByteStream):
             return
         self._ended = True
         self.foreign = len(rest) - self._file.tell() + self._file.seek(0, 2)
+
+
+def _check_padding(count: int) -> None:
+    if count > MAX_PADDING_BYTES:
+        limit = size_text(MAX_PADDING_BYTES)
+        raise Unreadable("too-large", f"over {limit} follow the compressed voxels; that is the limit")
 
 
 def _fastest_decoder(file: BinaryIO, gzip: bool) -> Any:

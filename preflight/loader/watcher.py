@@ -23,6 +23,8 @@ _TIMED_AS_A_SAMPLE = ("init", "load", "collate", "send", "script")
 _SHORTAGE = re.compile(r"shared memory|</torch_|No space left|Too many open files")
 _LAG = 0.25
 _LONGEST_READ = 1 << 20
+_SUSPENDED_SECONDS = 3
+"""So long a gap between two polls means that the job was suspended, which is no sample's fault."""
 
 
 class SampleWatcher:
@@ -39,7 +41,7 @@ class SampleWatcher:
         self._trainer: int | None = None
         self._inherited: set[str] = set()
         self._trainer_failed = False
-        self._last_record = time.time()
+        self._last_record = self._polled = self._resumed = time.time()
 
     def close(self, run: ProbeRun, python: str) -> bool:
         """Account for how the probe's own process ended. True where it came to its end."""
@@ -126,6 +128,9 @@ class SampleWatcher:
         self._output_read += printed.rfind(b"\n") + 1 or len(printed) * (len(printed) == _LONGEST_READ)
         require_no_refusal(printed.decode(errors="replace"), self._protection, self._dumps)
         now = time.time()  # taken once: waiting for a dump must not count against the others
+        if now - self._polled > _SUSPENDED_SECONDS:
+            self._resumed = now
+        self._polled = now
         for each, place in list(self._places.items()):
             if place.stage == "done" and each != self._trainer:
                 del self._places[each]
@@ -147,8 +152,8 @@ class SampleWatcher:
 
     def _is_overdue(self, place: Place, now: float) -> bool:
         if place.stage == "idle":  # it only waits for its workers, whose time runs out first
-            return now - self._last_record > 2 * self._import_timeout
-        return now - place.since > self._allowed(place) + _LAG
+            return now - max(self._last_record, self._resumed) > 2 * self._import_timeout
+        return now - max(place.since, self._resumed) > self._allowed(place) + _LAG
 
     def _end(self, pid: int, ending: Ending, detail: str, dump: str) -> None:
         place = self._places[pid]

@@ -14,6 +14,7 @@ from preflight.layouts.common.documents import Document, file_names
 from preflight.model.errors import UsageError
 from preflight.model.nnunet.commands import NnunetSetup
 from preflight.model.nnunet.preprocessed import Installed
+from preflight.reading.storage import Storage
 
 RAW, PREPROCESSED, RESULTS = VARIABLES = ("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results")
 _OTHER_VARIABLES = ("nnUNet_n_proc_DA", "nnUNet_def_n_proc", "nnUNet_compile", "nnUNet_extTrainer")
@@ -24,15 +25,16 @@ _own_folders: dict[str, str] = {}
 """Those that the installed nnU-Net has in place of what its variables say, as U-Mamba has."""
 
 
-def resolve_dataset(target: Path) -> Path:
+def resolve_dataset(target: Path, storage: Storage | None = None) -> Path:
     """The path itself where it exists, else the folder under nnUNet_raw with that id or name."""
-    text = str(target)
-    if os.path.lexists(target):
+    text, storage = str(target), storage or Storage()
+    if storage.exists(target):
         return target
     if text != target.name or not (text.isdecimal() or text.startswith("Dataset")):
         raise UsageError(f"{target} does not exist")
-    if root(RAW) is None:
+    if (raw := root(RAW)) is None:
         raise UsageError(f"{target} does not exist, and {RAW} is not set to look it up as an nnU-Net dataset")
+    storage.exists(raw)  # a dead mount is no absent dataset
     return _dataset_folder(text, RAW)
 
 

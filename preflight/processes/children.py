@@ -18,7 +18,7 @@ def start(command: Sequence[str], **arguments: Any) -> "subprocess.Popen[bytes]"
 def end(child: "subprocess.Popen[bytes]", *, strays: bool = False) -> None:
     """Kill a child's group; with `strays`, also the descendants that have left the group."""
     if (strays or sys.platform == "win32") and child.poll() is None:
-        _kill_descendants(child.pid)
+        kill_descendants(child.pid)
     with suppress(OSError):
         if sys.platform == "win32":
             child.kill()
@@ -41,7 +41,7 @@ def describe_exit(status: int) -> str:
     return signal_name(status) or f"exit status {status}"
 
 
-def _kill_descendants(pid: int) -> None:
+def kill_descendants(pid: int) -> None:
     import psutil
 
     with suppress(psutil.Error):

@@ -15,6 +15,7 @@ from typing import Any, Protocol
 
 from preflight.model.errors import UsageError
 from preflight.processes import children
+from preflight.processes.clock import running_time
 from preflight.processes.remedy import Remedy
 
 LAUNCHER = Path(__file__).parents[1] / "probes" / "launch.py"
@@ -127,11 +128,11 @@ class Supervisor:
         self, child: "subprocess.Popen[bytes]", scratch: Path, deadline: float, watcher: Watcher | None
     ) -> ProbeRun:
         records: list[Record] = []
-        started = time.monotonic()
+        started = running_time()
         status, pending = None, b""
         try:
             with (scratch / "records.jsonl").open("rb") as stream:
-                while status is None and time.monotonic() - started < deadline:
+                while status is None and running_time() - started < deadline:
                     time.sleep(_POLL_SECONDS)
                     status = child.poll()
                     *lines, pending = (pending + stream.read()).split(b"\n")
@@ -145,7 +146,7 @@ class Supervisor:
                 self._children.discard(child)
         if self._closed:
             raise Cancelled
-        return ProbeRun(records, status, tail(scratch / "output"), time.monotonic() - started)
+        return ProbeRun(records, status, tail(scratch / "output"), running_time() - started)
 
 
 def merge_records(records: Iterable[Record]) -> Record:

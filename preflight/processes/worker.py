@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 import msgspec
 
 from preflight.model.errors import describe
+from preflight.processes.clock import LONGEST_STEP, running_time
 
 TICK, RESULT, ERROR = range(3)
 _READY = b"preflight worker ready\n"
@@ -81,7 +82,8 @@ def attempt(task: str, payload: Any) -> tuple[int, bytes]:
 def _follow_parent(parent: int) -> None:
     """A scan that was killed outright cannot end a worker that is stuck in a read."""
     while os.getppid() == parent:
-        time.sleep(1)
+        time.sleep(LONGEST_STEP)
+        running_time()  # keeps that clock going while a task waits for slow storage
     os._exit(0)
 
 

@@ -20,6 +20,7 @@ from typing import Any, BinaryIO, Literal, cast
 import msgspec
 
 from preflight.processes import children, worker
+from preflight.processes.clock import running_time
 
 STALL_SECONDS = 120.0
 _START_SECONDS = 300.0
@@ -118,15 +119,16 @@ class _Work:
         return batch
 
     def collect(self, lanes: Sequence["_Lane"]) -> Iterator[Event]:
-        outstanding, watched = len(self.payloads), time.monotonic()
+        outstanding, watched = len(self.payloads), running_time()
         while outstanding:
-            if time.monotonic() - watched > _WATCH_SECONDS:
+            if running_time() - watched > _WATCH_SECONDS:
                 for lane in lanes:
                     lane.watch()
-                watched = time.monotonic()
+                watched = running_time()
             try:
                 event = self.events.get(timeout=_WATCH_SECONDS)
-            except queue.Empty:
+            except queue.Empty:  # lets the caller show that it is still waiting
+                yield from ((index, Tick(0.0)) for lane in lanes if (index := lane.task) is not None)
                 continue
             if isinstance(event, Exception):
                 raise event
@@ -143,6 +145,8 @@ class _Lane:
         self._lock = threading.Lock()
         self._deadline: float | None = None
         self._stalled = self._closed = False
+        self.task: int | None = None
+        """The index of the one that the worker is on."""
 
     def serve(self, work: _Work) -> None:
         try:
@@ -153,7 +157,7 @@ class _Lane:
 
     def watch(self) -> None:
         deadline, child = self._deadline, self._child
-        if child and deadline and time.monotonic() > deadline:
+        if child and deadline and running_time() > deadline:
             self._stalled = True
             children.end(child)
 
@@ -173,7 +177,7 @@ class _Lane:
             request = msgspec.msgpack.encode((work.task, [work.payloads[index] for index in batch]))
             worker.send(cast(BinaryIO, child.stdin), worker.RESULT, request)
             while batch:
-                self._deadline = time.monotonic() + self._stall_seconds
+                self.task, self._deadline = batch[0], running_time() + self._stall_seconds
                 outcome = _outcome(*worker.receive(cast(BinaryIO, child.stdout)))
                 work.events.put((batch[0] if isinstance(outcome, Tick) else batch.popleft(), outcome))
                 if len(batch) >= _GATHERED and len(batch) % _GATHERED == 0:
@@ -183,7 +187,7 @@ class _Lane:
             work.waiting.extendleft(reversed(batch))
             work.events.put((failed, self._reap_worker(child)))
         finally:
-            self._deadline = None
+            self.task = self._deadline = None
 
     def _start(self) -> "subprocess.Popen[bytes]":
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -192,7 +196,7 @@ class _Lane:
                 raise RuntimeError("the workers were closed")
             command = [sys.executable, "-c", _BOOTSTRAP, *_import_path()]
             child = self._child = children.start(command, env={**os.environ, **_ENVIRONMENT}, **pipes)
-        self._stalled, self._deadline = False, time.monotonic() + _START_SECONDS
+        self._stalled, self._deadline = False, running_time() + _START_SECONDS
         if not worker.await_ready(cast(BinaryIO, child.stdout)):
             last_line = cast(BinaryIO, child.stderr).read().decode(errors="replace").strip().rpartition("\n")[2]
             raise OSError(f"a worker did not start: {last_line or self._reap_worker(child).detail}")

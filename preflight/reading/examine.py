@@ -1,7 +1,6 @@
 """Read one source to its end and return its facts. Whatever goes wrong becomes a fact too."""
 
 import dataclasses
-import errno
 import math
 import os
 import stat
@@ -22,9 +21,9 @@ from preflight.model.plugin import Companion, Format, Item, Note, Stream, Unread
 from preflight.model.text import encodable
 from preflight.model.volume import Volume
 from preflight.reading.listing import Stamp, stamp, system_problem
+from preflight.reading.storage import NO_SUCH_FILE
 
 _DAMAGE = frozenset({"truncated", "corrupt", "wrong-content", "missing-data", "unsupported"})
-_NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 _SPECIAL_FILES = {stat.S_IFIFO: "a named pipe", stat.S_IFSOCK: "a socket", stat.S_IFDIR: "a folder"}
 
 
@@ -82,7 +81,7 @@ class Examination:
             except Unreadable as refusal:
                 return Problem(refusal.kind, refusal.detail)
             except OSError as error:
-                if path not in self.companions or error.errno not in _NO_SUCH_FILE:
+                if path not in self.companions or error.errno not in NO_SUCH_FILE:
                     error.filename = path
                     return system_problem(error, self.path)
         second = dataclasses.replace(self, measure=_decode_only)._read()

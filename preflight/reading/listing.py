@@ -1,17 +1,17 @@
 """List a dataset's files and stamp them, many at a time where the storage is slow to answer."""
 
 import errno
+import operator
 import os
-import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 from preflight.formats.refusals import MAX_NESTING
 from preflight.model.file import Problem
 from preflight.model.own_files import RECORD
+from preflight.reading.storage import Storage
 
 Stamp = tuple[int, int, int, int]
 """Size, the times of the last change to content and to status in nanoseconds, and the inode.
@@ -19,11 +19,12 @@ Stamp = tuple[int, int, int, int]
 The device number is left out, since a network mount gets another on every node and with every mount.
 """
 _Identity = tuple[int, int]
-T = TypeVar("T")
-R = TypeVar("R")
+_Folder = tuple[str, frozenset[_Identity]]
+"""Its name, and the folders that hold it."""
+_Content = tuple[_Identity, list[str], list[str], list[tuple[str, Problem]]]
+"""A folder's identity, files, folders and broken links."""
+_Entry = os.DirEntry[str]
 
-_THREADS = 32
-_GRACE_SECONDS, _SLOW_SECONDS = 0.01, 3e-4
 _MOST_VISITS = 8
 """To one folder, through links. Without a bound, a few links to links would multiply without end."""
 
@@ -35,15 +36,13 @@ class Listing:
     """The folders and links that could not be entered."""
 
 
-def list_files(root: Path, excluded: Callable[[str], bool]) -> Listing:
+def list_files(root: Path, excluded: Callable[[str], bool], storage: Storage | None = None) -> Listing:
     """Links are followed. Hidden folders and virtual environments are left out."""
-    listing = Listing()
-    real = root.resolve()
-    outside = frozenset(identity for folder in real.parents if (identity := _identity(str(folder))))
-    level: list[tuple[str, frozenset[_Identity]]] = [("", outside)]
+    listing, storage = Listing(), storage or Storage()
+    level: list[_Folder] = [("", storage.map(_folders_above, [root])[0])]
     visits: Counter[_Identity] = Counter()
     while level:
-        opened = overlapped(lambda entry: _open_folder(os.path.join(root, entry[0]), entry[1]), level)
+        opened = _open_folders(root, level, storage)
         below = []
         for (folder, above), content in zip(level, opened, strict=True):
             if isinstance(content, Problem):
@@ -72,28 +71,9 @@ def stamp(path: str | bytes | Path) -> Stamp | None:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino % 2**64  # ReFS has 128 bits
 
 
-def overlapped(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """Map in order. Threads only pay where calls wait, so they start once the calls prove slow."""
-    results: list[R] = []
-    started = time.perf_counter()
-    for item in items:
-        results.append(function(item))
-        if time.perf_counter() - started > _GRACE_SECONDS + len(results) * _SLOW_SECONDS:
-            break
-    if len(results) < len(items):
-        from concurrent.futures import ThreadPoolExecutor
-
-        pool = ThreadPoolExecutor(_THREADS)
-        try:
-            results += pool.map(function, items[len(results) :])
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-    return results
-
-
 def system_problem(error: OSError, path: str | Path) -> Problem:
     """Why the system would not open a path."""
-    other = error.filename and os.fsdecode(error.filename).rstrip("/") != os.fspath(path).rstrip("/")
+    other = error.filename and os.fsdecode(error.filename).rstrip("/\\") != os.fspath(path).rstrip("/\\")
     what = os.path.basename(os.fsdecode(error.filename)) if other else "it"
     if isinstance(error, PermissionError):
         return Problem("no-permission", f"this user has no permission to read {what}")
@@ -117,25 +97,43 @@ def _identity(path: str) -> _Identity | None:
     return status.st_dev, status.st_ino
 
 
-def _open_folder(
-    path: str, above: frozenset[_Identity]
-) -> tuple[_Identity, list[str], list[str], list[tuple[str, Problem]]] | Problem:
+def _folders_above(root: Path) -> frozenset[_Identity]:
+    return frozenset(identity for folder in root.resolve().parents if (identity := _identity(str(folder))))
+
+
+def _open_folders(root: Path, level: Sequence[_Folder], storage: Storage) -> list[_Content | Problem]:
+    places = [(os.path.join(root, name), above) for name, above in level]
+    opened = storage.map(lambda place: _open_folder(*place, storage), places, operator.itemgetter(0))
+    links = [entry for found in opened if not isinstance(found, Problem) for entry in found[1] if entry.is_symlink()]
+    problems = zip(links, storage.map(_follow, links, os.fspath), strict=True)
+    broken = {link: problem for link, problem in problems if problem}
+    return [found if isinstance(found, Problem) else _sorted_out(*found, broken) for found in opened]
+
+
+def _open_folder(path: str, above: frozenset[_Identity], storage: Storage) -> tuple[_Identity, list[_Entry]] | Problem:
     identity = _identity(path) or (0, 0)
     if identity[1] and identity in above:  # some file systems give every folder the inode 0
         return Problem("link-loop", "it is a link to a folder that holds it")
+    entries = []
     try:
         with os.scandir(path) as found:
-            entries = list(found)
-        links = [entry for entry in entries if entry.is_symlink()]
+            for entry in found:
+                entry.is_symlink()  # asks the system where the listing gives no types, and keeps the answer
+                entries.append(entry)
+                storage.answers += 1
     except OSError as error:
         return system_problem(error, path)
-    broken = {link.name: problem for link, problem in zip(links, overlapped(_follow, links), strict=True) if problem}
-    folders = {entry.name for entry in entries if entry.name not in broken and entry.is_dir()}
+    return identity, entries
+
+
+def _sorted_out(identity: _Identity, entries: list[_Entry], broken: dict[_Entry, Problem]) -> _Content:
+    folders = {entry.name for entry in entries if entry not in broken and entry.is_dir()}
     files = [entry.name for entry in entries if entry.name not in folders]
-    return identity, files, sorted(name for name in folders if name[0] != "."), list(broken.items())
+    dangling = [(entry.name, broken[entry]) for entry in entries if entry in broken] if broken else []
+    return identity, files, sorted(name for name in folders if name[0] != "."), dangling
 
 
-def _follow(link: "os.DirEntry[str]") -> Problem | None:
+def _follow(link: _Entry) -> Problem | None:
     try:
         link.stat()
     except OSError as error:

@@ -12,20 +12,23 @@ import msgspec
 from msgspec.structs import force_setattr
 
 from preflight.formats import by_extension, format_of
+from preflight.model.errors import StorageError
 from preflight.model.file import SOURCE, DataFile, Problem
 from preflight.model.plugin import Format
 from preflight.model.text import encodable
 from preflight.processes.cpus import allotted_cpus
 from preflight.processes.progress import Progress
 from preflight.processes.workers import STALL_SECONDS, Event, Failure, Tick, Workers
-from preflight.reading.listing import Stamp, overlapped, stamp
+from preflight.reading.listing import Stamp, stamp
 from preflight.reading.recognising import by_content
+from preflight.reading.storage import Storage, is_absent
 from preflight.reading.task import READ_TASK, Plugins, ReadRequest, ReadResult, VoxelResult
 
 if TYPE_CHECKING:
     from preflight.reading.cache import Cache
 
 MOST_DEFAULT_WORKERS = 32
+_MOST_STALLS = 8
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,9 @@ class ReadOptions:
     progress: bool = False
     stall_seconds: float = STALL_SECONDS
     scheduler: str | None = None
+
+    def storage(self) -> Storage:
+        return Storage(self.stall_seconds, progress=self.progress)
 
     def local_workers(self) -> Workers:
         count = min(allotted_cpus(), MOST_DEFAULT_WORKERS) if self.workers is None else self.workers
@@ -68,10 +74,11 @@ class FileReader:
         cache: "Cache | None" = None,
         plugins: Plugins | None = None,
         progress: bool = False,
+        storage: Storage | None = None,
     ) -> None:
         self.files: dict[str, DataFile] = {}
         self.voxel_results: dict[str, tuple[VoxelResult, ...]] = {}
-        self._root = str(root)
+        self._root, self._storage = str(root), storage or Storage()
         self._formats = {format.name: format for format in formats}
         self._extensions = by_extension(self._formats.values())
         self._pool, self._cache, self._plugins, self._progress = pool, cache, plugins, progress
@@ -87,10 +94,10 @@ class FileReader:
         """Names in no known format are passed over. So are those that do not exist, unless they were just `listed`."""
         by_name = {name: self.format_of(name) for name in names if name not in self._stamps}
         formats = {name: format for name, format in by_name.items() if format}
-        formats |= by_content(self._root, by_name, self._formats.values())
+        formats |= by_content(self._root, by_name, self._formats.values(), self._storage)
         singles = []
         for (name, format), now in zip(formats.items(), self._stamp_all(list(formats)), strict=True):
-            if now or listed or os.path.lexists(self._path(name)):
+            if now or listed or not is_absent(self._path(name)):
                 self._stamps[name] = now
                 singles.append(_DataSource(name, format))
         self._fetch(singles)
@@ -125,6 +132,8 @@ class FileReader:
             if any((then and then[:2]) != (later and later[:2]) for then, later in pairs):
                 what = f"its file {encodable(name)}" if name in first_member else "it"
                 problem = Problem("changed", f"{what} {'changed' if now else 'vanished'} during the scan")
+                if not now:
+                    self._storage.exists(Path(self._root))  # the files of a dead mount have not vanished
                 file = self.files[first_member.get(name, name)]
                 self.files[file.path] = msgspec.structs.replace(file, volumes=(), problems=(problem,))
         self._worked = False
@@ -167,6 +176,7 @@ class FileReader:
         settled = _once_settled(self._stamps.values()) if self._cache else 0
         decoder = msgspec.msgpack.Decoder(ReadResult)
         shown: dict[int, float] = {}
+        stalls = 0
         with Progress("reading", sum(sizes), shown=self._progress) as progress:
             for index, outcome in self._pool.events(READ_TASK, requests, sizes):
                 source, earlier = sources[index], shown.pop(index, 0.0)
@@ -175,6 +185,9 @@ class FileReader:
                     progress.advance((shown[index] - earlier) * sizes[index])
                     continue
                 progress.advance((1 - earlier) * sizes[index])
+                stalls = stalls + 1 if isinstance(outcome, Failure) and outcome.kind == "timeout" else 0
+                if stalls:
+                    self._require_live_storage(stalls)
                 if isinstance(outcome, Failure) and self._plugins and self._plugins.voxel_checks:
                     suspects = ", ".join(self._plugins.voxel_checks)
                     outcome = Failure(outcome.kind, f"{outcome.detail}; the voxel checks {suspects} ran there too")
@@ -182,6 +195,13 @@ class FileReader:
                 self._keep(source, result)
                 if self._cache and all(found and _is_settled(found, settled) for found in before):
                     self._cache.put(before, result)
+
+    def _require_live_storage(self, stalls: int) -> None:
+        """On a stalled mount every further file would cost the whole timeout, and be blamed for it."""
+        self._storage.exists(Path(self._root))
+        # A mount may list files from its memory and deliver none. Voxel checks may hang by themselves.
+        if stalls >= _MOST_STALLS and not (self._plugins and self._plugins.voxel_checks):
+            raise StorageError(f"reading made no progress on {stalls} files in a row under {self._root}", slow=True)
 
     def _request(self, source: _DataSource) -> ReadRequest:
         path = os.fsencode(self._path(source.name))
@@ -207,7 +227,7 @@ class FileReader:
         return os.path.join(self._root, name)
 
     def _stamp_all(self, names: Sequence[str]) -> list[Stamp | None]:
-        return overlapped(stamp, [self._path(name) for name in names])
+        return self._storage.map(stamp, [self._path(name) for name in names])
 
 
 def _decode(

@@ -6,18 +6,20 @@ from collections.abc import Iterable, Mapping
 
 from preflight.layouts.common import names
 from preflight.model.plugin import Format
-from preflight.reading.listing import overlapped
+from preflight.reading.storage import Storage
 
 _HEAD_BYTES = 132
 _KNOWN_ENDINGS = (".json", ".txt", ".csv", ".tsv", ".xml", ".yaml", ".yml", ".md", ".html", ".py", ".pyc", ".log")
 
 
-def by_content(root: str, by_name: Mapping[str, Format | None], formats: Iterable[Format]) -> dict[str, Format]:
+def by_content(
+    root: str, by_name: Mapping[str, Format | None], formats: Iterable[Format], storage: Storage
+) -> dict[str, Format]:
     """For the names without a format. A file that is named like recognised ones beside it is a damaged one."""
     tests = [(format, format.recognises) for format in formats if format.recognises]
     unknown = [name for name, format in by_name.items() if not format and not name.lower().endswith(_KNOWN_ENDINGS)]
     unknown = [name for name in unknown if tests and not names.is_hidden(name)]
-    heads = dict(zip(unknown, overlapped(_head, [os.path.join(root, name) for name in unknown]), strict=True))
+    heads = dict(zip(unknown, storage.map(_head, [os.path.join(root, name) for name in unknown]), strict=True))
     found = {name: format for name, head in heads.items() for format, fits in tests if head and fits(head)}
     rest = [name for name in unknown if name not in found] if found else []
     usual = Counter((_kind_of_name(name), format) for name, format in found.items()) if rest else Counter()

@@ -3,7 +3,6 @@
 import functools
 import math
 import os
-import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -24,6 +23,7 @@ from preflight.model.repairable import plain_repairs
 from preflight.model.text import encodable
 from preflight.model.volume import Volume
 from preflight.processes import worker
+from preflight.processes.clock import running_time
 from preflight.reading.examine import Examination, contents
 from preflight.reading.task import PictureRequest, ReadRequest, ReadResult, VoxelResult
 
@@ -41,11 +41,11 @@ _RANDOM_ACCESS = ("hdf5", "npz")
 def read(payload: Any) -> ReadResult:
     request = msgspec.convert(payload, ReadRequest)
     voxel_results: list[VoxelResult] = []
-    deadline = time.monotonic() + MOST_SECONDS
+    deadline = running_time() + MOST_SECONDS
 
     def on_progress(fraction: float) -> None:
         worker.tick(fraction)
-        if time.monotonic() > deadline:
+        if running_time() > deadline:
             raise Unreadable("timeout", f"reading it took over {MOST_SECONDS // 3600} hours; that is the limit")
 
     examination = Examination(*source_of(request), on_progress)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from preflight.layouts.dicom.listed import trained_by_slice
 from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import DatasetSettings
-from preflight.model.errors import UsageError, describe, did_you_mean
+from preflight.model.errors import StorageError, UsageError, describe, did_you_mean
 from preflight.model.file import DataFile
 from preflight.model.plugin import Folder, Layout
 from preflight.policy.gate import Gate
@@ -38,7 +38,8 @@ class DatasetReader:
     """The reading of one dataset, with the workers and the cache that it needs."""
 
     def __init__(self, target: Path, gate: Gate, options: ReadOptions, settings: DatasetSettings | None = None) -> None:
-        if not os.path.lexists(target):
+        self._storage = options.storage()
+        if not self._storage.exists(target):
             raise UsageError(f"{target} does not exist")
         whole = Path(os.path.abspath(target))
         self.root = whole if os.path.isdir(whole) else whole.parent
@@ -55,7 +56,7 @@ class DatasetReader:
     def __enter__(self) -> "DatasetReader":
         with ExitStack() as stack:
             if self._target is None or self._target in _STANDS_FOR_ITS_FOLDER:
-                self._listing = list_files(self.root, self._gate.excludes)
+                self._listing = list_files(self.root, self._gate.excludes, self._storage)
             else:
                 self._listing = Listing([self._target])
             self._open_reader(stack, self._open_pool(stack))
@@ -141,6 +142,7 @@ class DatasetReader:
             cache=self._cache,
             plugins=Plugins(sources, msgspec.to_builtins(voxel_options, enc_hook=str)) if sources else None,
             progress=self._options.progress,
+            storage=self._storage,
         )
 
     def _candidates(self) -> list[Layout]:
@@ -191,7 +193,7 @@ class DatasetReader:
     def _recording_failure(self, layout: str) -> Iterator[None]:
         try:
             yield
-        except UsageError:
+        except (UsageError, StorageError):
             raise
         except (Exception, SystemExit) as error:
             if os.environ.get("PREFLIGHT_DEBUG"):

@@ -164,7 +164,8 @@ def _number(text: str) -> int | str:
 
 def _expand_home(path: AnyPath) -> str:
     """No shell expands ~ in a script's text, in quotes or in --flag=~/x."""
-    return os.fspath(path) if os.path.lexists(path) else os.path.expanduser(path)
+    expanded = os.path.expanduser(path)
+    return os.fspath(path) if expanded == os.fspath(path) or os.path.lexists(path) else expanded
 
 
 def _interpreter_in(folder: str) -> str | None:

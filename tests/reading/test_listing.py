@@ -1,7 +1,4 @@
-import threading
-import time
-
-from preflight.reading.listing import list_files, overlapped
+from preflight.reading.listing import list_files
 
 
 def touch(root, *names):
@@ -30,13 +27,3 @@ def test_links_to_links_do_not_multiply(tmp_path):
 def test_deep_folders_are_refused(tmp_path):
     touch(tmp_path, "d/" * 70 + "x.nii")
     assert [problem.kind for problem in list_files(tmp_path, lambda name: False).obstacles.values()] == ["too-large"]
-
-
-def test_slow_calls_go_to_threads_and_keep_their_order():
-    def slow(item):
-        time.sleep(0.02)
-        return item, threading.get_ident()
-
-    items, threads = zip(*overlapped(slow, range(40)), strict=True)
-    assert items == tuple(range(40))
-    assert len(set(threads)) > 2

@@ -6,7 +6,9 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
+import psutil
 import pytest
 
 from tests.support.phantoms import hdf5_dataset, nnunet_dataset, phantom, save_nifti
@@ -66,6 +68,30 @@ def test_a_closed_pipe_keeps_the_verdict(tmp_path):
         process.stdout.close()
         err = process.stderr.read()
     assert (process.returncode, "Traceback" in err, "Exception" in err) == (1, False, False)
+
+
+@pytest.mark.parametrize("closing", [">&-", ">&- 2>&- <&-"])
+def test_closed_streams_keep_the_verdict(tmp_path, closing):
+    root, report = moody_folder(tmp_path, a="fine"), tmp_path / "report.json"
+    command = [sys.executable, "-m", "preflight", "scan", root, *SCAN, "-o", report]
+    run = subprocess.run(["sh", "-c", f'exec "$@" {closing}', "sh", *command], capture_output=True, text=True)
+    assert (run.returncode, run.stderr, '"pass"' in report.read_text()) == (0, "", True)
+
+
+def test_time_in_which_the_job_was_suspended_blames_no_file(tmp_path):
+    log, go = tmp_path / "visits", tmp_path / "go"
+    root = moody_folder(tmp_path, a=f"wait {go}")
+    with started("scan", root, *SCAN, "--timeout", 4, env={"MOODY_LOG": str(log)}) as process:
+        wait_until(lambda: visits(log))
+        job = [psutil.Process(process.pid), *psutil.Process(process.pid).children()]
+        for each in job:
+            each.suspend()
+        time.sleep(5)
+        for each in job:
+            each.resume()
+        time.sleep(0.5)
+        go.touch()
+        assert errors(report_of(process)) == []
 
 
 def test_names_that_are_not_utf8(tmp_path):

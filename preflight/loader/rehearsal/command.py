@@ -1,7 +1,6 @@
 """`preflight rehearse` from options to report."""
 
 import statistics
-import time
 from collections.abc import Callable, Iterator
 
 from preflight.loader import stacks
@@ -17,6 +16,7 @@ from preflight.model.errors import UsageError
 from preflight.model.rehearsal import FailedSave, MemoryUse, NotFinite, OptimizerUse, Rehearsal, ScriptCrash, StepTimes
 from preflight.model.report import Outcome
 from preflight.policy.gate import Gate
+from preflight.processes.clock import running_time
 
 _MOST_FEEDINGS = 3
 _MOST_LOADERS = 8
@@ -97,9 +97,9 @@ def _feed(
 ) -> list[Attempt]:
     """Send the samples that stand out through the script's own loop. One that fails ends a run."""
     attempts: list[Attempt] = []
-    deadline, feed = time.monotonic() + seconds, samples.to_feed()
-    while feed and len(attempts) < _MOST_FEEDINGS and time.monotonic() < deadline:
-        attempt = Attempt(runner, max(deadline - time.monotonic(), 1), runs.last.whole, feed=feed)
+    deadline, feed = running_time() + seconds, samples.to_feed()
+    while feed and len(attempts) < _MOST_FEEDINGS and running_time() < deadline:
+        attempt = Attempt(runner, max(deadline - running_time(), 1), runs.last.whole, feed=feed)
         attempts.append(attempt)
         samples.add(attempt)
         handed = {(batch["loader"], *batch["indices"][:1]) for batch in attempt.events["batch"]}

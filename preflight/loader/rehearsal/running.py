@@ -1,12 +1,12 @@
 """Run the script with short passes, and again with longer ones where the shortening may have changed what happened."""
 
 import re
-import time
 from dataclasses import dataclass
 
 from preflight.loader.rehearsal.attempt import Attempt, Whole
 from preflight.loader.runner import LoaderRunner, import_failure
 from preflight.model.errors import UsageError
+from preflight.processes.clock import running_time
 
 _LEAST_SECONDS = 5.0
 # What a pass that ends early can bring about: too few results, a step that never came, a best score never saved.
@@ -25,17 +25,17 @@ class Runs:
 
 
 def run_script(runner: LoaderRunner, seconds: float) -> Runs:
-    deadline = time.monotonic() + seconds
+    deadline = running_time() + seconds
     attempt = Attempt(runner, seconds, [])
     if attempt.crash and not attempt.passes and runner.adopt_torchrun(attempt.crash):
-        deadline = time.monotonic() + seconds
+        deadline = running_time() + seconds
         attempt = Attempt(runner, seconds, [])
     crash = attempt.crash
     if crash and crash.detail.startswith("SystemExit") and any("argparse" in frame.file for frame in crash.stack):
         raise UsageError(f"cannot run {runner.options.target}: {import_failure(crash, attempt.output)}")
     runs, reproduced = Runs([attempt], attempt), False
     while whole := _to_run_whole(runs.last):
-        left, earlier = deadline - time.monotonic(), runs.last
+        left, earlier = deadline - running_time(), runs.last
         if left < _LEAST_SECONDS or (_failed(earlier) and _whole_seconds(earlier, whole) > left):
             runs.confirmed = reproduced
             break
