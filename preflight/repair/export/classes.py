@@ -17,9 +17,7 @@ Key = int | str
 """A class in the source: its value or colour, or the name of its mask where that has no value."""
 Colours = Mapping[str, Mapping[int, int]]
 """For each mask in colour, the pixels of each colour."""
-BLURRED = "label-blurred"
 _IGNORE = "ignore"
-_MIDDLE_GREY = 127.5
 _MOST_SHOWN = 12
 
 
@@ -28,7 +26,6 @@ class Meaning(NamedTuple):
 
     values: dict[int, Key]
     layers: tuple[Key, ...] = ()
-    threshold: float = 0
     voxels: tuple[int, ...] = ()
     """Those of each layer, where they are known."""
     by_colour: bool = False
@@ -47,10 +44,10 @@ def is_structure(label: Volume, sample: Sample) -> bool:
 
 
 class Meanings:
-    """Reads labels as classes of the source. With `threshold`, a mask with grey borders is cut at half its scale."""
+    """Reads labels as classes of the source."""
 
-    def __init__(self, samples: Sequence[Sample], dataset: Dataset, colours: Colours, *, threshold: bool) -> None:
-        self._dataset, self._colours, self._threshold = dataset, colours, threshold
+    def __init__(self, samples: Sequence[Sample], dataset: Dataset, colours: Colours) -> None:
+        self._dataset, self._colours = dataset, colours
         self.names: dict[Key, str] = {} if colours else dict(_declared(dataset))
         masks = [p.volume for sample in samples for p in sample.labels if is_structure(p.volume, sample)]
         self._structures = self._keys_of(list(dict.fromkeys(map(_name, masks))))
@@ -69,17 +66,19 @@ class Meanings:
         if stats.nan or stats.infinite or not stats.whole:
             raise Obstacle(f"{label.where} holds values that are no whole numbers", "Save it with class numbers.")
         if is_structure(label, sample) or (label.name and _name(label) in self._structures):
-            layers = (self._structures[_name(label)],) * (len(RGB) if is_in_colour(label) else 1)
-            return Meaning({}, layers, self._cut(label, stats), (_foreground(stats),))
+            layers = (self._structures[_name(label)],) * (len(RGB) if label.colour in ("RGB", "RGBA") else 1)
+            if placed.channel_count > 1 and not label.colour:
+                raise Obstacle(f"{label.where} stands for one structure, but has layers", "Save it with one.")
+            _check_binary(label, stats)
+            return Meaning({}, layers, (_foreground(stats),))
         if placed.channel_count > 1 and not label.colour:
             keys = tuple(range(not self._one_hot, placed.channel_count + (not self._one_hot)))
-            return Meaning({}, keys, self._cut(label, stats), tuple(map(_foreground, label.channels)))
+            _check_binary(label, stats)
+            return Meaning({}, keys, tuple(map(_foreground, label.channels)))
         if self._dataset.label_kind == "instances":
             classes = sample.case.instances
             ids = _values(label, stats)
             return Meaning({id: 0 if not id else classes.get(id, 0) + 1 if classes else 1 for id in ids})
-        if self._threshold and stats.maximum > _MIDDLE_GREY:
-            return Meaning({}, (255,), _MIDDLE_GREY)
         return Meaning({value: value for value in _values(label, stats)})
 
     def _of_colours(self, label: Volume) -> Meaning:
@@ -88,14 +87,6 @@ class Meanings:
             message = f"{label.where} has over {MOST_COLOURS} colours, which cannot all be classes"
             raise Obstacle(message, "Save it without smoothing or lossy compression, or with class numbers.")
         return Meaning({one: 0 if one == self._background else f"#{one:06x}" for one in found}, by_colour=True)
-
-    def _cut(self, label: Volume, stats: Stats) -> float:
-        if self._threshold and stats.maximum > _MIDDLE_GREY:
-            return _MIDDLE_GREY
-        if len(values := [value for value in _values(label, stats) if value]) > 1 or stats.minimum < 0:
-            message = f"{label.where} stands for one structure, but holds {shown(list(map(str, values)), 5)}"
-            raise Obstacle(message, "Save it with 0 and 1, or name the one label map with --images and --labels.")
-        return 0
 
     def _keys_of(self, masks: Sequence[str]) -> dict[str, Key]:
         """By name; or by their order, where as many classes are declared under other names."""
@@ -157,7 +148,11 @@ class Classes:
         return [{"source": key, "value": value, "name": self.names[value]} for key, value in self.value_of.items()]
 
     def note(self) -> str | None:
-        changed = [f"{key} is now {value}" for key, value in self.value_of.items() if key != value]
+        changed = [
+            f"{key} = {value}" if isinstance(key, str) else f"{key} is now {value}"
+            for key, value in self.value_of.items()
+            if key != value
+        ]
         return f"classes: {shown(changed, _MOST_SHOWN)}" if changed else None
 
 
@@ -175,9 +170,15 @@ def _name(label: Volume) -> str:
 def _values(label: Volume, stats: Stats) -> list[int]:
     if stats.classes is None:
         message = f"{label.where} holds too many values to be a map of classes"
-        raise Obstacle(message, f"If it is a mask with grey borders, add --accept {BLURRED}.")
+        raise Obstacle(message, "Save it with class numbers.")
     return [int(entry.value) for entry in stats.classes]
 
 
 def _foreground(stats: Stats) -> int:
     return sum(entry.count for entry in stats.classes or () if entry.value)
+
+
+def _check_binary(label: Volume, stats: Stats) -> None:
+    if len(values := [value for value in _values(label, stats) if value]) > 1:
+        message = f"{label.where} stands for one structure a layer, but holds {shown(list(map(str, values)), 5)}"
+        raise Obstacle(message, "Save it with 0 and 1, or name the one label map with --images and --labels.")

@@ -11,7 +11,7 @@ from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import DatasetSettings
 from preflight.model.errors import UsageError
 from preflight.model.finding import Severity
-from preflight.model.report import Change, CheckResult, Outcome, ReportedFinding
+from preflight.model.report import Change, CheckResult, Outcome, Report, ReportedFinding
 from preflight.model.settings import Waiver
 from preflight.model.text import encodable
 from preflight.policy.gate import Gate
@@ -28,6 +28,7 @@ _CURED = (
     "declaration-consecutive",
     "declaration-ignore",
     "dicom-decoder",
+    "dicom-identifying",
     "dicom-multi-frame",
     "dicom-rescale",
     "dicom-slice-order",
@@ -56,13 +57,13 @@ def export(target: Path, destination: Path, scanner: Scanner, wishes: Wishes, sa
     with Stage(destination) as stage:
         source, changes = _repaired(source, inventory, stage, scanner, wishes, say)
         changes = _without_dicom_names(changes, original)
-        if stopping := [finding for finding in source.report.findings if _stops(finding)]:
-            return _stopped(source, original, stopping, say, droppable=not wishes.drop)
+        if stopping := [finding for finding in source.report.findings if _stops(finding, source.report)]:
+            return _stopped(source, original, gate, stopping, say, droppable=not wishes.drop)
         check_exportable(_dataset(source))
         conversion = Conversion(source, stage, scanner, wishes, choices)
         if not conversion.write():
             droppable = not wishes.drop and all(one.droppable for _, one in conversion.obstacles.values())
-            return _stopped(source, original, list(_obstacles(conversion)), say, droppable=droppable)
+            return _stopped(source, original, gate, list(_obstacles(conversion)), say, droppable=droppable)
         for case, obstacle in conversion.obstacles.values():
             what = f"Leave out the case: {obstacle.message}."
             changes.append(Change(check=TO, path=case.id, what=what, before=None, after=None))
@@ -72,7 +73,11 @@ def export(target: Path, destination: Path, scanner: Scanner, wishes: Wishes, sa
         write_record(stage, changes, conversion.record)
         stage.publish()
     final = scanner.scan(stage.destination, cache=True, last=True)
-    inferred = (*map(encodable, conversion.notes), *final.report.summary.inferred)
+    inferred = (
+        *source.report.summary.inferred,
+        *map(encodable, conversion.notes),
+        *_unseen(source.report, final.report),
+    )
     summary = replace(final.report.summary, inferred=inferred)
     return dataclasses.replace(final, report=replace(final.report, summary=summary, changes=tuple(changes)))
 
@@ -132,10 +137,17 @@ def _without_dicom_names(changes: Sequence[Change], dataset: Dataset) -> list[Ch
     return list(dict.fromkeys(named))
 
 
-def _stops(finding: ReportedFinding) -> bool:
-    return finding.severity is Severity.ERROR or (
-        finding.severity is Severity.WARNING and finding.check in _STOPPING_WARNINGS
-    )
+def _stops(finding: ReportedFinding, report: Report) -> bool:
+    if finding.severity is Severity.WARNING:
+        return report.strict or finding.check in _STOPPING_WARNINGS
+    return finding.severity is Severity.ERROR
+
+
+def _unseen(source: Report, final: Report) -> list[str]:
+    """The warnings that only the source can show, such as those of files that are in no case."""
+    shown = {finding.check for finding in final.findings}
+    checks = dict.fromkeys(f.check for f in source.findings if f.severity is Severity.WARNING and f.check not in shown)
+    return [f"the scan of the source also warns of {', '.join(checks)}"] if checks else []
 
 
 def _obstacles(conversion: Conversion) -> Iterator[ReportedFinding]:
@@ -151,7 +163,7 @@ def _obstacles(conversion: Conversion) -> Iterator[ReportedFinding]:
 
 
 def _stopped(
-    source: Outcome, original: Dataset, reasons: Sequence[ReportedFinding], say: Say, *, droppable: bool
+    source: Outcome, original: Dataset, gate: Gate, reasons: Sequence[ReportedFinding], say: Say, *, droppable: bool
 ) -> Outcome:
     """An export would hide these faults, since nothing in it would show them."""
     report, failed = source.report, dict.fromkeys(finding.check for finding in reasons)
@@ -159,9 +171,11 @@ def _stopped(
     hint = ", or add --drop to leave their cases out" if droppable and is_of_cases else ""
     say(f"nothing was written: put right the errors of this report{hint}")
     errors = [replace(finding, severity=Severity.ERROR) for finding in reasons]
-    findings = (*errors, *(finding for finding in report.findings if not _stops(finding)))
+    findings = (*errors, *(finding for finding in report.findings if not _stops(finding, report)))
     checks = (*(CheckResult(id, "failed") for id in failed), *(one for one in report.checks if one.id not in failed))
-    report = replace(report, verdict="fail", findings=findings, checks=checks)
+    by_user = bool(gate.settings.select or gate.settings.ignore)
+    gaps = tuple(gap for gap in report.unchecked if by_user or not gap.startswith("deselected"))
+    report = replace(report, verdict="fail", findings=findings, checks=checks, unchecked=gaps)
     return dataclasses.replace(source, report=report, dataset=replace(_dataset(source), root=original.root))
 
 

@@ -3,19 +3,19 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeVar
 
 from preflight.layouts.common.lists import shown
 from preflight.model.dataset import Case, Dataset
 from preflight.model.errors import UsageError
-from preflight.model.report import Change, Outcome
+from preflight.model.finding import Severity
+from preflight.model.report import Change, Outcome, ReportedFinding
 from preflight.model.text import encodable
 from preflight.policy.judge import Judge
 from preflight.repair.applying import digest
 from preflight.repair.export import folds, samples
 from preflight.repair.export.channels import NIFTI, Channels
-from preflight.repair.export.classes import BLURRED, Classes, Meaning, Meanings, is_in_colour, is_structure
+from preflight.repair.export.classes import Classes, Meaning, Meanings, is_in_colour, is_structure
 from preflight.repair.export.ids import ids_for
 from preflight.repair.export.samples import Obstacle, Sample
 from preflight.repair.export.writing import TO, Export, Writer, known_spacing
@@ -26,6 +26,7 @@ from preflight.reports.wording import count
 
 _Item = TypeVar("_Item")
 _CARRIED_OVER = ("description", "reference", "licence", "license", "citation", "release")
+_BLURRED, _STRAY = "label-blurred", "label-stray"
 _FEW_STACKS = 12
 _SCRAMBLED = 0.35
 _OVERLAP_FIX = (
@@ -49,6 +50,11 @@ class Conversion:
         self._dataset, self._report = source.dataset, source.report
         self._stage, self._scanner, self._wishes, self._choices = stage, scanner, wishes, choices
         self._writer = Writer(source, stage, scanner)
+        alarms = [one for one in (*source.report.findings, *source.report.explained) if one.severity != Severity.INFO]
+        self._doubts = {
+            check: {path: one for one in alarms if one.check == check for path in one.files}
+            for check in (_BLURRED, _STRAY)
+        }
         self.obstacles: dict[str, tuple[Case, Obstacle]] = {}
         self.exports: list[Export] = []
         self.changes: list[Change] = []
@@ -105,6 +111,8 @@ class Conversion:
             self.notes.append(f"{count(slices, 'slice')} left out, whose volumes are exported whole")
         if any(sample.stacked for sample in chosen):
             self.notes.append("the arrays are stacks of samples, and each row becomes a case")
+        if helpers := sum(bool(sample.case.helpers) for sample in chosen):
+            self.notes.append(f"masks that are not the training target are left out, in {count(helpers, 'case')}")
         rank = samples.usual_rank(chosen)
         return self._each(chosen, lambda sample: samples.with_rank(sample, rank))
 
@@ -120,22 +128,22 @@ class Conversion:
 
     def _meanings(self, chosen: Sequence[Sample]) -> Meanings:
         maps = [p for sample in chosen for p in sample.labels if not is_structure(p.volume, sample)]
-        threshold = BLURRED in self._wishes.accepted and bool(self._blurred)
         pictures = [p for p in maps if self._dataset.files[p.volume.path].format in ("picture", "tiff")]
-        by_colour = not threshold and any(is_in_colour(placed.volume) for placed in pictures)
+        by_colour = any(is_in_colour(placed.volume) for placed in pictures)
         if self._dataset.label_kind == "instances":
             self.notes.append("nnU-Net learns classes, so the instances of a class are merged")
-        return Meanings(chosen, self._dataset, self._writer.colours(pictures) if by_colour else {}, threshold=threshold)
-
-    @cached_property
-    def _blurred(self) -> set[str]:
-        findings = (*self._report.findings, *self._report.explained)
-        return {path for finding in findings if finding.check == BLURRED for path in finding.files}
+        return Meanings(chosen, self._dataset, self._writer.colours(pictures) if by_colour else {})
 
     def _labels(self, sample: Sample, meanings: Meanings) -> list[Meaning]:
-        if BLURRED not in self._wishes.accepted and any(p.volume.path in self._blurred for p in sample.labels):
+        """A value that is no class must not become one."""
+        paths = [encodable(placed.volume.path) for placed in sample.labels]
+        for blurred in filter(None, map(self._doubts[_BLURRED].get, paths)):
+            fix = f"To cut the masks at half their scale, add --accept {_BLURRED}." if blurred.repairs else blurred.fix
             message = "its mask has grey values along the borders, and each would become a class"
-            raise Obstacle(message, f"To cut the masks at 128, add --accept {BLURRED}.", droppable=False)
+            raise Obstacle(message, fix, droppable=not blurred.repairs)
+        if len(paths) == 1 and (stray := self._doubts[_STRAY].get(paths[0])) and _is_about(stray, sample.case):
+            fix = "Give each such value its class with --map, such as --map 9=0. If it is a class, use --classes."
+            raise Obstacle(f"a stray value would become a class: {stray.message}", fix)
         return [meanings.of(placed, sample) for placed in sample.labels]
 
     def _write_arrays(self, classes: Classes, ending: str) -> None:
@@ -215,3 +223,8 @@ def check_exportable(dataset: Dataset) -> None:
             "no image is paired with a label, so there is nothing to convert; `preflight scan` says why. "
             "Describe the files with --images and --labels, or --image-key and --label-key"
         )
+
+
+def _is_about(finding: ReportedFinding, case: Case) -> bool:
+    """A file may hold many cases."""
+    return finding.case in (None, *(encodable(name) for name in (case.id, case.scan, case.patient) if name))

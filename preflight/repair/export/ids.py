@@ -1,8 +1,8 @@
 """Ids that nnU-Net allows, as close to the source's as they can be."""
 
-import os
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 from preflight.repair.export.samples import Sample
 
@@ -12,12 +12,12 @@ _LONGEST_BYTES = 200
 
 
 def ids_for(samples: Sequence[Sample]) -> dict[str, list[str]]:
-    """By the id in the source: one, or one for each sample of a stack. Folders count only where names repeat."""
+    """By the id in the source: one, or one for each sample of a stack. Folders that all share are left out."""
     ids = [sample.case.id for sample in samples]
-    names = [id.rpartition("/")[2] for id in ids]
-    if len(set(names)) < len(names):
-        shared = os.path.commonprefix(ids).rfind("/") + 1  # noqa: RUF071
-        names = [id[shared:] for id in ids]
+    shared = len(
+        list(takewhile(lambda parts: len(set(parts)) == 1, zip(*(id.split("/")[:-1] for id in ids), strict=False)))
+    )
+    names = [id.split("/", shared)[-1] for id in ids]
     given: dict[str, list[str]] = {}
     taken: set[str] = set()
     # Those that need no change choose first.

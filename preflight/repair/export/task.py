@@ -45,8 +45,6 @@ class Mask(Fact, kw_only=True):
     """For a map of classes: the class of each value or colour."""
     layers: tuple[int, ...] = ()
     """Otherwise the class of each layer. 0 leaves it out."""
-    threshold: float = 0
-    """What lies above it is inside a layer."""
 
 
 class Job(Fact, kw_only=True):

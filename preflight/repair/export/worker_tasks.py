@@ -138,7 +138,7 @@ def _layers(channels: Array, mask: Mask, order: Sequence[int], dtype: Any) -> It
         values = _packed(channels) if mask.part.as_rgb else channels[0]
         yield _looked_up(values, {old: rank[new] for old, new in mask.values.items()}, dtype)
     for channel, value in zip(channels, mask.layers, strict=False):
-        yield (channel > mask.threshold) * dtype.type(rank[value])
+        yield (channel != 0) * dtype.type(rank[value])
 
 
 def _looked_up(values: Array, table: dict[int, int], dtype: Any) -> Array:

@@ -120,7 +120,6 @@ class Writer:
                 part=self._part(placed, as_rgb=meaning.by_colour),
                 values={old: classes.value_of[key] for old, key in meaning.values.items()},
                 layers=tuple(classes.value_of[key] for key in meaning.layers),
-                threshold=meaning.threshold,
             )
             for placed, meaning in zip(sample.labels, export.meanings, strict=True)
         ]
