@@ -4,7 +4,7 @@ import hashlib
 import os
 import posixpath
 import shutil
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -253,7 +253,7 @@ class Round:
             folder, outputs = self._outputs[path]
             made = {names.join(names.parent(outputs[0]), file.name): file for file in folder.iterdir()}
             for part in self._parts(path):
-                if part not in made and (part == path or not self._is_shared(part)):
+                if part not in made and (part == path or not self._is_shared(part, path)):
                     copy.remove(part)
                     yield from [] if part == path else [(part, None)]
             for name, file in sorted(made.items()):
@@ -268,7 +268,7 @@ class Round:
             yield from ((path, repair.other), (repair.other, path))
         else:
             for part in self._parts(path):
-                if part == path or not self._is_shared(part):
+                if part == path or not self._is_shared(part, path):
                     copy.remove(part)
                     yield part, None
 
@@ -278,12 +278,17 @@ class Round:
             part for part in (parts_of(file) if file else [path]) if self._copy.holds(part) and self._copy.exists(part)
         ]
 
-    def _is_shared(self, part: str) -> bool:
-        return self._users[part] > 1
+    def _is_shared(self, part: str, path: str) -> bool:
+        """Whether another file still needs it. A DICOM label has the slices of its series among its parts."""
+        return any(user != path and self._copy.exists(user) for user in self._users[part])
 
     @cached_property
-    def _users(self) -> Counter[str]:
-        return Counter(part for file in self._dataset.files.values() for part in parts_of(file))
+    def _users(self) -> dict[str, list[str]]:
+        users = defaultdict(list)
+        for file in self._dataset.files.values():
+            for part in parts_of(file):
+                users[part].append(file.path)
+        return users
 
     def _digests(self, paths: Iterable[str]) -> dict[str, str | None]:
         files = {path: self._copy.path(path) for path in paths}

@@ -113,14 +113,17 @@ def resampled(voxels: Voxels, partner: Volume, *, linear: bool) -> Voxels:
     # Both images keep ITK's default placement, so that the transform runs from index to index.
     transform = itk.AffineTransform(new_to_old[:rank, :rank].ravel().tolist(), new_to_old[:rank, 3].tolist())
     slope, intercept = voxels.scaling
+    rounds = linear and array.dtype.kind in "iu"  # ITK would cut 65.9999 down to 65
     image = itk.Resample(
         itk.GetImageFromArray(array.T, isVector=False),
         size=shape,
         transform=transform,
         interpolator=itk.sitkLinear if linear else itk.sitkNearestNeighbor,
         defaultPixelValue=float(array.min()) if linear else -intercept / slope,
+        outputPixelType=itk.sitkFloat32 if rounds else itk.sitkUnknown,
     )
-    result = with_header_of(voxels.holding(itk.GetArrayFromImage(image).T), partner)
+    values = itk.GetArrayFromImage(image).T
+    result = with_header_of(voxels.holding(np.rint(values).astype(array.dtype) if rounds else values), partner)
     if not linear and _filled(result) < _LEAST_KEPT * _filled(voxels):
         raise Refused(f"most of it lies outside {partner.where}, so the two may not belong together")
     return result

@@ -40,6 +40,7 @@ _ON_ONE_GRID = ("shape-mismatch", "geometry-misaligned", "geometry-lost")
 _NAMING_CT = "channel-normalisation"
 _CHOSEN_SCHEMES = frozenset({"nonorm", "zscore", "rescale_to_0_1", "rgb_to_0_1"})
 _STOPPING_WARNINGS = ("dicom-series-choice",)
+_OF_THE_OLD_MANIFEST = "declaration-keys"
 _ABOUT_THE_POLICY = ("policy-unused-waiver", "policy-stale-baseline")
 
 
@@ -140,7 +141,7 @@ def _without_dicom_names(changes: Sequence[Change], dataset: Dataset) -> list[Ch
 def _stops(finding: ReportedFinding, report: Report) -> bool:
     if finding.severity is Severity.WARNING:
         return report.strict or finding.check in _STOPPING_WARNINGS
-    return finding.severity is Severity.ERROR
+    return finding.severity is Severity.ERROR and finding.check != _OF_THE_OLD_MANIFEST
 
 
 def _unseen(source: Report, final: Report) -> list[str]:

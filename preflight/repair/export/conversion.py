@@ -113,6 +113,8 @@ class Conversion:
             self.notes.append("the arrays are stacks of samples, and each row becomes a case")
         if helpers := sum(bool(sample.case.helpers) for sample in chosen):
             self.notes.append(f"masks that are not the training target are left out, in {count(helpers, 'case')}")
+        if files := sum(len(group.items) for group in self._report.summary.left_out if group.unit == "file"):
+            self.notes.append(f"{count(files, 'file')} in no case left out")
         rank = samples.usual_rank(chosen)
         return self._each(chosen, lambda sample: samples.with_rank(sample, rank))
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from preflight.model.errors import UsageError
+from preflight.model.finding import Severity
 from preflight.model.settings import Waiver
 from tests.support.exporting import CASES, export, pairs, plane, refused, save_picture, scan
 from tests.support.fixing import edit_json, fix
@@ -55,8 +56,11 @@ def test_warnings_that_only_the_source_shows_are_named(root):
     pairs(root)
     for n in range(3):
         save_nifti(root / f"more/{n}x.nii.gz", scan(20 + n)[0])
-    assert refused(root, strict=True)
-    assert "also warns of layout-unused" in export(root).notes
+    severity = {"layout-unused": Severity.WARNING}
+    assert refused(root, strict=True, severity=severity)
+    notes = export(root, severity=severity).notes
+    assert "also warns of layout-unused" in notes
+    assert "3 files in no case" in notes
 
 
 def test_the_ignore_label_comes_last(tmp_path):
@@ -201,7 +205,7 @@ def test_what_cannot_be_converted(root):
     with pytest.raises(UsageError, match="Dataset001_out"):
         export(pairs(root), to="out")
     with pytest.raises(UsageError, match="probabilities"):
-        export(root, label_kind="soft")
+        export(pairs(root, change=lambda n, image, label: (image, label / np.float32(2))), label_kind="soft")
     with pytest.raises(UsageError, match="no image is paired"):
         export(root / "images")
 
