@@ -39,6 +39,18 @@ def run(request: dict[str, Any]) -> None:
     os._exit(1)  # the loaders' destructors would wait for their workers
 
 
+class _Folder(str):
+    """A path as older releases have it, with the methods that newer ones call."""
+
+    def is_set(self) -> bool:
+        return True
+
+    def get(self) -> str:
+        return str(self)
+
+    require = get
+
+
 class Rehearsal:
     def __init__(self, request: dict[str, Any]) -> None:
         from nnunetv2 import paths
@@ -49,7 +61,7 @@ class Rehearsal:
         self._results = os.fspath(paths.nnUNet_results)
         os.environ["nnUNet_results"] = _RESULTS  # noqa: SIM112
         if os.fspath(paths.nnUNet_results) != _RESULTS:  # forks ignore the variable, and older releases have read it
-            paths.nnUNet_results = _RESULTS
+            paths.nnUNet_results = _Folder(_RESULTS)
 
     def run(self) -> None:
         from nnunetv2.run import run_training

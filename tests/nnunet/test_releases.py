@@ -60,7 +60,7 @@ def fork(site, tmp_path):
     env = private_nnunet(tmp_path / "fork")
     package = tmp_path / "fork" / "nnunetv2"
     with (package / "paths.py").open("a") as paths:
-        paths.writelines(f"\n{name} = {value!r}" for name, value in site.env.items() if name != "nnUNet_n_proc_DA")
+        paths.write(f"\n_EnvPath.get = lambda self: {site.env!r}.get(self.env_var_name)\n")
     parse, unasked = "    args = parser", "not in os.environ.keys():\n            return "
     for path, old, new in (
         ("run/run_training.py", parse, f"    parser.add_argument('-patch_size', nargs='+')\n{parse}"),
