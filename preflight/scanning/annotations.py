@@ -5,8 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from preflight.layouts.common import names
-from preflight.layouts.common.documents import first_bytes
+from preflight.layouts.common import disk, names
 from preflight.layouts.common.lists import grouped
 from preflight.model.dataset import Dataset
 from preflight.model.plugin import Folder
@@ -47,5 +46,5 @@ def with_annotations(dataset: Dataset, folder: Folder) -> Dataset:
 
 def _has(folder: Folder, path: str, mark: re.Pattern[bytes]) -> bool:
     with suppress(OSError):
-        return bool(mark.search(first_bytes(folder.root / path, _HEAD_BYTES)))
+        return bool(mark.search(disk.first_bytes(folder.root / path, _HEAD_BYTES)))
     return False

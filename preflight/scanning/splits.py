@@ -1,7 +1,6 @@
 """Find a dataset's splits, and settle which of them must not share a case."""
 
 import functools
-import os
 import re
 import textwrap
 from collections import Counter, defaultdict
@@ -10,7 +9,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from preflight.layouts.common import names
+from preflight.layouts.common import disk, names
 from preflight.layouts.common.documents import Document, is_saved_report
 from preflight.layouts.common.lists import grouped
 from preflight.layouts.common.sheets import is_table
@@ -137,8 +136,8 @@ def _only_lists(splits: Sequence[Split]) -> set[str]:
 
 def _located(folder: Folder, path: str) -> str:
     for candidate in (folder.root / path, path):
-        if os.path.lexists(candidate):
-            return os.path.abspath(candidate).replace(os.sep, "/").removeprefix(f"{folder.root.as_posix()}/")
+        if disk.has_entry(candidate):
+            return disk.absolute(candidate).removeprefix(f"{folder.root.as_posix()}/")
     raise UsageError(f"the split file {path} exists neither in the dataset nor in the working folder")
 
 

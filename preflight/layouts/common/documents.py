@@ -1,8 +1,6 @@
 """Read manifests and lists: as leniently as possible, with a Flaw for all that a stricter reader would refuse."""
 
-import os
 import re
-import stat
 from collections import Counter
 from collections.abc import Iterable
 from json import JSONDecodeError, dumps, loads
@@ -11,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from preflight.layouts.common import disk
 from preflight.model.manifest import Flaw, FlawKind
 from preflight.model.own_files import HEAD_BYTES, is_own_file
 from preflight.model.text import UNMARKED, encoding_of
@@ -21,18 +20,10 @@ _MOST_YAML_BYTES = 1 << 20
 _BOM = "\ufeff"
 
 
-def first_bytes(path: Path, count: int) -> bytes:
-    """The start of a regular file. Anything else raises OSError, since opening a pipe would block."""
-    if not stat.S_ISREG(os.stat(path).st_mode):
-        raise OSError("not a regular file")
-    with open(path, "rb") as file:
-        return file.read(min(count, os.fstat(file.fileno()).st_size))
-
-
 def file_names(folder: Path) -> list[str]:
     """Sorted; none where the folder cannot be listed."""
     try:
-        return sorted(os.listdir(folder))
+        return disk.names_in(folder)
     except OSError:
         return []
 
@@ -40,7 +31,7 @@ def file_names(folder: Path) -> list[str]:
 def is_saved_report(path: Path) -> bool:
     """Whether a file is a report or a baseline that preflight saved."""
     try:
-        return is_own_file(first_bytes(path, HEAD_BYTES))
+        return is_own_file(disk.first_bytes(path, HEAD_BYTES))
     except OSError:
         return False
 
@@ -48,7 +39,7 @@ def is_saved_report(path: Path) -> bool:
 def is_plain_json(path: Path) -> bool:
     """Whether a file is valid JSON, which is much quicker to tell than to parse."""
     try:
-        msgspec.json.decode(first_bytes(path, MOST_BYTES), type=msgspec.Raw)
+        msgspec.json.decode(disk.first_bytes(path, MOST_BYTES), type=msgspec.Raw)
     except (OSError, msgspec.DecodeError, RecursionError):
         return False
     return True
@@ -73,9 +64,9 @@ class Document:
 
     def data(self, most_bytes: int = MOST_BYTES) -> bytes | None:
         try:
-            data = first_bytes(self._file, most_bytes + 1)
+            data = disk.first_bytes(self._file, most_bytes + 1)
         except (OSError, ValueError) as error:
-            if not os.path.lexists(self._file):
+            if not disk.has_entry(self._file):
                 self.flaw("absent", "is missing", self._if_absent)
             else:
                 why = "a broken link" if isinstance(error, FileNotFoundError) else getattr(error, "strerror", None)

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from preflight.layouts.common import names
+from preflight.layouts.common import disk, names
 from preflight.model.plugin import Folder
 
 _ENDINGS = {
@@ -32,7 +32,7 @@ _FORMAT_OF = {ending: name for name, endings in _ENDINGS.items() for ending in e
 def format_name(path: Path) -> str:
     """What to call a path that a manifest names and that preflight does not read."""
     ending = names.ending(path.name).lower()
-    return "folder" if path.is_dir() else _FORMAT_OF.get(ending, ending or "unknown")
+    return "folder" if disk.is_folder(path) else _FORMAT_OF.get(ending, ending or "unknown")
 
 
 def foreign_count(folder: Folder) -> int:

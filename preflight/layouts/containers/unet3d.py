@@ -1,11 +1,11 @@
 """pytorch-3dunet's YAML, which names the HDF5 files of each phase and the keys within them."""
 
 import dataclasses
-import os
 from collections import defaultdict
 
 from msgspec.structs import replace
 
+from preflight.layouts.common import disk
 from preflight.layouts.common.documents import Document
 from preflight.layouts.common.draft import Draft, normalised
 from preflight.layouts.common.names import SplitRole
@@ -71,7 +71,7 @@ def _files(folder: Folder, phase: object) -> list[str]:
     for entry in written if isinstance(written, list) else ():
         path = normalised(folder, "", str(entry))
         try:
-            inside = sorted(n for n in os.listdir(folder.root / path) if n.endswith(_ENDINGS) and n[0] != ".")
+            inside = [n for n in disk.names_in(folder.root / path) if n.endswith(_ENDINGS) and n[0] != "."]
             found += [normalised(folder, path, name) for name in inside or ["*.h5"]]
         except (OSError, ValueError):
             found.append(path)

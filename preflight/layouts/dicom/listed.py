@@ -1,13 +1,11 @@
 """Series that a manifest names by their folders, and those that are trained on slice by slice."""
 
-import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from preflight.layouts.common import looks, names
-from preflight.layouts.common.documents import first_bytes
+from preflight.layouts.common import disk, looks, names
 from preflight.layouts.common.lists import majority
 from preflight.model.file import DataFile
 from preflight.model.plugin import Folder
@@ -17,8 +15,8 @@ _MOST_BYTES = 64 << 20
 
 def listed_series(folder: Folder, paths: Collection[str]) -> dict[str, str]:
     """The series in each listed folder; of several, the largest. A series whose own files are listed is taken apart."""
-    homes = {path for path in paths if path not in folder.files and os.path.isdir(folder.root / path)}
-    inside = (names.join(home, name) for home in homes for name in next(os.walk(folder.root / home), ("", [], []))[2])
+    homes = {path for path in paths if path not in folder.files and disk.is_folder(folder.root / path)}
+    inside = (names.join(home, name) for home in homes for name in disk.files_in(folder.root / home))
     folder.read(path for path in inside if not folder.excluded(path))
     series = sorted(_series(folder.files), key=lambda file: len(file.members))
     listed = set(paths) if series else set()
@@ -45,7 +43,7 @@ def trained_by_slice(root: Path, listed: Iterable[str], files: Mapping[str, Data
         ):
             with suppress(OSError):
                 cells.update(
-                    re.findall(r"[\w.-]*[A-Za-z][\w.-]*", first_bytes(root / path, _MOST_BYTES).decode("latin-1"))
+                    re.findall(r"[\w.-]*[A-Za-z][\w.-]*", disk.first_bytes(root / path, _MOST_BYTES).decode("latin-1"))
                 )
 
     def is_own_case(path: str) -> bool:

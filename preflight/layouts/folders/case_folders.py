@@ -1,13 +1,12 @@
 """A folder for each case, as BraTS, KiTS and TotalSegmentator have."""
 
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from preflight.layouts.common import looks, names
+from preflight.layouts.common import disk, looks, names
 from preflight.layouts.common.draft import Draft, Roles, single_array_files
 from preflight.layouts.common.foreign import foreign_count
 from preflight.layouts.common.lists import grouped, shown
@@ -207,8 +206,7 @@ def _record_empty_folders(draft: Draft, groups: dict[str, FileGroup], *, certain
 
 def _folders_in(folder: Folder, place: str) -> list[str]:
     try:
-        with os.scandir(folder.root / place) as entries:
-            return sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
+        return disk.folders_in(folder.root / place)
     except OSError:
         return []
 

@@ -1,12 +1,11 @@
 """Manifests that list every file: MONAI datalists, the Decathlon, nnU-Net v1, and tables of paths."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from preflight.layouts.common import looks, names
+from preflight.layouts.common import disk, looks, names
 from preflight.layouts.common.columns import (
     MOST_FOLDS,
     Group,
@@ -256,7 +255,7 @@ class _Cases:
         folder = self._draft.folder
         if path in folder.files or path in self._series or folder.excluded(path):
             return self._series.get(path, path)
-        if os.path.exists(folder.root / path):
+        if disk.exists(folder.root / path):
             self._draft.foreign[format_name(folder.root / path)].append(path)
             return path
         bare = names.join(names.parent(path), names.stem(path).removesuffix("_0000") + names.ending(path))

@@ -1,13 +1,12 @@
 """Find the files that a manifest's paths mean."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from preflight.formats import BUILT_IN_FORMATS
-from preflight.layouts.common import names
+from preflight.layouts.common import disk, names
 from preflight.layouts.common.documents import Document, file_names
 from preflight.layouts.common.draft import normalised
 from preflight.model.plugin import Folder
@@ -40,7 +39,7 @@ class Locator:
         self._folder = folder
         self._repaired: dict[tuple[Document, str], list[tuple[str, str, str, int | None]]] = defaultdict(list)
         given = folder.settings.base_dir
-        given = given and os.path.abspath(given if os.path.isdir(given) else folder.root / given).replace(os.sep, "/")
+        given = given and disk.absolute(given if disk.is_folder(given) else folder.root / given)
         self.default = given or ""
 
     def start(self, paths: Sequence[str], title: str | None = None) -> str | None:
@@ -89,7 +88,7 @@ class Locator:
     def _find(self, start: str, written: str) -> tuple[str, str | None] | None:
         for spelling, cause in _spellings(written):
             path = normalised(self._folder, start, spelling)
-            if path in self._folder.files or os.path.lexists(self._folder.root / path):
+            if path in self._folder.files or disk.has_entry(self._folder.root / path):
                 return path, cause
         return None
 
@@ -99,7 +98,7 @@ class Locator:
             inner = (names.join(home, name) for home in level for name in file_names(self._folder.root / home))
             visible = (path for path in inner if not names.is_hidden(path) and not is_data_path(path))
             level = list(
-                islice((path for path in visible if os.path.isdir(self._folder.root / path)), _MOST_FOLDERS_TRIED)
+                islice((path for path in visible if disk.is_folder(self._folder.root / path)), _MOST_FOLDERS_TRIED)
             )
             yield from level
 
@@ -109,7 +108,7 @@ def _spellings(written: str) -> Iterator[tuple[str, str | None]]:
     forward = written.replace("\\", "/")
     if not _ABSOLUTE.match(forward):
         yield from [(forward, "backslash")] if forward != written else ()
-    elif not os.path.isdir(names.parent(forward) or "/"):
+    elif not disk.is_folder(names.parent(forward) or "/"):
         parts = [part for part in forward.split("/")[1:] if part][-_MOST_PARTS:]
         yield from (("/".join(parts[start:]), "absolute") for start in range(len(parts)))
     elif forward != written:

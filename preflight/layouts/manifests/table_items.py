@@ -1,14 +1,13 @@
 """The items of a table of paths. Its image and label columns are found by the files that their cells name."""
 
-import os
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from preflight.layouts.common import looks, names
+from preflight.layouts.common import disk, looks, names
 from preflight.layouts.common.columns import Columns, columns_of
-from preflight.layouts.common.documents import Document, first_bytes
+from preflight.layouts.common.documents import Document
 from preflight.layouts.common.draft import data_files
 from preflight.layouts.common.lists import majority, shown
 from preflight.layouts.common.sheets import Row, is_table, read_sheets
@@ -89,7 +88,7 @@ def chosen_tables(folder: Folder, named: Document | None, locator: Locator) -> l
 def _may_list_files(folder: Folder, path: str) -> bool:
     """A look at its start spares parsing a large table of measurements."""
     with suppress(OSError):
-        head = first_bytes(folder.root / path, _HEAD_BYTES).replace(b"\0", b"").decode("latin-1")
+        head = disk.first_bytes(folder.root / path, _HEAD_BYTES).replace(b"\0", b"").decode("latin-1")
         return path.lower().endswith(".xlsx") or any(map(is_data_path, re.findall(r"(?:\.\w+)+", head)))
     return False
 
@@ -106,7 +105,7 @@ def _is_path(folder: Folder) -> Callable[[str], bool]:
             return True
         # A folder of DICOM, or a plugin's format.
         is_nested = "/" in cell.strip("/") and "://" not in cell
-        return is_nested and os.path.exists(folder.root / (folder.settings.base_dir or "") / cell)
+        return is_nested and disk.exists(folder.root / (folder.settings.base_dir or "") / cell)
 
     return is_path
 
@@ -153,7 +152,7 @@ def _with_roles(folder: Folder, table: Table, locator: Locator) -> PathTable:
 
 
 def _holds_images(folder: Folder, paths: Sequence[str]) -> bool:
-    return any(path in folder.files or is_data_path(path) or os.path.isdir(folder.root / path) for path in paths)
+    return any(path in folder.files or is_data_path(path) or disk.is_folder(folder.root / path) for path in paths)
 
 
 def _repeats(column: int, samples: dict[int, list[str]], found: dict[int, str | None]) -> bool:

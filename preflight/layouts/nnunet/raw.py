@@ -1,13 +1,12 @@
 """nnU-Net v2's raw folder."""
 
-import os
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from preflight.layouts.common import names
+from preflight.layouts.common import disk, names
 from preflight.layouts.common.declaration import declared_channels, declared_classes, read_declaration
 from preflight.layouts.common.documents import Document, file_names
 from preflight.layouts.common.draft import Draft, Part, data_files, normalised
@@ -84,7 +83,7 @@ def _add_listed(draft: Draft, document: Document, entries: dict[str, Any], chann
     for id, case in listed.items():
         images, label = (case.get("images"), case.get("label")) if isinstance(case, dict) else (None, None)
         if isinstance(images, list) and images and all(isinstance(path, str) for path in (*images, label)):
-            cases[id] = [normalised(folder, "", os.path.expandvars(str(path))) for path in (*images, label)]
+            cases[id] = [normalised(folder, "", disk.with_variables(str(path))) for path in (*images, label)]
         else:
             document.flaw("structure", f'the case {id} under "dataset" lacks a list of "images" or a "label"', form)
     folder.read([path for paths in cases.values() for path in paths])
@@ -118,7 +117,7 @@ def _with_spacings(draft: Draft, case: Case) -> Case:
     for volume, suffix in (*((image, "_[0-9]{4}$") for image in case.images[:1]), *((v, "$") for v in case.labels)):
         path = names.join(names.parent(volume.path), re.sub(suffix, "", names.stem(volume.path)) + ".json")
         spacings[volume.path] = None
-        if os.path.lexists(draft.folder.root / path):
+        if disk.has_entry(draft.folder.root / path):
             spacings[volume.path] = _spacing(draft.open(path))
             if spacings[volume.path] is None:
                 return case

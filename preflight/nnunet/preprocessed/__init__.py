@@ -1,7 +1,6 @@
 """A folder that nnU-Net v2 has preprocessed: a dataset's, or that of one configuration inside it."""
 
-import os
-
+from preflight.layouts.common import disk
 from preflight.model.dataset import Dataset
 from preflight.model.plugin import Folder, layout
 from preflight.nnunet.preprocessed.stores import holds_cases
@@ -20,7 +19,7 @@ def nnunet_preprocessed(folder: Folder) -> Dataset | None:
 
 
 def _fits(folder: Folder) -> bool:
-    if folder.target or folder.settings.images or os.path.isdir(folder.root / "imagesTr"):
+    if folder.target or folder.settings.images or disk.is_folder(folder.root / "imagesTr"):
         return False
     if "dataset_fingerprint.json" in folder.names:
         return "plans.json" not in folder.names  # that name marks a folder of results

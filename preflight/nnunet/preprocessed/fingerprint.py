@@ -8,7 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from preflight.layouts.common.documents import MOST_BYTES, first_bytes
+from preflight.layouts.common import disk
+from preflight.layouts.common.documents import MOST_BYTES
 from preflight.layouts.common.lists import grouped
 from preflight.model.dataset import Case, Dataset, Reader
 from preflight.model.file import DataFile
@@ -167,7 +168,7 @@ def modified(path: Path) -> int:
 def load_digest(folder: Path) -> RawDigest | None:
     """None where there is none, or where nnU-Net has since made a fingerprint without preflight."""
     try:
-        digest = msgspec.json.decode(first_bytes(folder / RAW_DIGEST, MOST_BYTES), type=RawDigest)
+        digest = msgspec.json.decode(disk.first_bytes(folder / RAW_DIGEST, MOST_BYTES), type=RawDigest)
         current = digest.version == _VERSION and digest.fingerprint == _fingerprint_hash(folder)
     except (OSError, msgspec.DecodeError, UnicodeError):
         return None
@@ -183,4 +184,4 @@ def save_digest(digest: RawDigest, folder: Path) -> None:
 
 
 def _fingerprint_hash(folder: Path) -> str:
-    return hashlib.sha256(first_bytes(folder / FINGERPRINT, MOST_BYTES)).hexdigest()
+    return hashlib.sha256(disk.first_bytes(folder / FINGERPRINT, MOST_BYTES)).hexdigest()
