@@ -116,7 +116,8 @@ def demo(
 
     with tempfile.TemporaryDirectory(prefix="preflight-demo-") as scratch:
         root = write_demo(folder or Path(scratch))
-        print(f"The demo dataset has {PLANTED}.\nScanning {root}\n", file=sys.stderr)
+        kept = "" if folder else "\nIt is deleted at the end. To try the commands below, keep it: preflight demo DIR"
+        print(f"The demo dataset has {PLANTED}.{kept}\nScanning {root}\n", file=sys.stderr)
         choices, reading = PolicyFlags(no_config=True).choices(), ReadFlags(no_cache=True).options()
         reporting.publish(run_scan(root, choices, reading, {}, complain, env=not no_env))
         if reporting.format == "text":  # any other format holds one report

@@ -15,6 +15,7 @@ def test_the_demo_finds_what_it_planted_and_exits_0(tmp_path):
 
 def test_the_demo_ends_with_a_repaired_copy_that_passes():
     run = run_cli("demo", "--no-env")
+    assert "keep it: preflight demo DIR" in run.stderr
     scan, copy = run.stdout.split("\nFAIL")
     assert "repaired  " not in scan and "repaired  geometry-axis-order" in copy and "warning" not in copy
     assert (run.returncode, copy.splitlines()[-1][:4]) == (0, "PASS")
