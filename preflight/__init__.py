@@ -32,10 +32,11 @@ _HOMES = {
     "model.units": "size_text",
     "model.volume": "Volume",
 }
+_MODULES = ("repairs", "shell")
 
 if TYPE_CHECKING:
     from preflight.api import ScanFailed as ScanFailed, ScanResult as ScanResult, scan as scan
-    from preflight.model import repairs as repairs
+    from preflight.model import repairs as repairs, shell as shell
     from preflight.model.check import (
         case_check as case_check,
         dataset_check as dataset_check,
@@ -89,13 +90,13 @@ if TYPE_CHECKING:
     from preflight.scanning.run_check import run_check as run_check
 else:
     _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
-    __all__ = sorted([*_HOME_OF, "repairs"])
+    __all__ = sorted([*_HOME_OF, *_MODULES])
 
     def __getattr__(name: str) -> object:
         if name == "__version__":
             return _import_module("preflight.model.version").__version__
-        if name == "repairs":
-            return _import_module("preflight.model.repairs")
+        if name in _MODULES:
+            return _import_module(f"preflight.model.{name}")
         if name not in _HOME_OF:
             raise AttributeError(f"module 'preflight' has no attribute {name!r}")
         globals()[name] = getattr(_import_module(f"preflight.{_HOME_OF[name]}"), name)

@@ -20,6 +20,7 @@ ADDED = """
 Reference
 NnunetPrediction
 repairs
+shell
 Rehearsal
 """
 

@@ -4,12 +4,12 @@ A repair applies to the first file of its finding, unless `of` names another. `s
 """
 
 import json
-import shlex
 from collections.abc import Iterable
 from typing import Any, Literal, TypeVar
 
 from msgspec.structs import replace
 
+from preflight.model import shell
 from preflight.model.fact import Fact
 from preflight.model.file import DataFile
 from preflight.model.volume import Volume
@@ -52,7 +52,7 @@ class Rename(Repair):
     to: str
 
     def __str__(self) -> str:
-        return f"Rename it: mv {_argument(self.path)} {_argument(self.to)}"
+        return f"Rename it: {shell.move(self.path, self.to)}"
 
 
 class RenameKey(Repair):
@@ -345,10 +345,6 @@ AnyRepair = (
     | PickChannels | MergeLayers | Reencode | SetEntries | RenumberClasses | ReplaceEntry | Unlist | MoveCases
     | RenameKey | Resave
 )  # fmt: skip
-
-
-def _argument(path: str) -> str:
-    return shlex.quote(f"./{path}" if path.startswith("-") else path)
 
 
 def _few(texts: Iterable[str], most: int = 8) -> str:

@@ -1,8 +1,8 @@
 """Where a fix says to look at an overlay: the command that draws it, and its address in the HTML report."""
 
-import shlex
 from collections.abc import Iterable
 
+from preflight.model import shell
 from preflight.model.report import Outcome, ReportedFinding
 from preflight.model.text import encodable
 from preflight.reports.wording import case_address
@@ -24,4 +24,4 @@ def steps(outcome: Outcome, findings: Iterable[ReportedFinding]) -> list[tuple[s
         return [address]
     source, _, *flags = outcome.fix_arguments if outcome.fix_arguments else (outcome.dataset.root, "")
     flags = flags if outcome.report.command == "scan" else []
-    return [("draw", shlex.join(["preflight", "scan", source, *flags, "--no-env", "-o", _PAGE])), address]
+    return [("draw", shell.join(["preflight", "scan", source, *flags, "--no-env", "-o", _PAGE])), address]

@@ -1,8 +1,8 @@
 """What the text report says about `preflight fix`: what it can do, would do and did."""
 
-import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
+from preflight.model import shell
 from preflight.model.repairable import advice, level_of
 from preflight.model.repairs import Repair
 from preflight.model.report import Change, Outcome, Step
@@ -77,4 +77,4 @@ def _few(lines: Sequence[str], style: Style) -> Iterator[str]:
 
 
 def _command(arguments: Sequence[str]) -> str:
-    return plain(shlex.join(["preflight", "fix", *arguments]))
+    return plain(shell.join(["preflight", "fix", *arguments]))

@@ -114,12 +114,12 @@ def _waits_for_fuse(thread):
 
 
 @pytest.mark.parametrize("options", [(), ("--multithreaded", "--enable-lock-forwarding")])
-def test_the_lock_probe_on_a_real_fuse_mount(tmp_path, options):
+def test_the_lock_probe_on_a_real_fuse_mount(tmp_path, h5py_python, options):
     writer = "import h5py, sys; file = h5py.File(sys.argv[1], 'r+'); print(flush=True); sys.stdin.read()"
 
     def found(point):
-        report = json_report("env", point, "--select", "hdf5-locking,hdf5-locking-mount,hdf5-writer")
-        return {finding["check"]: finding["message"] for finding in report["findings"]}
+        report = json_report("env", point, "--python", h5py_python)
+        return {finding["check"]: finding["message"] for finding in report["findings"] if "hdf5" in finding["check"]}
 
     with fuse_mount(hdf5_dataset(tmp_path, cases=2), *options) as (point, _):
         if not options:

@@ -1,10 +1,9 @@
 """The slices of a series make one even grid, and a case has one series."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator
 
-from preflight import DataFile, Dataset, Finding, Severity, Skip, dataset_check, file_check
+from preflight import DataFile, Dataset, Finding, Severity, Skip, dataset_check, file_check, shell
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.analysis.robust import grouped
 from preflight_checks.dicom.faults import BAD_FILE, case_ids, findings, having, images, used_images
@@ -182,7 +181,7 @@ def one_modality(dataset: Dataset) -> Iterator[Finding]:
         yield Finding(
             f"the cases are of {len(counts)} modalities: {listed([f'{n} {c:,}' for n, c in counts.most_common()])}",
             *(image for image in firsts if image.name != usual),
-            fix=f"Pick one, as with --series {shlex.quote(usual)}. Give the flag again for each further channel.",
+            fix=f"Pick one, as with --series {shell.quote(usual)}. Give the flag again for each further channel.",
         )
 
 

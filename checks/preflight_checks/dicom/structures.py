@@ -1,12 +1,11 @@
 """RTSTRUCT and SEG belong to their series, and their structures can become classes."""
 
 import re
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations
 
-from preflight import DataFile, Dataset, Finding, Severity, dataset_check, file_check
+from preflight import DataFile, Dataset, Finding, Severity, dataset_check, file_check, shell
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.analysis.robust import grouped
 from preflight_checks.dicom.faults import BAD_FILE, case_ids, findings, labels, set_aside
@@ -139,7 +138,7 @@ def names_agree(dataset: Dataset) -> Iterator[Finding]:
 def _variants(spelt: _Cases, start: str) -> Finding:
     names = sorted(spelt, key=lambda name: -len(spelt[name]))
     counts = listed([f"{name!r} in {counted(len(spelt[name]), 'case')}" for name in names])
-    mapping = shlex.quote(f"{names[0]}={','.join(names)}")
+    mapping = shell.quote(f"{names[0]}={','.join(names)}")
     return Finding(
         f"{start} in {len(names)} ways: {counts}",
         *(path for name in names[1:] for path in spelt[name].values()),

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import filterfalse
 
-from preflight import Dataset, Environment, Finding, Mount, Severity, Skip, environment_check
+from preflight import Dataset, Environment, Finding, Mount, Severity, Skip, environment_check, shell
 from preflight_checks.analysis.phrases import counted
 from preflight_checks.environment.state import advice, dotted, ending, require_finished
 
@@ -72,7 +72,7 @@ def locking(env: Environment) -> Iterator[Finding]:
     a plain loop over the files passes and training dies in epoch 62. preflight opens real files 8,000 times from four
     processes, and then tries the settings that might prevent a failure.
 
-    Fix: Export HDF5_USE_FILE_LOCKING=FALSE before Python starts, which is safe while nothing writes to the files, or
+    Fix: Set HDF5_USE_FILE_LOCKING=FALSE before Python starts, which is safe while nothing writes to the files, or
     copy them to a local disk.
     """
     if not env.mounts:
@@ -96,7 +96,7 @@ def remote_mount(env: Environment) -> Iterator[Finding]:
 
     Such a mount can pass every test today and fail one lock next week, under another load. Readers need no lock.
 
-    Fix: For data that is only read, export HDF5_USE_FILE_LOCKING=FALSE. Set it before Python starts, and only while
+    Fix: For data that is only read, set HDF5_USE_FILE_LOCKING=FALSE. Do that before Python starts, and only while
     nothing writes to these files.
     """
     if not env.mounts:
@@ -193,7 +193,8 @@ def _fix_for_locks(env: Environment, mount: Mount) -> str:
     if not mount.trial.cures:
         return advice(mount.trial, "Copy the files to a local disk, or update h5py.")
     if env.hdf5 is None:
-        return f"Export {_TURN_OFF}; without h5py here, preflight could not try that. {_CONDITION}"
+        command = shell.set_variable(VARIABLE, "FALSE")
+        return f"Run `{command}`; without h5py here, preflight could not try that. {_CONDITION}"
     tried = any(each.cured and each.variables.get(VARIABLE) == "FALSE" for each in mount.trial.attempts)
     also = "" if tried else f" {_TURN_OFF} would turn locks off altogether."
     return f"{advice(mount.trial, '')}{also} {_CONDITION}"

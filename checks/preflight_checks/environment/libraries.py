@@ -2,10 +2,9 @@
 
 import posixpath
 import re
-import shlex
 from collections.abc import Iterator
 
-from preflight import Convolution, Device, Environment, Finding, Severity, Skip, environment_check
+from preflight import Convolution, Device, Environment, Finding, Severity, Skip, environment_check, shell
 from preflight_checks.analysis.robust import grouped
 from preflight_checks.environment import state
 from preflight_checks.environment.state import advice, dotted, ending, named, release
@@ -219,7 +218,7 @@ def _reinstall_cudnn(env: Environment) -> str:
     wheels = [f"{name}=={version}" for name, version in env.packages.items() if name.startswith("nvidia-cudnn-cu")]
     if len(wheels) != 1:
         return "Reinstall torch together with its cuDNN."
-    return f"Run `{shlex.join([env.python, '-m', 'pip', 'install', '--force-reinstall', '--no-deps', *wheels])}`."
+    return f"Run `{shell.join([env.python, '-m', 'pip', 'install', '--force-reinstall', '--no-deps', *wheels])}`."
 
 
 def _is_cudnn(path: str) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from preflight import DataFile, Finding, Severity, file_check
+from preflight import DataFile, Finding, Severity, file_check, shell
 from preflight_checks.files.problems import finding, problems_of, with_problems
 
 
@@ -41,7 +41,7 @@ def unreadable(file: DataFile) -> Iterator[Finding]:
     """
     for problem in problems_of(file, "no-permission"):
         if file.path.rpartition("/")[2] != "lost+found":  # the file system's own, and always closed
-            yield finding(problem, "Have its owner grant read access (chmod -R a+rX).")
+            yield finding(problem, f"Have its owner grant read access ({shell.grant_reading()}).")
     for problem in problems_of(file, "io-error"):
         yield finding(problem, "Check the mount and the disk; scan again.")
 

@@ -1,15 +1,17 @@
 """Files that are not what their names say, or that cannot be decoded."""
 
-import shlex
 from collections.abc import Iterator
 
-from preflight import DataFile, Dataset, Finding, Severity, file_check, repairs
+from preflight import DataFile, Dataset, Finding, Severity, file_check, repairs, shell
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.roles import library
 from preflight_checks.files.problems import finding, problems_of, with_problems
 
 _RECOMPRESS = repairs.Recompress(level="safe")
-_FETCH: dict[str | None, str] = {"git-lfs": "git lfs install && git lfs pull", "git-annex": "git annex get ."}
+_FETCH: dict[str | None, str] = {
+    "git-lfs": shell.in_turn("git lfs install", "git lfs pull"),
+    "git-annex": "git annex get .",
+}
 
 
 def _with_problems_or_notes(dataset: Dataset) -> list[DataFile]:
@@ -69,8 +71,8 @@ def compression(file: DataFile, dataset: Dataset) -> Iterator[Finding]:
     """
     for problem in problems_of(file, "wrong-compression"):
         named_gz = file.path.lower().endswith(".gz")
-        other = shlex.quote("./" + (file.path[:-3] if named_gz else f"{file.path}.gz"))
-        steps = f"mv {shlex.quote('./' + file.path)} {other} && {'gzip' if named_gz else 'gunzip'} {other}"
+        other = "./" + (file.path[:-3] if named_gz else f"{file.path}.gz")
+        steps = shell.in_turn(shell.move(f"./{file.path}", other), *shell.gzip(other, decompress=not named_gz))
         by_itk = library(dataset) == "SimpleITK"
         tolerated = by_itk and named_gz and not any(volume.reading("SimpleITK").refusal for volume in file.volumes)
         yield finding(

@@ -1,10 +1,9 @@
 """Files whose bytes are not all there, or not the ones that were written."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator
 
-from preflight import DataFile, Dataset, Finding, Severity, Skip, file_check, repairs
+from preflight import DataFile, Dataset, Finding, Severity, Skip, file_check, repairs, shell
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.roles import library
 from preflight_checks.files.problems import finding, member_finding, problems_of, with_problems
@@ -104,7 +103,7 @@ def left_open(file: DataFile) -> Iterator[Finding]:
     Fix: Let the writer finish. If none is alive, back the file up and run `h5clear -s` on it.
     """
     for problem in problems_of(file, "left-open"):
-        command = f"h5clear -s {shlex.quote('./' + file.path)}"
+        command = f"h5clear -s {shell.path('./' + file.path)}"
         fix = f"Let its writer finish. If that has crashed, write the file again, or back it up and run: {command}"
         yield finding(problem, fix)
 

@@ -1,11 +1,10 @@
 """All of the data is in a case, and all that the user said about it was used."""
 
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
-from preflight import Dataset, Finding, LeftOut, Location, Severity, dataset_check
+from preflight import Dataset, Finding, LeftOut, Location, Severity, dataset_check, shell
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.layout.contents import strays_of
 
@@ -45,7 +44,7 @@ def everything_is_used(dataset: Dataset, *, real_share: float = 0.25) -> Iterato
             severity=Severity.WARNING if matters or len(unlisted) >= real_share * len(dataset.files) else None,
         )
     for stray in strays_of(dataset, "nested"):
-        folder = shlex.quote(str(PurePath(dataset.root, stray.path).parent))
+        folder = shell.quote(str(PurePath(dataset.root, stray.path).parent))
         message = "belongs to a dataset further down, and was not compared with its files"
         yield Finding(message, stray.path, fix=f"Run: preflight scan {folder}", severity=Severity.WARNING)
 
@@ -93,6 +92,6 @@ def settings_match(dataset: Dataset) -> Iterator[Finding]:
     Fix: Correct the setting, or leave it out.
     """
     for item in dataset.unmatched:
-        message = f"{item.flag} {shlex.quote(item.value)} {item.detail}"
+        message = f"{item.flag} {shell.quote(item.value)} {item.detail}"
         severity = Severity.INFO if item.harmless else Severity.WARNING if item.partly else None
         yield Finding(message, fix=item.fix, severity=severity)

@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from preflight import Case, Dataset, Finding, Severity, Skip, Stray, case_check, dataset_check, repairs
+from preflight import Case, Dataset, Finding, Severity, Skip, Stray, case_check, dataset_check, repairs, shell
 from preflight_checks.analysis.phrases import counted
 from preflight_checks.analysis.roles import has_numbered_files, is_preprocessed
 from preflight_checks.analysis.trainers import trainer_of
 from preflight_checks.layout.contents import strays_of
-from preflight_checks.layout.wording import argument, rename
 
 
 @dataset_check("name-hidden")
@@ -26,7 +25,7 @@ def no_hidden_files(dataset: Dataset) -> Iterator[Finding]:
         if stray.matters:
             sidecar = stray.path.rpartition("/")[2].startswith("._")
             message = f"a hidden {'macOS sidecar' if sidecar else 'file'}, which the trainer would list as a case"
-            fix = "Delete them all: find . -name '._*' -delete" if sidecar else f"Run: rm {argument(stray.path)}"
+            fix = f"Delete them all: {shell.remove_all('._*')}" if sidecar else f"Run: {shell.remove(stray.path)}"
             yield Finding(message, stray.path, fix=fix, repair=_removal(stray.path))
     if passed_over := [stray.path for stray in hidden if not stray.matters]:
         yield Finding(
@@ -178,6 +177,6 @@ def folder_name(dataset: Dataset) -> Iterator[Finding]:
         proper = f"Dataset{number:03d}_{name or 'Name'}"
         yield Finding(
             f"the folder is named {root.name}; nnU-Net only finds a dataset named DatasetNNN_Name",
-            fix=f"Rename it, with an id that is free: {rename(root.name, proper)}",
+            fix=f"Rename it, with an id that is free: {shell.move(root.name, proper)}",
             severity=None if attempt or root.parent.name.lower() == "nnunet_raw" else Severity.WARNING,
         )

@@ -5,9 +5,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from preflight import Dataset, Finding, Gap, Severity, Skip, dataset_check, repairs
+from preflight import Dataset, Finding, Gap, Severity, Skip, dataset_check, repairs, shell
 from preflight_checks.analysis.phrases import counted, listed
-from preflight_checks.layout.wording import rename, severity_of
+from preflight_checks.layout.wording import severity_of
 
 _UNPAIRED = ("file", "folder")
 _NOTHING_PAIRED = "no image and label pairs found"
@@ -47,7 +47,7 @@ def label_missing(dataset: Dataset) -> Iterator[Finding]:
     for gap in gaps:
         if gap.nearest and not gap.listed:
             message = f"its label is missing under the name {gap.expected}; {gap.nearest} seems to be meant"
-            fix = f"Rename it: {rename(gap.nearest, gap.expected)}"
+            fix = f"Rename it: {shell.move(gap.nearest, gap.expected)}"
             yield Finding(
                 message,
                 gap.beside,
@@ -92,7 +92,7 @@ def _missing(gap: Gap, role: str, fix: str, explained_by: str | None = None) -> 
         message = f"has no {role}: {gap.expected} is missing" if gap.expected else f"its {role} is missing"
         if gap.nearest:
             message = f"is named unlike the other cases' files: {gap.expected} is missing"
-            fix = f"Rename it: {rename(gap.nearest, gap.expected)}"
+            fix = f"Rename it: {shell.move(gap.nearest, gap.expected)}"
     return Finding(
         message,
         gap.beside,
@@ -174,7 +174,7 @@ def channel_missing(dataset: Dataset) -> Iterator[Finding]:
         if repair[1:]:
             fix = "Renumber its files from 0000, in their present order, if they are those channels."
         elif gap.nearest:
-            fix = f"Renumber it, if it is that channel: {rename(gap.nearest, gap.expected)}"
+            fix = f"Renumber it, if it is that channel: {shell.move(gap.nearest, gap.expected)}"
         yield Finding(
             message, gap.nearest or gap.beside, fix=fix, severity=severity_of(gap), case=gap.case, repair=repair
         )

@@ -1,10 +1,9 @@
 """The checkpoints that a training loads and writes."""
 
 import os
-import shlex
 from collections.abc import Iterator, Sequence
 
-from preflight import Finding, NnunetTraining, Severity, Skip, environment_check, size_text
+from preflight import Finding, NnunetTraining, Severity, Skip, environment_check, shell, size_text
 from preflight_checks.analysis.phrases import listed
 
 _TO_RESUME = ("network_weights", "optimizer_state", "init_args", "current_epoch", "logging")
@@ -110,8 +109,8 @@ def _beside(others: Sequence[str]) -> str:
 
 def _fix_for_damage(mode: str, path: str, others: Sequence[str]) -> str:
     if mode == "pretrained":
-        return f"Use `-pretrained_weights {shlex.quote(others[0])}`." if others else "Copy it again from its source."
-    away = f"`mv {shlex.quote(path)} {shlex.quote(path + '.damaged')}`"
+        return f"Use `-pretrained_weights {shell.quote(others[0])}`." if others else "Copy it again from its source."
+    away = f"`{shell.move(path, path + '.damaged')}`"
     if not others:
         return f"Restore it from a backup, or run {away} and train from the beginning."
     return f"Run {away}, and go on from {os.path.basename(others[0])} with --c."

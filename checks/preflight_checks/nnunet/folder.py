@@ -3,7 +3,17 @@
 import re
 from collections.abc import Iterator
 
-from preflight import Dataset, Finding, NnunetPlanning, NnunetSetup, Severity, Skip, dataset_check, environment_check
+from preflight import (
+    Dataset,
+    Finding,
+    NnunetPlanning,
+    NnunetSetup,
+    Severity,
+    Skip,
+    dataset_check,
+    environment_check,
+    shell,
+)
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.nnunet.shared import (
     documented,
@@ -22,7 +32,7 @@ def variables(setup: NnunetSetup) -> Iterator[Finding]:
     login shell exports. Windows' `set` and Docker's --env-file keep quotes as part of a value. Some forks ignore the
     variables.
 
-    Fix: Export the variable, in the job script too.
+    Fix: Set the variable, in the job script too.
     """
     for name, text in setup.quoted.items():
         is_unused = name in setup.variables and name not in (setup.source, setup.destination)
@@ -40,7 +50,7 @@ def variables(setup: NnunetSetup) -> Iterator[Finding]:
         elif value is None and (needed or name == "nnUNet_results"):
             yield Finding(
                 f"{name} is not set" + ("" if needed else ", and training will need it"),
-                fix=f"Run `export {name}=/path/to/{name}`, in the job script too.",
+                fix=f"Run `{shell.set_variable(name, f'/path/to/{name}')}`, in the job script too.",
                 severity=None if needed else Severity.WARNING,
             )
         elif name == setup.source and name in setup.not_folders:

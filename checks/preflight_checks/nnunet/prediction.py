@@ -1,10 +1,9 @@
 """A trained model, and the images that it is about to predict."""
 
 import os
-import shlex
 from collections.abc import Iterator, Sequence
 
-from preflight import Dataset, Finding, NnunetPrediction, Severity, Skip, environment_check, size_text
+from preflight import Dataset, Finding, NnunetPrediction, Severity, Skip, environment_check, shell, size_text
 from preflight_checks.analysis.phrases import by, counted, listed
 
 _TO_PREDICT = ("network_weights", "trainer_name", "init_args")
@@ -48,9 +47,9 @@ def model(prediction: NnunetPrediction) -> Iterator[Finding]:
 def _what_there_is(prediction: NnunetPrediction, name: str, folds: Sequence[str]) -> str:
     choices = []
     if complete := [fold for fold, names in prediction.saved.items() if name in names]:
-        choices.append(f"add `-f {shlex.join(complete)}`")
+        choices.append(f"add `-f {shell.join(complete)}`")
     if others := set.intersection(*(set(prediction.saved.get(fold, ())) for fold in folds)):
-        choices.append(f"add `-chk {shlex.quote(min(others))}` for a training that has not finished")
+        choices.append(f"add `-chk {shell.quote(min(others))}` for a training that has not finished")
     return "Train the missing folds" + "".join(f", or {choice}" for choice in choices) + "."
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from preflight import Dataset, Finding, NnunetTraining, Severity, Skip, environment_check, size_text
+from preflight import Dataset, Finding, NnunetTraining, Severity, Skip, environment_check, shell, size_text
 
 _TRAINER_BYTES = 2e9
 _WORKER_BYTES = 1e8
@@ -30,7 +30,7 @@ def workers(training: NnunetTraining) -> Iterator[Finding]:
         yield Finding(
             f"nnU-Net will start {total} training workers, and the job has {loading.cpus:g} "
             f"CPU{'' if loading.cpus == 1 else 's'}",
-            fix=f"Ask for {total} CPUs, or run `export nnUNet_n_proc_DA={max(1, int(loading.cpus) // training.gpus)}`.",
+            fix=f"Ask for {total} CPUs, or run `{_fewer_workers(loading.cpus, training.gpus)}`.",
         )
 
 
@@ -81,3 +81,7 @@ def _batch_bytes(training: NnunetTraining, dataset: Dataset) -> int:
     scales = 1 / (1 - 0.5 ** len(chosen.patch)) if chosen.patch else 1
     samples = math.ceil(chosen.batch_size / max(1, training.gpus))
     return round(samples * math.prod(chosen.patch) * (4 * channels + target * scales))
+
+
+def _fewer_workers(cpus: float, gpus: int) -> str:
+    return shell.set_variable("nnUNet_n_proc_DA", str(max(1, int(cpus) // gpus)))

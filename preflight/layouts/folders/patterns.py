@@ -4,7 +4,6 @@ import dataclasses
 import difflib
 import itertools
 import re
-import shlex
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
@@ -14,6 +13,7 @@ from preflight.layouts.common.lists import grouped
 from preflight.layouts.containers.keyed import keyed
 from preflight.layouts.folders import evidence
 from preflight.layouts.folders.groups import FileGroup, Role, add_groups, lack_slots, path_like, usual_slots
+from preflight.model import shell
 from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import several
 from preflight.model.manifest import Unmatched
@@ -63,7 +63,7 @@ def describe_patterns(draft: Draft, groups: Sequence[FileGroup]) -> None:
         return
     if all(flags) and _give_the_pairs(flags[0], flags[1], paired):
         words = (
-            f"--{name} {shlex.quote(p)}" for name, own in zip(("images", "labels"), flags, strict=True) for p in own
+            f"--{name} {shell.quote(p)}" for name, own in zip(("images", "labels"), flags, strict=True) for p in own
         )
         draft.inferred.append(f"to confirm or change this: {' '.join(words)}")
     else:

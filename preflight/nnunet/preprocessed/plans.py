@@ -1,6 +1,5 @@
 """Read a plans file."""
 
-import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import msgspec
 
 from preflight.layouts.common.documents import Document
+from preflight.model import shell
 from preflight.model.nnunet.preprocessed import DEFAULT_PLANS, Configuration, Planned
 
 _SHAPING = ("architecture", "patch_size", "spacing", "normalization_schemes", "use_mask_for_norm")
@@ -110,7 +110,7 @@ def _folders(plans: Plans) -> set[str]:
 def _planning_flags(plans: Plans) -> str:
     planner, name = plans.experiment_planner_used, plans.plans_name
     flags = [] if planner == "ExperimentPlanner" else ["-pl", planner]
-    return shlex.join([*flags, *(() if DEFAULT_PLANS.get(planner) == name else ("-overwrite_plans_name", name))])
+    return shell.join([*flags, *(() if DEFAULT_PLANS.get(planner) == name else ("-overwrite_plans_name", name))])
 
 
 def configuration(plans: Plans, name: str, source: str) -> Configuration:
