@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from preflight.layouts.common.documents import whole_number
 from preflight.layouts.common.lists import shown
 from preflight.model.dataset import Dataset
 from preflight.model.stats import Stats
@@ -158,9 +159,18 @@ class Classes:
 
 def _declared(dataset: Dataset) -> Iterable[tuple[Key, str]]:
     if dataset.label_kind != "instances":
-        return (dataset.classes or {}).items()
+        return dataset.classes.items() if dataset.classes else _segments(dataset)
     labels = dataset.declaration.labels if dataset.declaration and dataset.trainer == "nndetection" else {}
     return [(values[0] + 1, name) for name, values in labels.items()]
+
+
+def _segments(dataset: Dataset) -> Iterator[tuple[Key, str]]:
+    """3D Slicer saves their names in each label. In a file with layers, the values start again in each."""
+    for fields in (case.label.metadata for case in dataset.cases if case.label and case.label.channel_count == 1):
+        for key, text in fields.items():
+            name = fields.get(key.replace("_LabelValue", "_Name"))
+            if key.endswith("_LabelValue") and name and (value := whole_number(text)):
+                yield value, name
 
 
 def _name(label: Volume) -> str:

@@ -18,7 +18,7 @@ from preflight.policy.gate import Gate
 from preflight.repair.command import Repaired, Say, repair, write_record
 from preflight.repair.copy import Copy, Inventory
 from preflight.repair.export.conversion import Choices, Conversion, check_exportable
-from preflight.repair.export.writing import TO
+from preflight.repair.export.writing import TO, has_dicom
 from preflight.repair.planning import Planner, Wishes
 from preflight.repair.scanner import Scanner
 from preflight.repair.stage import Stage, check_destination
@@ -66,7 +66,9 @@ def export(target: Path, destination: Path, scanner: Scanner, wishes: Wishes, sa
             droppable = not wishes.drop and all(one.droppable for _, one in conversion.obstacles.values())
             return _stopped(source, original, gate, list(_obstacles(conversion)), say, droppable=droppable)
         for case, obstacle in conversion.obstacles.values():
-            what = f"Leave out the case: {obstacle.message}."
+            # The reason may name a file.
+            what = "Leave out the case." if has_dicom(original) else f"Leave out the case: {obstacle.message}."
+            say(f"the case {case.id} is left out: {obstacle.message}")
             changes.append(Change(check=TO, path=case.id, what=what, before=None, after=None))
         scanner.gate, scanner.settings = _gate_for(conversion, source, gate), DatasetSettings(layout="nnunet")
         changes += [*conversion.changes, *_repair_in_place(stage, scanner, wishes, say)]
@@ -131,7 +133,7 @@ def _repair_in_place(stage: Stage, scanner: Scanner, wishes: Wishes, say: Say) -
 
 def _without_dicom_names(changes: Sequence[Change], dataset: Dataset) -> list[Change]:
     """A DICOM file may be named after its patient or its UID, so its case stands for it."""
-    if not any(file.dicom for file in dataset.files.values()):
+    if not has_dicom(dataset):
         return list(changes)
     owners = {part: case.id for case in dataset.cases for p in case.files for part in (p, *dataset.files[p].members)}
     named = (Change(check=c.check, path=owners.get(c.path, "."), what=c.what, before=None, after=None) for c in changes)

@@ -75,8 +75,8 @@ def sample_of(case: Case, dataset: Dataset, *, stacked: bool) -> Sample:
 
 def without_slices_of_volumes(samples: Sequence[Sample]) -> list[Sample]:
     """A dataset may hold each scan twice: whole, and slice by slice."""
-    whole = {sample.case.scan or sample.case.id for sample in samples if sample.rank == 3}
-    return [sample for sample in samples if sample.rank != 2 or sample.case.scan not in whole]
+    whole = {(sample.case.scan or sample.case.id, bool(sample.labels)) for sample in samples if sample.rank == 3}
+    return [sample for sample in samples if sample.rank != 2 or (sample.case.scan, bool(sample.labels)) not in whole]
 
 
 def usual_rank(samples: Iterable[Sample]) -> int:

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import msgspec
 
+from preflight.model.dataset import Dataset
 from preflight.model.geometry import Geometry
 from preflight.model.report import Change, Outcome
 from preflight.model.text import encodable
@@ -56,7 +57,7 @@ class Writer:
         self._dataset, self._plugins = source.dataset, Plugins(source.worker_plugins, {})
         self._stage, self._scanner = stage, scanner
         # A converter may have put a patient's name into the header of a file beside the series.
-        self._private = any(file.dicom for file in source.dataset.files.values())
+        self._private = has_dicom(source.dataset)
 
     def colours(self, labels: Sequence[Placed]) -> dict[str, dict[int, int]]:
         parts = [self._part(label, as_rgb=True) for label in labels]
@@ -197,6 +198,10 @@ class Writer:
                     yield index, event
                 elif isinstance(event, bytes):
                     yield index, msgspec.msgpack.decode(event, type=result)
+
+
+def has_dicom(dataset: Dataset) -> bool:
+    return any(file.dicom for file in dataset.files.values())
 
 
 def known_spacing(sample: Sample) -> tuple[float, ...] | None:

@@ -68,6 +68,16 @@ def test_volumes_with_a_header(tmp_path, build):
     assert "spacing" not in out.notes
 
 
+def test_the_segments_of_3d_slicer_name_the_classes(tmp_path):
+    for path in nrrd(tmp_path / "data").glob("labels/*"):
+        label = SimpleITK.ReadImage(str(path))
+        for number, name in enumerate(("liver", "lesion")):
+            label.SetMetaData(f"Segment{number}_Name", name)
+            label.SetMetaData(f"Segment{number}_LabelValue", str(number + 1))
+        SimpleITK.WriteImage(label, str(path))
+    assert export(tmp_path / "data").json()["labels"] == {"background": 0, "liver": 1, "lesion": 2}
+
+
 def test_decathlon_is_split_and_its_test_cases_are_kept(tmp_path):
     root = tmp_path / "Task01"
     for n in range(6):
