@@ -26,6 +26,8 @@ _MOSTLY = 0.7
 _MOST_REPEATS = 40
 _SEAM = 1.5
 _FAR_OFF = 2.0
+_FEWEST_CHANGES = 16
+"""Between the samples of a slice. The tip of a masked brain meets so few that any slice may resemble it."""
 _BUSY_LINE, _BUSY_SLICE = 0.4, 0.15
 """Shares of the samples that differ from the next one."""
 _FEWEST_BLANK_LINES, _LONGEST_PARTIAL_GAP, _MOST_GAPS = 3, 3, 8
@@ -184,8 +186,8 @@ def _misplaced(flat: _Floats, steps: _Floats, skips: _Floats) -> tuple[int, int]
     others[max(index - 1, 0) : index + 4] = np.inf
     like = int(others.argmin())
     # A slice that is only darker than the rest lies far from them all.
-    fits = _FAR_OFF * others[like] < shorter[index] and flat[index + 1].min() < flat[index + 1].max()
-    return (index + 1, like) if fits else None
+    fits = _FAR_OFF * others[like] < shorter[index]
+    return (index + 1, like) if fits and np.count_nonzero(np.diff(flat[index + 1])) >= _FEWEST_CHANGES else None
 
 
 def _gaps(planes: _Floats) -> tuple[tuple[int, int, float], ...]:

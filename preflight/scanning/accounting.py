@@ -84,7 +84,7 @@ def _files(dataset: Dataset, folder: Folder, held: Counter[str]) -> Iterator[Lef
             yield LeftOut(path=path, reason="DICOM beside cases in another format", fix=fix)
         elif dataset.preprocessed:
             yield LeftOut(path=path, reason="not in a configuration of nnU-Net", kind="aside")
-        elif is_output(path):
+        elif is_output(path) or names.stem(path).lower() in names.OUTPUT_WORDS:
             yield LeftOut(path=path, reason="a prediction or a preview, by its name", kind="aside")
         elif folder.settings.images:
             yield LeftOut(path=path, reason="matched by no pattern", fix="Widen the patterns, or use --exclude.")

@@ -20,6 +20,7 @@ _RARELY_BROKEN = 0.02
 _SMALL_GAP, _CLEAR_GAP, _CLEAR_GAP_SHARE = 2, 3, 0.2
 """In slices, and as a share of the slices that hold the class."""
 _MANY_LABELS = 20
+_MOSTLY_INSIDE = 0.7
 _MANY_SHELLS = 0.15
 _FEWEST_BORDERS, _FEWEST_BORDERS_IN_PLANES = 100, 300
 _NO_COMMON_CLASS = f"no class occurs in {2 * FEWEST_SCANS} 3D labels"
@@ -43,7 +44,8 @@ def no_missing_slices(dataset: Dataset) -> Iterator[Finding]:
     """No class skips slices in one label while it is unbroken in nearly all others.
 
     Slices were left out of the annotation, or a speck lies far from the structure. A class that often comes in pieces,
-    such as lesions, is not judged. It is a warning for the only such label, and a note where there are a few.
+    such as lesions, is not judged. It is a warning for the only such label, and a note where there are a few, or
+    where another class may fill the gap.
 
     Fix: Look at the label, and fill the missing slices or remove the speck.
     """
@@ -52,6 +54,7 @@ def no_missing_slices(dataset: Dataset) -> Iterator[Finding]:
         for case, label, entry in broken if len(broken) <= max(1, _RARELY_BROKEN * len(occurrences)) else ():
             skipped = _skipped(label, entry)
             wide = entry.planes > skipped >= max(_CLEAR_GAP, _CLEAR_GAP_SHARE * entry.planes)
+            wide &= not _is_filled(label, entry)
             yield Finding(
                 f"{name} is missing from {skipped} of the {entry.planes + skipped} slices that it spans; "
                 f"it is unbroken in {len(occurrences) - len(broken):,} other labels",
@@ -60,6 +63,21 @@ def no_missing_slices(dataset: Dataset) -> Iterator[Finding]:
                 case=case,
                 explained_by=distorting_faults(case, dataset),
             )
+
+
+def _is_filled(label: Volume, entry: ClassStats) -> bool:
+    """Whether an unbroken class within its box may take its place in those slices, as a large tumour does."""
+
+    def share_inside(other: ClassStats) -> float:
+        sides = zip(other.box, entry.box, strict=True)
+        return math.prod(
+            max(0, min(end, stop) - max(start, low)) / (end - start) for (start, end), (low, stop) in sides
+        )
+
+    others = (other for other in label.stats.classes or () if other.value and len(other.box) == len(entry.box))
+    long = (other for other in others if not _skipped(label, other) and other.planes > _skipped(label, entry))
+    wide = (other for other in long if 2 * other.count / other.planes >= entry.count / entry.planes)
+    return any(share_inside(other) >= _MOSTLY_INSIDE for other in wide)
 
 
 def _skipped(label: Volume, entry: ClassStats) -> int:

@@ -47,6 +47,7 @@ def stray_values(dataset: Dataset) -> Iterator[Finding]:
     if len(scans) < FEWEST_SCANS:
         raise Skip(TOO_FEW, applies=True)
     usual, strays = _strays(scans)
+    one_bit = 2 * sum(label.volume.dtype == "bool" for label in labels) > len(labels)
     for (case, label), own in zip(labels, held, strict=True):
         if odd := own & strays.keys():
             fix = f"Map {values(odd)} to the class that is meant, or to 0. If it is a class, declare the classes."
@@ -58,9 +59,10 @@ def stray_values(dataset: Dataset) -> Iterator[Finding]:
                 repair = value_map({min(odd): meant}, "safe" if own | usual == {1, 255} else "judged")
             rows, at = in_rows(label, dataset, among(odd))
             message = f"{describe_values(label.stats, odd)}{rows}; the other labels hold {values(usual | {0})}"
-            yield Finding(
-                message, label, fix=fix, case=case, at=at, explained_by=distorting_faults(case, dataset), repair=repair
-            )
+            causes = distorting_faults(case, dataset)
+            if own == {255} and one_bit:  # the same black and white, in another picture mode
+                causes += ("label-channels",)
+            yield Finding(message, label, fix=fix, case=case, at=at, explained_by=causes, repair=repair)
 
 
 def _values(label: Volume, dataset: Dataset) -> set[float]:

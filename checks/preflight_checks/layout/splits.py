@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Gap, Location, Severity, Skip, Split, dataset_check, repairs
+from preflight_checks.analysis.labels import is_usable
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.analysis.robust import grouped
 from preflight_checks.analysis.roles import or_skip
@@ -131,7 +132,8 @@ def usable_folds(dataset: Dataset) -> Iterator[Finding]:
     folds = folds_of(dataset)
     if is_nnunet:
         yield from _repeated_folds(folds)
-    if is_nnunet and 0 < len(folds) < _NNUNET_FOLDS:
+    # The lists of training and test cases in a dataset.json are no fold.
+    if is_nnunet and len(folds) < _NNUNET_FOLDS and any(split.role == "val" for split in dataset.splits):
         validated = {id for split in dataset.splits if split.role == "val" for id in split.cases}
         is_whole = len(folds) == 1 or all(validated.issuperset(split.cases) for split in dataset.splits)
         yield Finding(
@@ -170,7 +172,9 @@ def classes_on_both_sides(dataset: Dataset) -> Iterator[Finding]:
         held = held if 2 * len(set().union(*held.values())) <= len(held) else {}
     if dataset.label_kind not in ("classes", "classification") or not held or not folds_of(dataset):
         raise Skip("no splits of labelled cases are declared")
-    counts = Counter(value for found in held.values() for value in found)
+    # The grey levels of a blurred mask are no classes.
+    blurred = {case.id for case in dataset.cases if not all(is_usable(label, case, dataset) for label in case.labels)}
+    counts = Counter(value for id, found in held.items() if id not in blurred for value in found)
     declared = (dataset.label_kind == "classes" and dataset.classes) or {}
     # An undeclared value in a single case is likelier a stray than a class.
     classes = {v for v, count in counts.items() if (v in declared if declared else count > 1)} - {dataset.ignore_label}

@@ -184,6 +184,10 @@ def analogous(example: str, partner: str, path: str) -> str:
 def _transferred(example: str, partner: str, text: str, shortest: int = 1) -> str:
     """`partner` with the change that turns `example` into `text`."""
     if len(example) >= shortest and example in partner:
+        # A number that the partner pads further, as 00 in labels0000, is replaced as a whole.
+        if text.isdigit() and example.isdigit() and (run := re.search(f"(?<![0-9])0*{example}(?![0-9])", partner)):
+            padded = text if run[0] == example else text.zfill(len(run[0]))
+            return partner[: run.start()] + padded + partner[run.end() :]
         return partner.replace(example, text, 1)
     old, new, parts = _PIECE.findall(example), _PIECE.findall(text), _PIECE.findall(partner)
     for end in (0, -1):

@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from msgspec.structs import replace
 
 from preflight.layouts.common import disk, looks, names
 from preflight.layouts.common.draft import Draft, Roles, single_array_files
 from preflight.layouts.common.foreign import foreign_count
-from preflight.layouts.common.lists import grouped, shown
+from preflight.layouts.common.lists import grouped, majority, shown
 from preflight.layouts.folders import evidence
 from preflight.layouts.folders.groups import (
     FileGroup,
@@ -24,6 +25,7 @@ from preflight.layouts.folders.patterns import describe_patterns
 from preflight.layouts.folders.roles import without_outputs
 from preflight.model.dataset import Dataset
 from preflight.model.plugin import Folder, layout
+from preflight.model.volume import Volume
 
 _MOST_CHANNELS = 12
 _FEWEST_HELD_OUT = 3
@@ -106,9 +108,11 @@ def _roles(folder: Folder, cases: dict[str, Slots]) -> Roles:
     rest = sorted(usual.intersection(plain))[: 20 * _MOST_CHANNELS] or plain[:1] * (len(plain) <= _MOST_CHANNELS)
     files_of = grouped((item for slots in cases.values() for item in slots.items()), lambda item: item[0])
 
+    def held(slot: str) -> list[Volume]:
+        return evidence.volumes((path for _, path in evidence.sample(files_of[slot])), folder.files)
+
     def holds_masks(slot: str) -> bool:
-        paths = [path for _, path in evidence.sample(files_of[slot])]
-        return 2 * (evidence.mask_share(evidence.volumes(paths, folder.files)) or 0) > 1
+        return 2 * (evidence.mask_share(held(slot)) or 0) > 1
 
     # A structure or a finding need not be in most cases.
     repeated = sorted({*rest, *(slot for slot in plain[: 20 * _MOST_CHANNELS] if counts[slot] > 1)})
@@ -116,9 +120,11 @@ def _roles(folder: Folder, cases: dict[str, Slots]) -> Roles:
     masks = masks if set(rest).difference(masks) else []
     best = min(map(names.label_rank, named), default=0)
     targets = [slot for slot in named if names.label_rank(slot) == best]
-    labels = targets if targets and (best == 0 or not structures) else structures or masks
+    # Where no name decides, a map of several classes is the label, and a mask of one region beside it a helper.
+    drawn = [slot for slot in masks if not majority([evidence.is_binary(mask) for mask in held(slot)])] or masks
+    labels = targets if targets and (best == 0 or not structures) else structures or drawn
     helpers = [slot for slot in (*named, *structures, *parts, *masks) if slot not in labels]
-    return Roles([slot for slot in rest if slot not in masks], labels, helpers, labels is not masks or not masks)
+    return Roles([slot for slot in rest if slot not in masks], labels, helpers, labels is not drawn or not drawn)
 
 
 def _is_mask(slot: str) -> bool:
@@ -173,10 +179,11 @@ def _record_gaps(draft: Draft, cases: dict[str, Slots], groups: dict[str, FileGr
     everyone, first = list(groups.values()), len(draft.gaps)
     expected = usual_slots([group.labels for group in everyone]) or [""] * bool(roles.labels)
     label_path = path_like(everyone, "label")
-    for place, homes in grouped(groups, names.parent).items():
+    places = grouped(groups, names.parent)
+    for place, homes in places.items():
         members = [groups[home] for home in homes]
         labelled = [group for group in members if group.labels]
-        if not labelled and roles.labels and names.folder_split(place) in ("val", "test"):
+        if not labelled and roles.labels and _split_of(place, places) in ("val", "test"):
             for group in members:
                 group.test = True
         else:
@@ -189,6 +196,12 @@ def _record_gaps(draft: Draft, cases: dict[str, Slots], groups: dict[str, FileGr
     channels = usual_slots([group.images for group in everyone])
     lack_slots(draft, everyone, "image", channels or [""], path_like(everyone, "image"), certain=roles.certain)
     _point_to_odd_files(draft, first, cases, groups)
+
+
+def _split_of(place: str, places: Iterable[str]) -> names.SplitRole | None:
+    """The word may be joined to the name of another folder of cases, as in LIVERTEST beside LIVER."""
+    added = (place.removeprefix(other) for other in islice(places, _MOST_PLACES) if other and place.startswith(other))
+    return names.folder_split(place) or names.split_role(map(str.lower, added))
 
 
 def _record_empty_folders(draft: Draft, groups: dict[str, FileGroup], *, certain: bool) -> None:

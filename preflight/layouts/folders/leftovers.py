@@ -3,7 +3,7 @@
 import difflib
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from preflight.layouts.common import names
 from preflight.layouts.common.draft import Draft
@@ -52,7 +52,8 @@ class Leftovers:
         taken.update(item.path for item in draft.strays)
         taken.update(item.path for item in draft.left_out)
         self._orphans = self._group_labels([path for path in labels if path not in taken])
-        self._unlabelled = self._group_images(self._without_extras([p for p in images if p not in taken], paired))
+        left = self._without_extras([path for path in images if path not in taken], paired)
+        self._unlabelled = self._group_images(self._without_results(left))
         self._adopt_misnamed_files()
         self.groups = [*self._unlabelled, *self._orphans]
         for group in (group for group in paired if not group.labels):
@@ -61,11 +62,13 @@ class Leftovers:
 
     def record_gaps(self) -> None:
         lacking = Counter(self._place(group.first) for group in self._unlabelled)
+        without_any = set() if self._by_folder else self._folders_without_labels()
         for group in self._unlabelled:
             if not group.test:
                 place = self._place(group.first)
                 beside = self._paired if self._by_folder else self._neighbours.get(place, ())
                 usual = len(beside) >= lacking[place] and not self._structures_vary
+                usual &= names.parent(group.first) not in without_any
                 self._lack_label(group, certain=usual and self._is_like_the_others(group.first))
         # Many orphans beside many unlabelled images are likelier a naming rule that was not understood.
         understood = len(self._paired) >= len(self._orphans) or not lacking
@@ -74,6 +77,13 @@ class Leftovers:
             self._draft.lack("image", group.id, expected, group.first, certain=self._certain and understood)
         for groups in grouped(self._paired, lambda group: place_of(group.first)).values():
             self._note_odd_names(groups)
+
+    def _folders_without_labels(self) -> set[str]:
+        """Those that hold a series, where they are as many as the labelled ones: one stack of two was drawn on."""
+        labelled = {names.parent(group.first) for group in self._paired}
+        counts = Counter(names.parent(group.first) for group in self._unlabelled if not group.test)
+        bare = {folder for folder, count in counts.items() if count > 1 and folder not in labelled}
+        return bare if len(bare) >= len(labelled) else set()
 
     @functools.cached_property
     def _examples(self) -> dict[tuple[str, str], tuple[str, str]]:
@@ -102,13 +112,11 @@ class Leftovers:
         owners = {path for group in paired for path in group.images.values()} if images else set()
         homes = set(map(self._home, owners))
         by_name = {names.identity(names.stem(path)): path for path in owners}
+        every = (path for group in (*self._orphans, *paired) for path in group.labels.values()) if images else ()
+        known = {names.identity(names.stem(path)): path for path in every} | by_name
         series, rest = Counter(map(_outline, images)), []
         for path in images:
-            stem = names.stem(path)
-            starts = (
-                names.identity(stem[:end]) for end in range(len(stem), 0, -1) if not stem[end : end + 1].isalnum()
-            )
-            owner = next((by_name[start] for start in starts if start and start in by_name), None)
+            owner = _named_after(path, by_name)
             is_odd = _outline(path) not in self._outlines and series[_outline(path)] <= _RARE_SHARE * len(paired)
             if self._by_folder and self._home(path) in homes:
                 self._set_aside(path, "another image in the folder of a case")
@@ -116,6 +124,28 @@ class Leftovers:
                 self._draft.strays.append(Stray(path=path, kind="ambiguous", proper=owner))
             elif owner and self._is_picture_of(path, owner):
                 self._set_aside(path, PICTURE_OF_A_VOLUME)
+            elif (source := _named_after(path, known)) and self._is_made_from(path, source):
+                self._set_aside(path, "named after a case, but in another folder, format and shape")
+            else:
+                rest.append(path)
+        return rest
+
+    def _is_made_from(self, path: str, source: str) -> bool:
+        """Such as features or a resampled copy. A name with a split in its path may be a case of that split."""
+        files = self._draft.folder.files
+        if place_of(path) in self._neighbours or _is_part_of_the_set(names.parent(path)):
+            return False
+        both = evidence.volumes((path, source), files)
+        return files[path].format != files[source].format and len(both) == 2 and not evidence.same_shape(*both)
+
+    def _without_results(self, images: Sequence[str]) -> list[str]:
+        """Take out what a model wrote beside unlabelled images: their names plus a word that no labelled case has."""
+        usual = {(names.parent(path), names.stem(path)) for path in images if _outline(path) in self._outlines}
+        rest = []
+        for path in images:
+            source = names.parent(path), names.cut_suffix(names.stem(path))[0]
+            if source in usual and _outline(path) not in self._outlines and not self._is_channel(path):
+                self._set_aside(path, "named after an unlabelled image beside it, as a prediction is")
             else:
                 rest.append(path)
         return rest
@@ -246,6 +276,13 @@ class Leftovers:
 
 def _outline(path: str) -> str:
     return names.outline(names.stem(path))
+
+
+def _named_after(path: str, by_name: Mapping[tuple[str, ...], str]) -> str | None:
+    """The file with whose name this one's starts."""
+    stem = names.stem(path)
+    starts = (names.identity(stem[:end]) for end in range(len(stem), 0, -1) if not stem[end : end + 1].isalnum())
+    return next((by_name[start] for start in starts if start and start in by_name), None)
 
 
 def _affix(group: FileGroup, mask: str) -> str:

@@ -13,16 +13,22 @@ from preflight.model.volume import Volume
 
 _MOST_VALUES_SHOWN = 20
 _MOST_CLASSES_SHOWN = 8
+_MOST_AT_THE_TOP = 0.05
+_MOST_VERSIONS = 3
+_NAMED_APART = 0.9
 
 
 @layout("class-folders", priority=20)
 def class_folders(folder: Folder) -> Dataset | None:
     """As torchvision's ImageFolder reads it, with or without train/ and val/ above."""
     paths = single_array_files(folder)
+    inside = [path for path in paths if "/" in path]
+    # ImageFolder passes over what lies at the top, such as the figures of a README.
+    paths = inside if len(paths) - len(inside) <= _MOST_AT_THE_TOP * len(paths) else paths
     folders = Counter(map(names.parent, paths))
     classes = sorted({names.base(home) for home in folders if names.base(home).lower() not in names.SPLIT_WORDS})
     asked = folder.settings.layout == "class-folders" or folder.settings.label_kind == "classification"
-    if foreign_files(folder) or len(classes) < 2 or "" in classes or not (asked or _looks_so(folder, folders, classes)):
+    if foreign_files(folder) or len(classes) < 2 or "" in classes or not (asked or _looks_so(folder, paths, classes)):
         return None
     draft = Draft(folder)
     add_groups(draft, [FileGroup(id, {"": path}) for path, id in names.unique_ids(paths).items()])
@@ -31,15 +37,25 @@ def class_folders(folder: Folder) -> Dataset | None:
     return draft.to_dataset("class-folders", "a folder a class", label_kind="classification", unlabelled=True)
 
 
-def _looks_so(folder: Folder, folders: Counter[str], classes: list[str]) -> bool:
+def _looks_so(folder: Folder, paths: list[str], classes: list[str]) -> bool:
     """The same classes under several splits, or folders of pictures that are not named like patients or roles."""
+    folders = Counter(map(names.parent, paths))
     if any(map(names.folder_role, classes)) or folders.total() < 2 * len(folders):
         return False
-    if len(classes) < len(folders):
-        return all(names.folder_split(home) for home in folders)
+    if len(classes) < len(folders) and all(names.folder_split(home) for home in folders):
+        return True
     numbered = len({names.outline(name) for name in classes}) == 1 and not all(len(name) == 1 for name in classes)
     pictures = all(file.format in ("picture", "tiff") for file in folder.files.values())
-    return pictures and not numbered and len({names.parent(home) for home in folders}) == 1
+    above = {names.parent(home) for home in folders}
+    return pictures and not numbered and (len(above) == 1 or _are_versions(above, paths, len(classes)))
+
+
+def _are_versions(above: set[str], paths: list[str], classes: int) -> bool:
+    """Folders that each hold every class, such as an augmented copy. A patient's sequences would share their names."""
+    if len(above) > _MOST_VERSIONS or len(set(map(names.outline, above))) < len(above):
+        return False
+    distinct = {(names.parent(names.parent(path)), names.stem(path)) for path in paths}
+    return len(set(map(names.parent, paths))) == len(above) * classes and len(distinct) >= _NAMED_APART * len(paths)
 
 
 @layout("file", priority=5)

@@ -16,6 +16,7 @@ from preflight.model.file import DataFile
 
 _MOST_CHANNELS = 8
 _MOST_PIECES = 24
+_MOST_NUMBERS = 4
 _PROBE = 256
 _FEWEST_BY_SHAPE = 4
 _CHANNEL = re.compile(r"[^\W_0-9]+|[a-zA-Z]{1,2}[0-9][a-zA-Z]*")
@@ -182,11 +183,26 @@ class Matcher:
             yield Match(channels, "numbers", _cut_prefix)
         yield Match(self._neighbours(labels), "folder")
         tries = (self._by_name(labels, names.numbers, names.numbers, at) for at in (_numbered, names.folder_split))
-        by_numbers = Match(max(map(_single, tries), key=len), "numbers")
+        alike = max(map(_single, tries), key=len)
+        by_numbers = Match(alike | self._by_spare_number(labels, alike), "numbers")
         if majority([self._fits(own[0], label) for label, own in evidence.sample([*by_numbers.images.items()])]):
             yield by_numbers
         yield Match(self._on_one_grid(labels), "grid")
         yield by_numbers
+
+    def _by_spare_number(self, labels: Sequence[str], linked: Links) -> Links:
+        """Images whose names hold one more number at one place, such as a date. Each must fit its mask alone."""
+        taken = {images[0] for images in linked.values()}
+        free = [path for path in self._images if path not in taken]
+        masks = grouped((label for label in labels if label not in linked), _split_and_numbers)
+
+        def without(place: int) -> Links:
+            images = grouped(free, lambda path: _split_and_numbers(path, place))
+            found = _single({mask: images.get(key, []) for key, own in masks.items() if key[1] for mask in own})
+            return {mask: own for mask, own in found.items() if self._fits(own[0], mask)}
+
+        best = max(map(without, range(_MOST_NUMBERS)), key=len) if masks else {}
+        return best if len(best) > 1 and 2 * len(best) > sum(map(len, masks.values())) else {}
 
     def _by_name(self, labels: Sequence[str], form: Form | None, image_form: Form, place: Reduce) -> Links:
         known, place_of = self._known(image_form), functools.cache(place)
@@ -276,6 +292,11 @@ class Matcher:
 
 def _single(links: Links) -> Links:
     return {label: images for label, images in links.items() if len(images) == 1}
+
+
+def _split_and_numbers(path: str, without: int | None = None) -> tuple[str | None, Name]:
+    numbers = tuple(number for place, number in enumerate(names.numbers(names.stem(path))) if place != without)
+    return names.folder_split(names.parent(path)), numbers
 
 
 def _is_series(paths: Sequence[str]) -> bool:

@@ -166,6 +166,17 @@ def test_missing_slices(tmp_path):
     only(scan_data(paired(tmp_path, scans)), "label-gaps", "warning", "case_1", "class 1 is missing from 3 of the")
 
 
+def test_slices_in_which_another_class_takes_its_place_are_a_note(tmp_path):
+    scans = mr(20)
+    drawn = scans[1].label
+    drawn[drawn == 2] = 1
+    drawn[..., 11:16][drawn[..., 11:16] == 1] = 2
+    drawn[::2, :, 16][drawn[::2, :, 16] == 1] = 2
+    assert [f.severity for f in scan_data(paired(tmp_path, scans)).report.findings if f.check == "label-gaps"] == [
+        "info"
+    ]
+
+
 def test_an_unfinished_label_is_a_note(tmp_path):
     scans = mr(20)
     scans[2].label[:34][scans[2].label[:34] == 1] = 0

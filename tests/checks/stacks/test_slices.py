@@ -34,6 +34,14 @@ def test_slices_in_a_wrong_order(tmp_path, order, words):
     only(converted(tmp_path, tissue()[..., order]), "slice-order", "warning", words, "axis 2")
 
 
+def test_the_tip_of_a_masked_organ_is_not_out_of_order(tmp_path):
+    image = np.zeros((24, 24, 60), np.float32)
+    x, y, z = np.indices(image.shape)
+    image += 100 * np.maximum(0, 1 - ((x - 12) ** 2 + (y - 12) ** 2) / 64 - (z - 40) ** 2 / 225)
+    image[5, 5, [1, 20]] = 900, 890
+    quiet(converted(tmp_path, image))
+
+
 def test_a_second_echo_behind_the_first(tmp_path):
     image = np.concatenate([tissue(), tissue() + 0.05 * (tissue(1) - 500)], 2)[..., [*range(20), *range(30, 50)]]
     only(converted(tmp_path, image), "slice-order", "warning", "repeat after 20")

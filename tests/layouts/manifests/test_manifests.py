@@ -150,6 +150,7 @@ def test_nnunet_v1_lists_images_without_their_channel(files):
     scan = Scan(decathlon(files, modality={"0": "T1", "1": "T2"}).parent)
     assert (scan.dataset.layout, scan.alarms, scan.dataset.cases[0].id) == ("nnunet-v1", [], "c0")
     assert [volume.name for volume in scan.dataset.cases[0].images] == ["T1", "T2"]
+    assert not [finding for finding in scan.report.findings if finding.check == "split-folds"]
     (files / "imagesTr/c2_0001.nii.gz").unlink()
     assert "c2_0001" in Scan(files).only("pair-image-missing").message
 
