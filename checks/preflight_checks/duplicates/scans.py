@@ -203,7 +203,7 @@ def own_labels(dataset: Dataset) -> Iterator[Finding]:
     A conversion loop that fails on one case may write the previous mask again. Empty, tiny and box-shaped masks are
     equal by chance. Where many labels are shared, as among the sequences of one patient, that is taken for the design.
 
-    Fix: Look at both overlays, and export the label that does not fit again.
+    Fix: Look at both overlays. Export a label that does not fit again; if both show one scan, keep one case.
     """
     skip_preprocessed(dataset)
     cases = [c for c in with_labels(dataset) if c.images and c.label and not is_layered(c.label, dataset)]

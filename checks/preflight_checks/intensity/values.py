@@ -157,14 +157,35 @@ def _mostly_scans(dataset: Dataset) -> bool:
     return 2 * sum(looks_like_mask(case.images[0].stats) for case in cases) < len(cases)
 
 
+@once_per_dataset
+def _only_masks(dataset: Dataset) -> list[Case]:
+    """The cases with a label, if none of their images holds more than two values."""
+    cases = [case for case in with_images(dataset) if case.labels]
+    if len(cases) < 2 or any(not 1 <= len(image.stats.classes or ()) <= 2 for case in cases for image in case.images):
+        return []
+    # Blank images and copies of the labels have findings of their own.
+    labels = {label.stats.digest for case in cases for label in case.labels}
+    images = (image.stats for case in cases for image in case.images)
+    return cases if any(not stats.constant and stats.digest not in labels for stats in images) else []
+
+
 @case_check("image-is-label", among=_maybe_masks, per_scan=True)
 def image_is_no_label(case: Case, dataset: Dataset) -> Iterator[Finding]:
     """No image is a copy of its label, or looks like a mask among scans.
 
     Training on it succeeds in silence and teaches nothing. A channel that is a mask in most cases is taken for a prior.
+    Where every image holds only two values, the scans may be missing, which is one warning.
 
     Fix: Put the real scan in its place, and correct the step that copied it.
     """
+    if (cases := _only_masks(dataset)) and case is cases[0]:
+        yield Finding(
+            f"the images of all {len(cases):,} labelled cases hold only two values, as masks do; expected scans",
+            *(image for other in cases for image in other.images),
+            fix="Download the scans if they are missing. If the network is meant to read masks, turn this check off.",
+            severity=Severity.WARNING,
+            explained_by="label-is-image",
+        )
     for place, image in enumerate(case.images):
         stats = image.stats
         if stats.constant or not looks_like_mask(stats):

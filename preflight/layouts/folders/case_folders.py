@@ -117,6 +117,8 @@ def _roles(folder: Folder, cases: dict[str, Slots]) -> Roles:
     # A structure or a finding need not be in most cases.
     repeated = sorted({*rest, *(slot for slot in plain[: 20 * _MOST_CHANNELS] if counts[slot] > 1)})
     masks = [slot for slot in repeated if names.folder_role(slot) != "image" and holds_masks(slot)]
+    # Where only masks are in most folders, the images are those that a stopped download left in a few.
+    rest = rest if set(rest).difference(masks) else [slot for slot in repeated if slot not in masks] or rest
     masks = masks if set(rest).difference(masks) else []
     best = min(map(names.label_rank, named), default=0)
     targets = [slot for slot in named if names.label_rank(slot) == best]
@@ -140,7 +142,8 @@ def _fits(folder: Folder, cases: dict[str, Slots], roles: Roles, file_count: int
         # Labels alone are a download that stopped, unless the images lie in other folders or in another format.
         only_labels = bool(roles.labels) and holds_all and all(map(_is_mask, counts))
         return only_labels and len(cases) > 1 and foreign_count(folder) < len(folder.files)
-    if 2 * max(counts[slot] for slot in roles.images) < sum(not all(map(_is_mask, slots)) for slots in cases.values()):
+    masks = {*roles.labels, *roles.helpers, *filter(_is_mask, counts)}
+    if 2 * max(counts[slot] for slot in roles.images) < sum(not masks.issuperset(slots) for slots in cases.values()):
         return False  # each case names its images in its own way
     if roles.labels and roles.certain:
         labelled = (slots for slots in cases.values() if not slots.keys().isdisjoint(roles.labels))

@@ -111,3 +111,20 @@ def test_one_rgb_mask_among_one_bit_masks_is_one_finding(tmp_path):
         save(tmp_path / f"masks/{id}.png", label(FLAT, (1, 1)) > 0)
     Image.open(tmp_path / "masks/0.png").convert("RGB").save(tmp_path / "masks/0.png")
     assert Scan(tmp_path, also=["label-channels", "label-stray"]).alarms == [("label-channels", "warning")]
+
+
+@pytest.mark.parametrize(("name", "severity"), [("gt", "error"), ("expert", "warning")])
+def test_a_download_that_brought_the_images_of_only_a_few_case_folders(tmp_path, name, severity):
+    build(tmp_path, labels=f"p{{}}/{name}.nii", ids=range(7))
+    for id in range(7):
+        save(tmp_path / f"p{id}/head.nii", label(SHAPE, (1,) * 9))
+    scan = Scan(build(tmp_path, ["p{}/flair.nii", "p{}/dwi.nii"], ids=(0, 1)))
+    assert scan.paths() == (["p0/dwi.nii", "p0/flair.nii"], [f"p0/{name}.nii"])
+    assert (scan.alarms, len(scan.dataset.gaps)) == ([("pair-image-missing", severity)], 5)
+
+
+def test_masks_in_the_place_of_all_images_are_no_quiet_pass(tmp_path):
+    build(tmp_path, labels="p{}/gt.nii")
+    for id in range(4):
+        save(tmp_path / f"p{id}/head.nii", label(SHAPE, (1,) * 9))
+    assert len(Scan(tmp_path, also=["image-is-label"]).only("image-is-label", "warning").files) == 4
