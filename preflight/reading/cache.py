@@ -1,4 +1,4 @@
-"""Remember the facts of files that have not changed.
+"""Remember the facts of files that have not changed, and their pictures.
 
 A dataset's entries lie in segments that are written whole and renamed into place. So the cache needs no lock, two
 scans may share it, and an interrupted scan keeps what it had read. Whatever goes wrong here costs only time.
@@ -17,6 +17,7 @@ import msgspec
 import xxhash
 
 from preflight.model.file import TRANSIENT
+from preflight.model.picture import Picture
 from preflight.model.version import __version__
 from preflight.reading.listing import Stamp, stamp
 from preflight.reading.task import ReadResult
@@ -47,7 +48,7 @@ class _Cached(msgspec.Struct, array_like=True, gc=False):
 
 class Cache:
     def __init__(self, target: Path, plugin_sources: Sequence[str] = ()) -> None:
-        self._folder = cache_home() / xxhash.xxh3_128_hexdigest(ascii((target, _code_version(plugin_sources))).encode())
+        self._folder = _folder_of(target, plugin_sources)
         self._stored: dict[str | tuple[str, ...], list[_Cached]] = {}
         self._segments: list[Path] = []
         self._loaded = 0
@@ -100,25 +101,51 @@ class Cache:
         for segment in sorted(self._folder.glob("*.facts")):
             self._segments.append(segment)
             with suppress(OSError, msgspec.DecodeError):
-                content = memoryview(segment.read_bytes() if segment.is_file() else b"")
-                if xxhash.xxh3_64_digest(content[8:]) != content[:8]:
-                    segment.unlink()
-                    continue
-                for entry in decoder.decode(content[8:]):
+                for entry in decoder.decode(_read_checked(segment)):
                     self._stored.setdefault(entry.result.file.members or entry.result.file.path, []).append(entry)
                     self._loaded += 1
 
     def _write(self, entries: list[_Cached]) -> None:
-        if not entries:
-            return
-        body = msgspec.msgpack.encode(entries)
-        self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)  # the facts hold coarse pictures of patients
-        draft = self._folder / f"{os.urandom(8).hex()}.draft"
-        try:
-            draft.write_bytes(xxhash.xxh3_64_digest(body) + body)
-            draft.replace(draft.with_suffix(".facts"))
-        finally:
-            draft.unlink(missing_ok=True)
+        if entries:
+            _write_checked(self._folder / f"{os.urandom(8).hex()}.facts", msgspec.msgpack.encode(entries))
+
+
+class PictureCache:
+    """The pictures of a dataset's last HTML report, by the hash of what was asked for."""
+
+    def __init__(self, root: Path, plugin_sources: Sequence[str] = ()) -> None:
+        self._file = _folder_of(root, plugin_sources) / "last.pictures"
+
+    def load(self) -> dict[bytes, Picture]:
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.msgpack.decode(_read_checked(self._file), type=dict[bytes, Picture])
+        return {}
+
+    def save(self, pictures: dict[bytes, Picture]) -> None:
+        with suppress(OSError):
+            _write_checked(self._file, msgspec.msgpack.encode(pictures))
+
+
+def _folder_of(target: Path, plugin_sources: Sequence[str]) -> Path:
+    return cache_home() / xxhash.xxh3_128_hexdigest(ascii((target, _code_version(plugin_sources))).encode())
+
+
+def _read_checked(path: Path) -> memoryview:
+    content = memoryview(path.read_bytes() if path.is_file() else b"")
+    if xxhash.xxh3_64_digest(content[8:]) != content[:8]:
+        path.unlink()
+        raise OSError(f"{path} is damaged")
+    return content[8:]
+
+
+def _write_checked(path: Path, body: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)  # it holds pictures of patients
+    draft = path.with_name(f"{os.urandom(8).hex()}.draft")
+    try:
+        draft.write_bytes(xxhash.xxh3_64_digest(body) + body)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def cache_home() -> Path:
