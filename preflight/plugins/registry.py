@@ -42,6 +42,8 @@ class Registry:
     """The plugins that hold formats or voxel checks, which workers must load too."""
     origins: dict[str, str] = field(default_factory=dict)
     """The plugin that brought each check that is not built in."""
+    has_plugins: bool = False
+    """Some check, format or layout is not built in."""
     _may_divert: bool = field(default_factory=_is_only_thread, repr=False)
     _seen: list[Part] = field(default_factory=list, repr=False)
 
@@ -89,6 +91,7 @@ class Registry:
             return
         self._seen.append(part)
         foreign = not _is_built_in(source)
+        self.has_plugins |= foreign
         if isinstance(part, Layout):
             layout = dataclasses.replace(part, arrange=self.prints_to_stderr()(part.arrange)) if foreign else part
             self._claim(self.layouts, part.name, layout, source)

@@ -76,6 +76,10 @@ class Gate:
         patterns = (pattern for pattern in self.settings.exclude if pattern not in self._excluded)
         return [pattern for pattern in patterns if not any(map(PathPatterns([pattern]).match, self._excluded))]
 
+    def judge_data(self, dataset: Dataset) -> list[Judgement]:
+        """What the checks that need no other facts make of a dataset, before any policy."""
+        return self._judge(Judge(dataset, ()))
+
     def report(
         self,
         command: str,
@@ -89,11 +93,11 @@ class Gate:
         """Run every selected check that the dataset or the facts concern.
 
         `facts` are the subjects of environment checks, under the names that they get in the JSON report.
-        `judged` is what voxel checks found in the workers.
+        `judged` is what need not run again: the voxel checks, which ran in the workers, and those of `judge_data`.
         """
         facts = facts or {}
         judge = Judge(dataset, list(facts.values()))
-        judgements = [*self._judge(judge), *judged]
+        judgements = self._judge(judge, judged)
         deselected = [
             id for id, check in self.registry.checks.items() if id not in self._selected and judge.concerns(check)
         ]
@@ -133,11 +137,13 @@ class Gate:
     def _options(self, check: Check) -> Mapping[str, object]:
         return self.settings.options.get(check.id, {})
 
-    def _judge(self, judge: Judge) -> list[Judgement]:
+    def _judge(self, judge: Judge, judged: Sequence[Judgement] = ()) -> list[Judgement]:
+        known = {judgement.check.id: judgement for judgement in judged}
         in_workers = {check.id for check in self.selected() if check.voxels}
         checks = [check for check in self._chosen if judge.concerns(check) and check.id not in in_workers]
         with self.registry.prints_to_stderr() if self.registry.origins else nullcontext():
-            return [judge.run(check, self._options(check)) for check in checks]
+            own = [known.pop(c.id) if c.id in known else judge.run(c, self._options(c)) for c in checks]
+        return [*own, *known.values()]
 
     def _is_lenient(self) -> bool:
         """Whether the policy could keep a fault from failing the run."""

@@ -4,6 +4,7 @@ A dataset's entries lie in segments that are written whole and renamed into plac
 scans may share it, and an interrupted scan keeps what it had read. Whatever goes wrong here costs only time.
 """
 
+import functools
 import os
 import shutil
 import sys
@@ -12,6 +13,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 import xxhash
@@ -21,6 +23,8 @@ from preflight.model.picture import Picture
 from preflight.model.version import __version__
 from preflight.reading.listing import Stamp, stamp
 from preflight.reading.task import ReadResult
+
+T = TypeVar("T")
 
 _LIBRARIES = (
     "numpy",
@@ -156,6 +160,23 @@ def cache_home() -> Path:
     return platformdirs.user_cache_path("medpreflight", appauthor=False) / "facts"
 
 
+class ScanCache:
+    """What the last scan of a dataset made of it, under the hash of all that went into that."""
+
+    def __init__(self, target: Path) -> None:
+        self._file = _folder_of(target, ()) / "last.scan"
+
+    def load(self, key: bytes, type: type[T]) -> T | None:
+        with suppress(OSError, msgspec.DecodeError):
+            if (content := _read_checked(self._file))[: len(key)] == key:
+                return msgspec.msgpack.decode(content[len(key) :], type=type)
+        return None
+
+    def save(self, key: bytes, body: bytes) -> None:
+        with suppress(OSError):
+            _write_checked(self._file, key + body)
+
+
 def _drop_unused(home: Path) -> None:
     for folder in home.glob("[0-9a-f]" * 32):
         if time.time() - folder.stat().st_mtime > _UNUSED_SECONDS:
@@ -163,12 +184,27 @@ def _drop_unused(home: Path) -> None:
 
 
 def _code_version(plugin_sources: Iterable[str]) -> object:
-    """Stamps stand in for version numbers: they are quicker to get, and also follow an editable install."""
-    package = Path(__file__).parents[1]
-    own = sorted(path for part in ("formats", "measure", "model") for path in (package / part).rglob("*.py"))
-    others = [_origin(source) for source in (*_LIBRARIES, *plugin_sources)]
-    stamps = [path and stamp(path) for path in (*own, package / "reading" / "examine.py", *others)]
+    readers = [f"preflight.{part}" for part in ("formats", "measure", "model", "reading")]
+    return code_version(readers, [*_LIBRARIES, *plugin_sources])
+
+
+def code_version(packages: Iterable[str], others: Iterable[str]) -> object:
+    """Of every module in our own `packages`, and of the first file of `others`.
+
+    Stamps stand in for version numbers: they are quicker to get, and also follow an editable install.
+    """
+    stamps = [found for package in packages for found in _stamps_in(package)]
+    stamps += [stamp(path) if (path := _origin(source)) else None for source in others]
     return __version__, [found and found[:3] for found in stamps]  # a container may number its inodes anew each run
+
+
+@functools.cache  # a process keeps the code that it has loaded
+def _stamps_in(package: str) -> list[Stamp | None]:
+    paths: list[str] = []
+    for folder, inner, names in os.walk(os.path.dirname(_origin(package) or "")):
+        inner[:] = [name for name in inner if name != "__pycache__"]
+        paths += (os.path.join(folder, name) for name in names if name.endswith(".py"))
+    return [stamp(path) for path in sorted(paths)]
 
 
 def _origin(source: str) -> str | None:

@@ -27,6 +27,7 @@ from preflight.scanning.unmatched import unmatched_settings
 
 if TYPE_CHECKING:
     from preflight.reading.cluster import DaskPool
+    from preflight.scanning.last_scan import LastScan
 
 _STANDS_FOR_ITS_FOLDER = ("dataset.json", "dataset.yaml")
 _COMPETING = range(10, 60)
@@ -70,7 +71,20 @@ class DatasetReader:
         formats = ((path, self._reader.format_of(path)) for path in self._listing.names)
         return [self.root / path for path, format in formats if format and format.name == name]
 
-    def dataset(self) -> Dataset:
+    def dataset(self, last: "LastScan | None" = None) -> Dataset:
+        folder = self._read_listed()
+        if last is None:
+            return self._dataset_of(folder)
+        if recalled := last.recall(folder, self._listing, self._reader.notice_changes):
+            return replace(recalled, files=self._all_files())
+        if last.has_read:
+            self._stack.close()
+            self.__enter__()
+            return self.dataset(last)
+        with last.noting(folder) as noted:
+            return self._dataset_of(noted)
+
+    def _read_listed(self) -> Folder:
         reader = self._reader
         reader.read(self._listing.names, listed=True)
         reader.separate(trained_by_slice(self.root, self._listing.names, reader.files))
@@ -78,7 +92,7 @@ class DatasetReader:
         joined = {name for file in reader.files.values() for name in file.members[1:]}
         names = tuple(name for name in self._listing.names if name not in joined)
         reader.notice_changes()
-        folder = Folder(
+        return Folder(
             self.root,
             self._target,
             names,
@@ -89,15 +103,22 @@ class DatasetReader:
             reader.place,
             reader.separate,
         )
-        arranged = self._arrange(folder)
-        reader.notice_changes()
+
+    def _all_files(self) -> dict[str, DataFile]:
+        """Once the reading has ended."""
         if self._cache:
             self._cache.tidy()
-        files = dict(reader.files)
+        files = dict(self._reader.files)
         for name, problem in self._listing.obstacles.items():
             files.setdefault(name, DataFile(path=name, format="folder", problems=(problem,)))
+        return files
+
+    def _dataset_of(self, folder: Folder) -> Dataset:
+        arranged = self._arrange(folder)
+        self._reader.notice_changes()
+        files = self._all_files()
         used = {*files, *arranged.documents, *companions(files.values())}
-        dataset = replace(arranged, files=files, unread=tuple(name for name in names if name not in used))
+        dataset = replace(arranged, files=files, unread=tuple(name for name in folder.names if name not in used))
         unused = self._gate.unused_exclusions() if self._target is None and not dataset.preprocessed else []
         return replace(with_left_out(dataset, folder), unmatched=unmatched_settings(dataset, self._settings, unused))
 

@@ -19,6 +19,7 @@ from preflight.processes.background import in_background
 from preflight.processes.progress import StatusLine
 from preflight.reading.reader import ReadOptions
 from preflight.scanning.arranging import DatasetReader
+from preflight.scanning.last_scan import LastScan, is_foreseeable
 
 if TYPE_CHECKING:
     from preflight.environment.gather import ProbeOptions
@@ -32,7 +33,8 @@ class Measured:
     dataset: Dataset
     machine: Mapping[str, object]
     """What the probes found, under the names that it gets in the JSON report."""
-    voxel_judgements: Sequence[Judgement]
+    judged: Sequence[Judgement]
+    """The checks that have run already."""
     workers: int | None
 
     def judge(self, command: str, *, env: bool, **facts: object) -> Outcome:
@@ -42,7 +44,7 @@ class Measured:
             _summarise(self.dataset),
             dataset=self.dataset,
             facts={**self.machine, **facts},
-            judged=self.voxel_judgements,
+            judged=self.judged,
             unchecked=[*_left_over(self.dataset), *(() if env else (NO_ENV,))],
         )
         plugins = tuple(self.gate.registry.worker_sources)
@@ -63,7 +65,9 @@ def scan(
 
         trusted = reference.read_reference(against, gate, reading, settings or gate.settings.dataset)
     wanted = any(check.scope == "environment" and check.subject is None for check in gate.selected())
-    measured = measure(target, gate, reading, probing if wanted else None, settings)
+    remembers = reading.cache and reading.scheduler is None and not against and is_foreseeable(gate)
+    last = LastScan(target, gate) if remembers else None
+    measured = measure(target, gate, reading, probing if wanted else None, settings, last=last)
     if against:
         measured = replace(measured, dataset=reference.with_reference(measured.dataset, against, trusted))
     return measured.judge("scan", env=probing is not None)
@@ -77,6 +81,7 @@ def measure(
     settings: DatasetSettings | None = None,
     *,
     trains_here: bool = False,
+    last: LastScan | None = None,
 ) -> Measured:
     """Where a cluster reads the files, its nodes are probed instead of this machine, unless that `trains_here`."""
     status = StatusLine()
@@ -84,10 +89,11 @@ def measure(
         DatasetReader(target, gate, reading, settings) as reader,
         _probing(probing, reader, trains_here, status) as probed,
     ):
-        dataset = reader.dataset()
+        dataset = reader.dataset(last)
+        judged = last.judgements(dataset) if last else reader.voxel_judgements(dataset)
         with status.shown(reading.progress):
             machine = probed()
-    return Measured(gate, dataset, machine, reader.voxel_judgements(dataset), reading.workers)
+    return Measured(gate, dataset, machine, judged, reading.workers)
 
 
 def _summarise(dataset: Dataset) -> Summary:
