@@ -1,6 +1,10 @@
 """The colours of classes, which the pictures and the HTML report share."""
 
-PALETTE = (
+import colorsys
+
+from preflight.model.dataset import Dataset
+
+_FIRST = (
     "#ff5a4f",
     "#3ddc84",
     "#4da3ff",
@@ -13,8 +17,23 @@ PALETTE = (
     "#ff8fb1",
     "#d9a066",
 )
+COLOURS = 127
+"""With an outline for each, they fill the palette of a PNG file."""
 NOT_FINITE = "#ff00ff"
+_GOLDEN_TURN = 0.381966
+_LAST_HUE = 0.78
+"""Magenta is kept for NaN and Inf."""
 
 
 def class_colour(value: int) -> str:
-    return PALETTE[(value - 1) % len(PALETTE)]
+    index = (value - 1) % COLOURS
+    if index < len(_FIRST):
+        return _FIRST[index]
+    parts = colorsys.hls_to_rgb(index * _GOLDEN_TURN % 1 * _LAST_HUE, (0.42, 0.6, 0.78)[index % 3], 0.85)
+    return "#" + "".join(f"{round(255 * part):02x}" for part in parts)
+
+
+def structure_numbers(dataset: Dataset) -> dict[str, int]:
+    """For each structure with a mask of its own, the number that gives it one colour in every case."""
+    names = {mask.name for case in dataset.cases for mask in case.labels if mask.name}
+    return {name: number for number, name in enumerate(sorted(names), 1)}

@@ -63,6 +63,7 @@ def _array(volume: Volume, **fields: Any) -> ArrayProfile:
         digest=volume.stats.digest,
         shape=volume.shape,
         dtype=volume.dtype,
+        first_axis_fastest=volume.first_axis_fastest,
         channel_axis=volume.channel_axis,
         minimum=minimum,
         maximum=maximum,

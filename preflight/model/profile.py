@@ -33,6 +33,7 @@ class ArrayProfile(_Saved, frozen=True, kw_only=True):
     """Of the values, whatever the format, dtype or compression."""
     shape: tuple[int, ...]
     dtype: str
+    first_axis_fastest: bool = False
     channel_axis: int | None = None
     spacing: Triple | None = None
     origin: Triple | None = None

@@ -10,6 +10,7 @@ from preflight.model.finding import Location, Severity
 from preflight.model.picture import Pictures
 from preflight.model.profile import Profile
 from preflight.model.repairs import AnyRepair
+from preflight.model.text import encodable
 
 Verdict = Literal["pass", "fail", "incomplete"]
 Status = Literal["passed", "failed", "skipped", "crashed"]
@@ -137,6 +138,8 @@ class Outcome:
     pictures: Pictures | None = None
     workers: int | None = None
     """How many processes may draw pictures; None for the CPUs allotted."""
+    cache: bool = False
+    """Pictures may be taken from the cache, and put there."""
     worker_plugins: tuple[str, ...] = ()
     """The plugins that those must load to read the files."""
     fix_arguments: tuple[str, ...] | None = None
@@ -149,14 +152,16 @@ class Outcome:
     def findings_by_case(self) -> dict[str, list[ReportedFinding]]:
         """The errors and warnings that touch each case, in the report's order. Cases without any are left out."""
         owners: dict[str, list[str]] = {}
+        ids: dict[str, str] = {}
         for case in self.dataset.cases if self.dataset else ():
+            ids[encodable(case.id)] = case.id  # a finding spells out the bytes of a name that is not UTF-8
             for path in case.files:
-                owners.setdefault(path, []).append(case.id)
+                owners.setdefault(encodable(path), []).append(encodable(case.id))
         touched: dict[str, list[ReportedFinding]] = {}
         for finding in self.report.findings:
             if finding.severity is not Severity.INFO:
                 for id in _cases_of(finding, owners):
-                    touched.setdefault(id, []).append(finding)
+                    touched.setdefault(ids.get(id, id), []).append(finding)
         return touched
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from preflight.model.fact import Fact
 from preflight.model.file import DataFile
 from preflight.model.finding import Finding, Location, Severity
+from preflight.model.picture import Look
 from preflight.model.repairs import AnyRepair
 from preflight.model.volume import Volume
 from preflight.reading.listing import Stamp
@@ -59,9 +60,11 @@ class PictureRequest(Fact, kw_only=True):
 
     image: StoredVolume | None
     labels: tuple[StoredVolume, ...]
-    are_masks: bool
-    """Each label is one structure, and not a map of classes."""
+    structures: tuple[int, ...]
+    """Where each label is one structure, and not a map of classes, their numbers."""
     classes: dict[int, str]
-    reorients: bool
-    pixels: int
-    thumbnail: bool
+    look: Look
+    repairs: tuple[AnyRepair, ...] = ()
+    """To make to the labels first, in memory."""
+    partners: dict[str, Volume] = {}
+    """The headers that those refer to."""

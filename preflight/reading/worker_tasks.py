@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 MOST_SECONDS = 4 * 3600
 MOST_VOXELS = 1 << 31
+_MOST_REPAIRED_VOXELS = 300_000_000
+_SLAB_VOXELS = 1 << 20
 _FORMATS = {format.name: format for format in BUILT_IN_FORMATS}
 _RANDOM_ACCESS = ("hdf5", "npz")
 """Their arrays can be passed over unread, which matters where one file holds every case."""
@@ -68,10 +70,38 @@ def draw(payload: Any) -> Picture:
 
     request = msgspec.convert(payload, PictureRequest)
     image = Drawable(request.image[1], functools.partial(_slabs, *request.image)) if request.image else None
-    sources = [Drawable(volume, functools.partial(_slabs, source, volume)) for source, volume in request.labels]
-    labels = Labels(sources, request.classes, request.are_masks)
+    sources = []
     with np.errstate(all="ignore"):
-        return drawing.draw(image, labels, request.pixels, thumbnail=request.thumbnail, reorients=request.reorients)
+        for source, volume in request.labels:
+            if own := [one for one in request.repairs if (one.path, one.key) == (volume.path, volume.key)]:
+                sources.append(Drawable(*_repaired(source, volume, own, request.partners)))
+            else:
+                sources.append(Drawable(volume, functools.partial(_slabs, source, volume)))
+        return drawing.draw(image, Labels(sources, request.classes, request.structures), request.look)
+
+
+def _repaired(
+    request: ReadRequest, volume: Volume, repairs: Sequence[Any], partners: Mapping[str, Volume]
+) -> tuple[Volume, Callable[[], Generator[NDArray[Any], None, None]]]:
+    """A label and its slabs as `preflight fix` would leave them. Unlike drawing, this holds it in memory."""
+    from preflight.rewriting import files, transforms
+    from preflight.rewriting.voxels import Refused
+
+    if math.prod(volume.shape) > _MOST_REPAIRED_VOXELS:
+        raise ValueError(f"the label has over {_MOST_REPAIRED_VOXELS:,} voxels")
+    path, format, members = source_of(request)
+    try:
+        voxels = files.load(files.Source(path, format, volume, members), worker.tick)
+        for repair in repairs:
+            voxels = transforms.repaired(voxels, repair, partners)
+    except Refused as refusal:
+        raise ValueError(f"preflight fix would refuse it: {refusal}") from None
+    flat = voxels.values().ravel("F" if volume.first_axis_fastest else "C")
+
+    def slabs() -> Generator[NDArray[Any], None, None]:
+        return (flat[start : start + _SLAB_VOXELS] for start in range(0, flat.size, _SLAB_VOXELS))
+
+    return measure(Stream(replace(voxels.header, dtype=flat.dtype.name), slabs())), slabs
 
 
 def _slabs(request: ReadRequest, volume: Volume) -> Generator[NDArray[Any], None, None]:

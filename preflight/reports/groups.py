@@ -6,10 +6,12 @@ from typing import Literal, NamedTuple
 from preflight.model.dataset import Case
 from preflight.model.finding import Severity
 from preflight.model.report import Outcome, Report, ReportedFinding
+from preflight.model.text import encodable
 from preflight.model.volume import Volume
 from preflight.reports.wording import count, crashed, location, scope
 
 CaseVerdict = Literal["fail", "warning", "incomplete", "pass"]
+_VALUES_NAMED = 12
 
 
 class FindingGroup(NamedTuple):
@@ -88,11 +90,17 @@ class CaseRow(NamedTuple):
         return list(dict.fromkeys(finding.check for finding in self.findings))
 
     def message(self, finding: ReportedFinding) -> str:
-        """The first line. A finding about several cases describes its first file, which may be another case's."""
+        """The first line. A finding about several cases describes its first file, so the others get their own facts."""
         line = finding.message.partition("\n")[0]
-        if finding.case == self.case.id or not finding.files or finding.files[0] in self.case.files:
+        own = set(map(encodable, self.case.files))
+        if finding.case == encodable(self.case.id) or not finding.files or finding.files[0] in own:
             return f"{inside}: {line}" if (inside := location(finding)) else line
-        return f"named with {finding.files[0]}: {line}"
+        if any(path in line for path in own):
+            return f"{finding.files[0]} {line}"
+        volumes = (*self.case.images, *self.case.labels)
+        volume = next((v for v in volumes if encodable(v.path) in finding.files), None)
+        among = f"one of {count(len(finding.files), 'file')} in this finding, with {finding.files[0]}"
+        return f"{_described(volume, is_label=volume in self.case.labels)}; {among}" if volume else among
 
     @property
     def shape(self) -> str:
@@ -106,6 +114,19 @@ class CaseRow(NamedTuple):
     def classes(self) -> list[float]:
         """The label values that occur, without 0."""
         return sorted({c.value for label in self.case.labels for c in label.stats.classes or () if c.value})
+
+
+def _described(volume: Volume, *, is_label: bool) -> str:
+    stats, spacing = volume.stats, "x".join(f"{size:.4g}" for size in volume.spacing or ())
+    grid = f"{'x'.join(map(str, volume.shape))} {volume.dtype}"
+    grid += f" at {spacing} mm, {volume.geometry.orientation}" if volume.geometry else ""
+    if is_label and stats.classes:
+        values = ", ".join(f"{found.value:g}" for found in stats.classes[:_VALUES_NAMED])
+        more = ", ..." * (len(stats.classes) > _VALUES_NAMED)
+        return f"{encodable(volume.where)} has the values {values}{more} ({grid})"
+    ends = stats.percentile(0.5), stats.percentile(99.5)
+    low, high = (f"{end:.0f}" if 1000 <= abs(end) < 1e10 else f"{end:.4g}" for end in ends)
+    return f"{encodable(volume.where)} has 99% of its sampled intensities from {low} to {high} ({grid})"
 
 
 def case_rows(outcome: Outcome) -> list[CaseRow]:

@@ -35,7 +35,7 @@ class Measured:
     """What the probes found, under the names that it gets in the JSON report."""
     judged: Sequence[Judgement]
     """The checks that have run already."""
-    workers: int | None
+    reading: ReadOptions
 
     def judge(self, command: str, *, env: bool, **facts: object) -> Outcome:
         """`facts` are more subjects for environment checks. Without `env` the user has left the machine out."""
@@ -48,7 +48,8 @@ class Measured:
             unchecked=[*_left_over(self.dataset), *(() if env else (NO_ENV,))],
         )
         plugins = tuple(self.gate.registry.worker_sources)
-        return Outcome(report, self.dataset, workers=self.workers, worker_plugins=plugins)
+        workers, cache = self.reading.workers, self.reading.cache
+        return Outcome(report, self.dataset, workers=workers, cache=cache, worker_plugins=plugins)
 
 
 def scan(
@@ -93,7 +94,7 @@ def measure(
         judged = last.judgements(dataset) if last else reader.voxel_judgements(dataset)
         with status.shown(reading.progress):
             machine = probed()
-    return Measured(gate, dataset, machine, judged, reading.workers)
+    return Measured(gate, dataset, machine, judged, reading)
 
 
 def _summarise(dataset: Dataset) -> Summary:

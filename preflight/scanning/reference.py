@@ -127,6 +127,7 @@ def _volume(array: ArrayProfile) -> Volume:
         name=array.name,
         shape=array.shape,
         dtype=array.dtype,
+        first_axis_fastest=array.first_axis_fastest,
         channel_axis=array.channel_axis,
         geometry=msgspec.convert((array.spacing, array.origin, array.axes), Geometry) if has_grid else None,
         measured=Stats(*figures, array.percentiles, _NO_SAMPLES, None, None if array.percentiles else classes),

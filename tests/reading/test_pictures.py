@@ -11,8 +11,9 @@ from PIL import Image, ImageColor
 
 from preflight.measure.palette import NOT_FINITE, class_colour
 from preflight.model.dataset import Case, Dataset, Reader
-from preflight.reading import pictures
-from preflight.reading.pictures import with_pictures
+from preflight.model.finding import Location
+from preflight.reading.pictures import choosing, with_pictures
+from tests.support.browsing import illustrated, pairs
 from tests.support.outcomes import finding, outcome
 from tests.support.phantoms import affine, save_nifti
 from tests.support.running import read_file, run_cli
@@ -53,13 +54,15 @@ def picture_of(root, image, label, image_affine=None, label_affine=None, **facts
 
 
 def drawn(subject):
-    result = with_pictures(subject).pictures
-    assert result.failures == {}
-    return result.flagged["a"]
+    result = with_pictures(subject).pictures.cases["a"]
+    assert result.failures == ()
+    return result.own[0]
 
 
 def bright(view):
-    return np.array(Image.open(io.BytesIO(view.image)).resize((view.width, view.height), Image.NEAREST)) > 127
+    return (
+        np.array(Image.open(io.BytesIO(view.image)).convert("L").resize((view.width, view.height), Image.NEAREST)) > 127
+    )
 
 
 def tinted(view, colour=None):
@@ -78,7 +81,7 @@ def test_three_slices_pass_through_the_label_in_true_proportions(tmp_path):
         ("coronal", 192, 384),
         ("sagittal", 144, 384),
     ]
-    assert all(overlap(view) > 0.9 for view in picture.views) and picture.by_header == ()
+    assert all(overlap(view) > 0.9 for view in picture.views) and picture.views[0].by_header is None
 
 
 def test_views_follow_the_radiological_convention(tmp_path):
@@ -103,14 +106,15 @@ def test_a_mirrored_label_is_seen_beside_its_organ(tmp_path):
 
 def test_a_shifted_header_gets_a_second_row(tmp_path):
     picture = picture_of(tmp_path, lit(marked()), marked(), label_affine=affine(SPACING, (-150, -120, -90)))
-    assert overlap(picture.views[0]) > 0.9 and overlap(picture.by_header[0]) == 0
+    axial = picture.views[0]
+    assert overlap(axial) > 0.9 and overlap(msgspec.structs.replace(axial, overlay=axial.by_header)) == 0
 
 
 def test_a_reader_that_reorients_is_shown_what_it_will_see(tmp_path):
     flipped = affine((-1, 1, 8), (-101, -120, -90))
     reader = Reader("NibabelIOWithReorient", "nibabel", reorients=True)
     picture = picture_of(tmp_path, lit(marked()), marked()[::-1], label_affine=flipped, reader=reader)
-    assert all(overlap(view) > 0.9 for view in picture.views) and picture.by_header == ()
+    assert all(overlap(view) > 0.9 for view in picture.views) and picture.views[0].by_header is None
 
 
 def test_slices_meet_a_label_whose_centroid_lies_outside_it(tmp_path):
@@ -172,7 +176,7 @@ def test_a_file_that_changed_costs_its_picture_and_is_named(tmp_path):
     subject = dataclasses.replace(flagged(tmp_path, [], ["l.nii"]), workers=1)
     save_nifti(tmp_path / "l.nii", marked(shape=(5, 5, 5)))
     result = with_pictures(subject)
-    assert "l.nii has changed" in result.pictures.failures["a"] and result.report == subject.report
+    assert "l.nii has changed" in result.pictures.cases["a"].failures[0] and result.report == subject.report
 
 
 @pytest.mark.skipif(os.name != "posix" or os.uname().sysname != "Linux", reason="other systems refuse such names")
@@ -181,16 +185,57 @@ def test_a_name_that_is_not_utf8_is_drawn(tmp_path):
     assert drawn(flagged(tmp_path, [], ["caf\udce9.nii"])).source == "caf\\xe9.nii"
 
 
-def test_a_common_fault_does_not_crowd_out_a_rare_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(pictures, "MOST_FLAGGED", 2)
-    monkeypatch.setattr(pictures, "SHEET_CASES", 3)
-    save_nifti(tmp_path / "l.nii", marked())
-    one = flagged(tmp_path, [], ["l.nii"])
-    cases = tuple(msgspec.structs.replace(one.dataset.cases[0], id=id) for id in "abcdef")
+def test_of_too_many_cases_the_flagged_and_the_extreme_are_drawn(tmp_path, monkeypatch):
+    for name, value in {"MOST_CASES": 4, "_SPREAD": 0}.items():
+        monkeypatch.setattr(choosing, name, value)
+    save_nifti(tmp_path / "i.nii", lit(marked()))
+    save_nifti(tmp_path / "large.nii", lit(marked(shape=(40, 30, 50))))
+    one = flagged(tmp_path, ["i.nii", "large.nii"], [])
+    usual, large = one.dataset.cases[0].images
+    cases = tuple(Case(id=id, images=(large if id == "h" else usual,)) for id in "abcdefghij")
     report = outcome(*(finding(case=id) for id in "abcde"), finding("label-empty", "warning", case="f")).report
     many = dataclasses.replace(one, report=report, dataset=msgspec.structs.replace(one.dataset, cases=cases))
-    result = with_pictures(many).pictures
-    assert (list(result.flagged), list(result.sheet)) == (["a", "f"], ["a", "c", "e"])
+    assert list(with_pictures(many).pictures.cases) == ["a", "f", "b", "h"]
+
+
+def test_a_picture_of_noise_shrinks_until_it_fits_its_share_of_the_page(tmp_path, monkeypatch):
+    monkeypatch.setattr("preflight.reading.pictures._PIXELS", {2200: 144})
+    random = np.random.default_rng(0)
+    save_nifti(tmp_path / "i.nii", random.integers(0, 255, (140, 140, 100), np.uint8))
+    save_nifti(tmp_path / "l.nii", random.integers(0, 5, (140, 140, 100), np.uint8))
+    subject = dataclasses.replace(flagged(tmp_path, ["i.nii"], ["l.nii"]), report=outcome().report)
+    assert 2000 * sum(len(view.image + view.overlay) for view in drawn(subject).views) < 14_000_000
+
+
+def test_a_view_passes_through_the_slice_that_a_finding_names(tmp_path):
+    save_nifti(tmp_path / "i.nii", lit(marked()))
+    save_nifti(tmp_path / "l.nii", marked())
+    located = msgspec.structs.replace(finding(files=["i.nii"], case="a"), location=Location(slice=2))
+    picture = drawn(dataclasses.replace(flagged(tmp_path, ["i.nii"], ["l.nii"]), report=outcome(located).report))
+    assert picture.views[0].caption == "axial slice 2" and "The fault is in slice 2 of axis 2." in picture.notes
+
+
+@pytest.mark.parametrize(("organ", "black"), [(120, -200), (-800, -900)])
+def test_the_grey_window_follows_the_dataset_and_not_a_wrong_label(tmp_path, organ, black):
+    def change(index, image, label):
+        image = np.where(label > 0, organ + image % 9, image).astype(np.int16)
+        return image, np.roll(label, 20, axis=0) * (image < -500) if index == 3 else label, None
+
+    cases = illustrated(pairs(tmp_path, 5, change)).pictures.cases
+    assert {pictures.own[0].window for pictures in cases.values()} == {(black, 350)}
+
+
+def test_pictures_come_from_the_cache_until_the_voxels_change(tmp_path):
+    def scanned(label):
+        save_nifti(tmp_path / "l.nii", label)
+        return dataclasses.replace(flagged(tmp_path, [], ["l.nii"]), cache=True)
+
+    subject = scanned(marked())
+    first = drawn(subject)
+    (tmp_path / "l.nii").unlink()
+    assert drawn(subject) == first
+    assert "is gone" in with_pictures(dataclasses.replace(subject, cache=False)).pictures.cases["a"].failures[0]
+    assert drawn(scanned(marked()[::-1])) != first
 
 
 def test_a_colour_picture_keeps_its_colours(tmp_path):
@@ -199,14 +244,16 @@ def test_a_colour_picture_keeps_its_colours(tmp_path):
     Image.fromarray(mask).save(tmp_path / "l.png")
     (view,) = drawn(flagged(tmp_path, ["i.png"], ["l.png"])).views
     shown = Image.open(io.BytesIO(view.image))
-    assert (shown.size, shown.getpixel((33, 4)), shown.getpixel((4, 15))) == ((40, 20), (255, 0, 0), (0, 0, 255))
+    assert shown.size == (40, 20)
+    assert [*shown.getpixel((33, 4)), *shown.getpixel((4, 15))] == pytest.approx([255, 0, 0, 0, 0, 255], abs=12)
     assert tinted(view)[4 * view.height // 20, 33 * view.width // 40]
 
 
 def test_arrays_in_fortran_order_meet_their_label(tmp_path):
     np.savez(tmp_path / "a.npz", image=np.asfortranarray(lit(marked())), label=marked())
     picture = drawn(flagged(tmp_path, ["a.npz:image"], ["a.npz:label"]))
-    assert len(picture.views) == 3 and all(overlap(view) > 0.9 for view in picture.views) and not picture.to_scale
+    assert len(picture.views) == 3 and all(overlap(view) > 0.9 for view in picture.views)
+    assert picture.notes == ("The file has no spacing: axis 2 is stretched 1.5 times.",)
 
 
 def test_a_plugins_format_is_drawn(tmp_path):

@@ -30,7 +30,7 @@ def test_a_series_is_measured_and_drawn_like_one_file(tmp_path):
     assert first.volume().stats == read_file(whole).volume().stats
     assert first.size == sum((root / name).stat().st_size for name in first.members)
     assert (len(outcome.dataset.cases), outcome.dataset.unread, outcome.report.summary.files) == (2, (), 44)
-    drawn = [next(iter(result.pictures.sheet.values())).views[0].image for result in (outcome, single)]
+    drawn = [next(iter(result.pictures.cases.values())).own[0].views[0].image for result in (outcome, single)]
     assert drawn[0] == drawn[1]
 
 

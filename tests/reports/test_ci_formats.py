@@ -62,7 +62,7 @@ def test_a_warning_fails_its_case_under_strict():
 def test_a_finding_about_two_cases_counts_for_both():
     subject = outcome(finding(files=["a.nii", "c.nii"], case="a"), cases=CASES)
     assert verdicts(subject) == {"a": "fail", "b": "pass", "c": "fail"}
-    assert render(subject, "csv").endswith(",named with a.nii: cut short\n")
+    assert render(subject, "csv").endswith(',"one of 2 files in this finding, with a.nii"\n')
 
 
 def test_a_case_does_not_answer_for_another_in_the_same_file():

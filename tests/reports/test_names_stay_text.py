@@ -1,4 +1,4 @@
-"""A file name, key or label name never acts on what shows the report. The browser's part is in test_html.py."""
+"""A file name, key or label name never acts on what shows the report. The browser's part is in html/."""
 
 import csv
 import io

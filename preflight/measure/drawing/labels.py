@@ -1,7 +1,8 @@
 """What the labels of a case put on its slices."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +11,8 @@ from preflight.measure.drawing.sampling import Drawable, Points
 from preflight.measure.palette import class_colour
 from preflight.model.volume import Volume
 
-_CHANNELS_SHOWN = 8
-_CLASSES_NAMED = 12
+_CHANNELS_SHOWN = 32
+_CLASSES_NAMED = 40
 _FOREGROUND = 0.5
 
 
@@ -21,59 +22,63 @@ class Labels:
 
     sources: Sequence[Drawable]
     declared: Mapping[int, str]
-    are_masks: bool
+    structures: Sequence[int] = ()
+    """Where the sources are masks, the class of each."""
 
-    def centre(self) -> tuple[int, ...] | None:
-        """In the first label's own grid. An undeclared value is what a reader will want to see, so it comes first."""
+    def centre(self) -> tuple[tuple[int, ...] | None, str]:
+        """In the first label's own grid, and what is wrong there. A reader will want to see an undeclared value."""
         if not self.sources:
-            return None
-        stats = self.sources[0].volume.stats
+            return None, ""
+        first = self.sources[0]
+        stats = first.volume.stats
         counts = {found.value: found.count for found in stats.classes or () if found.value}
-        if self.declared and not self.are_masks and (odd := [value for value in counts if value not in self.declared]):
-            return self.sources[0].centre_of(lambda slab: np.isin(slab, odd), sum(counts[value] for value in odd))
+        if self.declared and not self._layered() and (odd := [value for value in counts if value not in self.declared]):
+            centre = first.centre_of(lambda slab: np.isin(slab, odd), sum(counts[value] for value in odd))
+            return centre, "an undeclared value" if centre else ""
         expected = stats.voxels if stats.classes is None else sum(counts.values())
-        return self.sources[0].centre_of(lambda slab: slab.real > _FOREGROUND, expected) if expected else None
+        return first.centre_of(_is_foreground, expected) if expected else None, ""
 
-    def classes_at(self, points: Sequence[Points]) -> NDArray[np.int64]:
-        """`points` has an entry for each label, in that label's grid."""
-        layers = [
-            _whole(layer)
-            for source, places in zip(self.sources, points, strict=True)
-            for layer in source.values_at(places, _channels(source.volume))
-        ]
+    def classes_at(self, points_in: Callable[[Drawable], Points]) -> NDArray[np.int64]:
+        """`points_in` gives the same places in the grid of each label."""
+        first = self.sources[0]
         if not self._layered():
-            return layers[0]
-        classes = np.zeros_like(layers[0])
+            return _whole(first.values_at(points_in(first))[0])
+        if self.structures:
+            masks = (_whole(source.values_at(points_in(source))[0]) != 0 for source in self.sources)
+            layers = dict(zip(self.structures, masks, strict=True))
+        else:
+            channels = range(min(first.volume.channel_count, _CHANNELS_SHOWN))
+            layers = dict(enumerate(_whole(first.values_at(points_in(first), channels)) != 0, 1))
+        classes = np.zeros(next(iter(layers.values())).size, np.int64)
         # The largest go underneath, so that they hide no other.
-        for index in sorted(range(len(layers)), key=lambda index: -np.count_nonzero(layers[index])):
-            classes[layers[index] != 0] = index + 1
+        for number in sorted(layers, key=lambda number: -np.count_nonzero(layers[number])):
+            classes[layers[number]] = number
         return classes
 
-    def legend(self, classes: NDArray[np.int64]) -> dict[str, str]:
-        layers = [_layer_name(s.volume, channel) for s in self.sources for channel in _channels(s.volume)]
-        values = [int(value) for value in np.unique(classes) if value]
-        values.sort(key=lambda value: value in self.declared)
-        return {
-            layers[value - 1] if self._layered() else self._class_name(value): class_colour(value)
-            for value in sorted(values[:_CLASSES_NAMED])
-        }
+    def legend(self, overlays: Sequence[NDArray[np.int64]]) -> dict[str, str]:
+        values = list({int(value) for classes in overlays for value in np.unique(classes[classes != 0])})
+        values.sort(key=lambda value: (value in self.declared, value))
+        return {self._name(value): class_colour(value) for value in sorted(values[:_CLASSES_NAMED])}
 
     def _layered(self) -> bool:
-        return self.are_masks or self.sources[0].volume.channel_count > 1
+        return bool(self.structures) or self.sources[0].volume.channel_count > 1
 
-    def _class_name(self, value: int) -> str:
+    def _name(self, value: int) -> str:
+        if self.structures:
+            return _mask_name(self.sources[self.structures.index(value)].volume)
+        if self._layered():
+            return f"{_mask_name(self.sources[0].volume)} [{value - 1}]"
         return f"{value}: {self.declared.get(value, 'undeclared')}" if self.declared else str(value)
 
 
-def _channels(volume: Volume) -> range:
-    return range(min(volume.channel_count, _CHANNELS_SHOWN))
+def _is_foreground(slab: NDArray[Any]) -> NDArray[np.bool_]:
+    return slab > 0 if slab.dtype.kind in "biu" else slab.real > _FOREGROUND  # whole numbers need no conversion
 
 
-def _layer_name(volume: Volume, channel: int) -> str:
-    name = volume.name or volume.where.rpartition("/")[2]
-    return f"{name} [{channel}]" if volume.channel_count > 1 else name
+def _mask_name(volume: Volume) -> str:
+    return volume.name or volume.where.rpartition("/")[2]
 
 
 def _whole(values: NDArray[np.float32]) -> NDArray[np.int64]:
     """Rounding draws a soft mask at one half."""
-    return np.asarray(np.rint(np.nan_to_num(values).clip(-1e9, 1e9)), np.int64)
+    return np.asarray(np.rint(np.where(np.abs(values) < 1e9, values, 0)), np.int64)

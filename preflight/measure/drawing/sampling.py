@@ -29,22 +29,43 @@ class Drawable:
         return (*self.volume.spatial_shape, 1, 1, 1)[:3]
 
     def values_at(self, points: Points, channels: Sequence[int] = (0,)) -> NDArray[np.float32]:
-        """One row a channel. Points outside the volume give 0."""
-        inside = ((points >= 0) & (points < np.array(self.shape)[:, None])).all(axis=0)
-        strides, channel_stride = self._strides()
-        offsets = np.array(strides) @ points[:, inside] + channel_stride * np.array(channels)[:, None]
+        """One row a channel. Points outside the volume give 0. A mask that no point meets is not read at all."""
+        stats = self.volume.stats
         values = np.zeros((len(channels), points.shape[1]), np.float32)
-        values[:, inside] = self._gather(offsets.ravel()).reshape(offsets.shape)
+        whole = tuple((0, length) for length in self.shape)
+        box = whole if stats.nan or stats.infinite else stats.nonzero_box
+        if box is None:
+            return values
+        inside = np.ones(points.shape[1], bool)
+        for along, (first, end) in zip(points, (*box, *whole[len(box) :]), strict=False):
+            inside &= (along >= first) & (along < end)
+        if inside.any():
+            strides, channel_stride = self._strides()
+            offsets = (strides[0] * points[0] + strides[1] * points[1] + strides[2] * points[2])[inside]
+            picked = self._gather((offsets + channel_stride * np.array(channels)[:, None]).ravel())
+            for row, own in zip(values, picked.reshape(len(channels), -1), strict=True):
+                row[inside] = own
         return values
 
-    def centre_of(self, wanted: Callable[[NDArray[Any]], NDArray[Any]], expected: int) -> tuple[int, ...] | None:
-        """A wanted voxel whose three planes hold many others. A centroid could fall between two kidneys."""
+    def centre_of(
+        self, wanted: Callable[[NDArray[Any]], NDArray[Any]], expected: int, channel: int | None = None
+    ) -> tuple[int, ...] | None:
+        """A wanted voxel whose three planes hold many others. A centroid could fall between two kidneys.
+
+        `expected` is the most that there can be.
+        """
         step = max(1, expected // _CENTRE_CANDIDATES) | 1
-        found, start = [], 0
+        channel_stride = self._strides()[1]
+        found, start, seen = [], 0, 0
         with closing(self.slabs()) as slabs:
             for slab in slabs:
-                found.append(np.flatnonzero(wanted(slab))[::step] + start)
-                start += slab.size
+                hits = np.flatnonzero(wanted(slab))
+                if channel is not None and channel_stride:
+                    hits = hits[(hits + start) // channel_stride % self.volume.channel_count == channel]
+                found.append(hits[::step] + start)
+                start, seen = start + slab.size, seen + hits.size
+                if seen >= expected:
+                    break
         offsets = np.concatenate(found)
         if not offsets.size:
             return None

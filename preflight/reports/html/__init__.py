@@ -1,49 +1,74 @@
-"""One self-contained page. All but the case table is drawn here, so that it reads without scripts too."""
+"""One self-contained page. Findings, plots and the first flagged cases read without scripts too."""
 
 import base64
 import hashlib
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 
 import jinja2
+from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup, escape
 
 from preflight.model.report import Outcome
 from preflight.reports import Style, wording
 from preflight.reports.escaping import clipped, plain, plain_lines
-from preflight.reports.groups import by_check, by_fix, case_rows
-from preflight.reports.html import gallery, overview, table
+from preflight.reports.groups import FindingGroup, by_check, by_fix, case_rows
+from preflight.reports.html import decisions, gallery, machine, overview, table
+from preflight.reports.html.addresses import Addresses
 
 _ASSETS = Path(__file__).with_name("assets")
-_PAGE_BYTES = 9_500_000
-_FINDINGS_LISTED = 1200
-"""Over all checks. The case table leads to the rest."""
+_SCRIPTS = ("shared.js", "cases.js", "viewer.js", "decisions.js", "page.js")
+_PAGE_BYTES = 24_500_000
+_LEAST_PICTURE_BYTES = 3_000_000
+"""Even a dataset whose findings and table fill the page gets some pictures."""
+_FINDINGS_LISTED = 20_000
+_SHOWN_AT_FIRST = 5
 
 
 def render(outcome: Outcome, style: Style) -> str:
-    report = outcome.report
-    rows = case_rows(outcome)
-    groups = by_check(report.findings)
-    script = _asset("page.js")
+    report, dataset, environment = outcome.report, outcome.dataset, _environment()
+    rows, groups = case_rows(outcome), by_check(report.findings)
+    addresses = Addresses(report, rows)
+    most = None if style.verbose else _most_of_a_check(groups)
+    parts = [(group, *group.split(_SHOWN_AT_FIRST, most)) for group in groups]
+    listed = [finding for _, first, rest in parts for finding in (*first, *rest)]
+    summed_up = overview.describe(dataset, rows) if dataset and rows else None
+    cases = dataset and summed_up and table.contents(dataset, rows, summed_up, addresses, set(map(id, listed)))
+    choices = decisions.contents(outcome, listed, addresses)
+    script = "".join(map(_asset, _SCRIPTS))
     context = {
         "report": report,
-        "groups": groups,
-        "listed": None if style.verbose else max(10, min(200, _FINDINGS_LISTED // max(1, len(groups)))),
+        "parts": parts,
+        "most": most,
         "rows": rows,
-        "overview": overview.describe(outcome.dataset, rows) if outcome.dataset and rows else None,
-        "table": table.contents(rows),
-        "panels": overview.panels(report.facts),
+        "addresses": addresses,
+        "overview": summed_up,
+        "table": cases,
+        "can_decide": bool(choices["findings"]),
+        "panels": machine.panels(report.facts),
         "css": Markup(_asset("page.css")),
         "script": Markup(script),
         "script_digest": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     }
-    template = _environment().get_template("page.html")
-    page = template.render(context, gallery=gallery.arrange(rows, None, 0))
-    if outcome.pictures is None:
-        return page
-    room = max(_PAGE_BYTES - len(page.encode()), gallery.MIN_BYTES)
-    return template.render(context, gallery=gallery.arrange(rows, outcome.pictures, room))
+    data = htmlsafe_json_dumps({"cases": cases, "decisions": choices}, separators=(",", ":"))
+    findings = Markup(environment.get_template("findings.html").render(context))
+    pictures = None
+    if outcome.pictures and rows:
+        macros: Any = environment.get_template("pictures.html").module
+        room = max(_PAGE_BYTES - len(data) - len(findings), _LEAST_PICTURE_BYTES)
+        pictures = gallery.arrange(rows, outcome.pictures, room, macros.stored)
+    return environment.get_template("page.html").render(context, data=data, findings=findings, gallery=pictures)
+
+
+def _most_of_a_check(groups: Iterable[FindingGroup]) -> int:
+    """What small groups leave of the page's limit goes to the large ones."""
+    sizes, room = sorted((len(group.findings) for group in groups), reverse=True), _FINDINGS_LISTED
+    while sizes and sizes[-1] <= room // len(sizes):
+        room -= sizes.pop()
+    return max(_SHOWN_AT_FIRST, room // len(sizes)) if sizes else _FINDINGS_LISTED
 
 
 def embedded(outcome: Outcome) -> str:
@@ -69,12 +94,16 @@ def _environment() -> jinja2.Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals.update(wording=wording, by_fix=by_fix)
-    environment.filters.update(lines=_lines, data_url=gallery.data_url, number=overview.number)
+    environment.filters.update(lines=_lines, data_url=gallery.data_url, number=overview.number, quoted=_quoted)
     return environment
 
 
 def _as_text(value: object) -> object:
     return plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _quoted(text: str) -> str:
+    return quote(plain(text), safe="")
 
 
 def _lines(text: str, names: Iterable[str] = ()) -> Markup:

@@ -1,64 +1,63 @@
 """Which pictures go on the page."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from preflight.model.picture import Picture, Pictures
-from preflight.model.report import ReportedFinding
-from preflight.reports.escaping import clipped
+from markupsafe import Markup
+
+from preflight.model.picture import CasePictures, Picture, Pictures
 from preflight.reports.groups import CaseRow
 
-MIN_BYTES = 1_500_000
-"""Even a dataset whose table fills the page gets some pictures."""
-_MARKUP_A_VIEW = 500
-_FINDINGS_A_CARD = 4
-
-
-class Card(NamedTuple):
-    row: CaseRow
-    picture: Picture
-
-    @property
-    def messages(self) -> list[tuple[ReportedFinding, str]]:
-        return [(found, clipped(self.row.message(found), 400)) for found in self.row.findings[:_FINDINGS_A_CARD]]
+_CARDS = 8
+_CARDS_BYTES = 600_000
 
 
 class Gallery(NamedTuple):
-    flagged: list[Card]
-    sheet: list[Card]
-    failures: dict[str, str]
+    stored: list[Markup]
+    """The pictures of each case, which the page's script shows when they are asked for."""
+    typical: list[tuple[str, Picture]]
+    cards: list[tuple[CaseRow, Picture]]
+    """The first flagged cases, which stand on the page itself."""
+    drawn: int
     left_out: int
-    """Flagged cases that could have been drawn."""
+    """Cases that could have been drawn."""
+    failed: list[tuple[str, str]]
 
 
-def arrange(rows: Sequence[CaseRow], pictures: Pictures | None, room: int) -> Gallery:
-    """Take pictures in the order in which they were chosen, for as long as they fit in `room` bytes."""
-    if pictures is None:
-        return Gallery([], [], {}, 0)
-    by_id = {row.case.id: row for row in rows}
-    sheet = _fitting([Card(by_id[id], picture) for id, picture in pictures.sheet.items()], room // 3)
-    room -= sum(map(_weight, sheet))
-    flagged = _fitting([Card(by_id[id], picture) for id, picture in pictures.flagged.items()], room)
-    drawable = sum(1 for row in rows if row.findings and row.volume)
-    flagged.sort(key=lambda card: card.row.verdict != "fail")
-    return Gallery(flagged, sheet, pictures.failures, drawable - len(flagged) - len(pictures.failures))
+def arrange(
+    rows: Sequence[CaseRow],
+    pictures: Pictures,
+    room: int,
+    markup: Callable[[int, CaseRow, CasePictures, int | None], Markup],
+) -> Gallery:
+    """Take the cases in the order in which they were chosen, for as long as their `markup` fits in `room` bytes."""
+    places = {row.case.id: index for index, row in enumerate(rows)}
+    typical = {key: number for number, key in enumerate(pictures.typical)}
+    cards: list[tuple[CaseRow, Picture]] = []
+    stored, drawn = [], 0
+    room -= _CARDS_BYTES + sum(
+        len(v.image + v.overlay) * 4 // 3 for one in pictures.typical.values() for v in one.views
+    )
+    for id, own in pictures.cases.items():
+        row = rows[places[id]]
+        text = markup(places[id], row, own, typical[own.typical] if own.typical else None)
+        if (room := room - len(text)) < 0:
+            break
+        stored.append(text)
+        drawn += bool(own.own)
+        if own.own and row.findings and len(cards) < _CARDS:
+            cards.append((row, own.own[0]))
+    return Gallery(
+        stored=stored,
+        typical=[(id, picture) for (id, _), picture in pictures.typical.items()],
+        cards=cards,
+        drawn=drawn,
+        left_out=sum(1 for row in rows if row.volume) - len(stored),
+        failed=[(id, why) for id, own in pictures.cases.items() for why in own.failures],
+    )
 
 
-def data_url(content: bytes) -> str:
-    kind = "png" if content.startswith(b"\x89PNG") else "jpeg"
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-
-
-def _fitting(cards: list[Card], room: int) -> list[Card]:
-    for index, card in enumerate(cards):
-        if (room := room - _weight(card)) < 0:
-            return cards[:index]
-    return cards
-
-
-def _weight(card: Card) -> int:
-    views = (*card.picture.views, *card.picture.by_header)
-    text = [card.row.case.id, card.picture.source, *card.picture.legend, *(text for _, text in card.messages)]
-    words = sum(len(part.encode(errors="replace")) + 150 for part in text)
-    return words + sum((len(view.image) + len(view.overlay)) * 4 // 3 + _MARKUP_A_VIEW for view in views)
+def data_url(content: bytes) -> Markup:
+    kind = "png" if content.startswith(b"\x89PNG") else "webp"
+    return Markup(f"data:image/{kind};base64,{base64.b64encode(content).decode()}")

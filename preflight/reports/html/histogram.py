@@ -4,11 +4,17 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-_BINS = 40
+from preflight.measure.figures import Spread, spread
+
+_BINS = 41
+_MARGIN = 4
+"""The bins at an end of the axis that are kept for outliers which lie beyond it."""
 _FEWEST_FOR_OUTLIERS = 5
 _FENCE = 3.0
 """In interquartile ranges beyond a quartile: Tukey's "far out"."""
 _LOGARITHMIC_FROM = 50
+_LEAST_FILLED = 0.6
+"""Outliers leave the axis where the other cases would fill less of it."""
 
 Sample = tuple[float, str]
 """A value, and the id of its case."""
@@ -20,22 +26,30 @@ class HistogramBar(NamedTuple):
     height: float
     low: float
     high: float
+    cases: list[str]
+    has_outliers: bool
+
+
+class Series(NamedTuple):
+    """The cases of one dataset."""
+
     cases: int
-    outliers: list[str]
+    spread: Spread
+    median_at: float
+    bars: list[HistogramBar]
+    outliers: list[Sample]
+    """The farthest first."""
 
 
 class Histogram(NamedTuple):
     label: str
-    low: float
-    median: float
-    high: float
-    median_at: float
+    own: Series
+    reference: Series | None
     logarithmic: bool
-    bars: list[HistogramBar]
     ticks: list[tuple[float, float]]
     """Position and value."""
-    outliers: list[Sample]
-    """The farthest first."""
+    breaks: list[float]
+    """Where the axis ends, if outliers stand beyond that."""
 
 
 class _Scale(NamedTuple):
@@ -43,85 +57,112 @@ class _Scale(NamedTuple):
     high: float
     logarithmic: bool
 
+    @classmethod
+    def over(cls, values: Sequence[float]) -> "_Scale":
+        low, high = _rounded(min(values)), _rounded(max(values))
+        return cls(low, high, logarithmic=low > 0 and high > low * _LOGARITHMIC_FROM)
+
     def fraction(self, value: float) -> float:
         if self.logarithmic:
-            return (math.log(value) - math.log(self.low)) / (math.log(self.high) - math.log(self.low))
-        return (value - self.low) / (self.high - self.low) if self.high > self.low else 0.5
+            return (math.log(_rounded(value)) - math.log(self.low)) / (math.log(self.high) - math.log(self.low))
+        return (_rounded(value) - self.low) / (self.high - self.low) if self.high > self.low else 0.5
 
     def ticks(self) -> list[float]:
         if self.low == self.high:
             return [self.low]
         if self.logarithmic:
             powers = range(math.ceil(math.log10(self.low)), math.floor(math.log10(self.high)) + 1)
-            return [10.0**power for power in powers[:: math.ceil(len(powers) / 5)]]
+            return [10.0**power for power in powers[:: math.ceil(len(powers) / 4)]]
         unit = 10.0 ** math.floor(math.log10((self.high - self.low) / 5))
         step = next(unit * factor for factor in (1, 2, 5, 10) if (self.high - self.low) / (unit * factor) <= 5)
         return [step * n for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
 
 
-def histogram(label: str, samples: Sequence[Sample], *, tolerance: float | None = None) -> Histogram | None:
+class _Axis(NamedTuple):
+    scale: _Scale
+    bins: int
+    before: int
+    after: int
+
+    @property
+    def total(self) -> int:
+        return self.before + self.bins + self.after
+
+    def place(self, value: float) -> float:
+        """In bins. The ends of the scale lie in the middle of its outer bins."""
+        if not self.scale.low <= _rounded(value) <= self.scale.high:
+            return 0 if value < self.scale.low else self.total - 1
+        return self.before + self.scale.fraction(value) * (self.bins - 1)
+
+    def position(self, place: float) -> float:
+        return round(100 * (place + 0.5) / self.total, 2)
+
+
+def histogram(
+    label: str, samples: Sequence[Sample], reference: Sequence[Sample] = (), *, tolerance: float | None = None
+) -> Histogram | None:
     """No value within `tolerance` of the median is an outlier; by default that is a quarter of the median."""
-    # Rounding keeps float noise, as in a spacing of 0.99999994, from being spread over the whole axis.
-    ordered = sorted((round(float(f"{value:.5g}"), 30), id) for value, id in samples if abs(value) < 1e300)
-    if not ordered:
+    own, other = (sorted(sample for sample in given if abs(sample[0]) < 1e300) for given in (samples, reference))
+    if not own:
         return None
-    low, median, high = (_quantile(ordered, share) for share in (0, 0.5, 1))
-    scale = _Scale(low, high, logarithmic=low > 0 and high > low * _LOGARITHMIC_FROM)
-    outliers = _outliers(ordered, scale, abs(median) / 4 if tolerance is None else tolerance)
-    bins = _bin_count(ordered)
+    odd, other_odd = _outliers(own, tolerance), _outliers(other, tolerance)
+    usual = [value for value, _ in (*set(own).difference(odd), *set(other).difference(other_odd))]
+    axis = _axis(usual, [value for value, _ in (*own, *other)])
+    ends = ((axis.before, _MARGIN / 2), (axis.after, axis.total - 1 - _MARGIN / 2))
     return Histogram(
         label=label,
-        low=low,
-        median=median,
-        high=high,
-        median_at=_position(scale.fraction(median), bins),
-        logarithmic=scale.logarithmic,
-        bars=_bars(ordered, scale, bins, set(outliers)),
-        ticks=[(_position(scale.fraction(value), bins), value) for value in scale.ticks()],
-        outliers=outliers,
+        own=_series(own, odd, axis),
+        reference=_series(other, other_odd, axis) if other else None,
+        logarithmic=axis.scale.logarithmic,
+        ticks=[(axis.position(axis.place(value)), value) for value in axis.scale.ticks()],
+        breaks=[axis.position(place) for margin, place in ends if margin],
     )
 
 
-def _quantile(ordered: Sequence[Sample], share: float) -> float:
-    return ordered[round(share * (len(ordered) - 1))][0]
+def _rounded(value: float) -> float:
+    """Keeps float noise, as in a spacing of 0.99999994, from being spread over the whole axis."""
+    return round(float(f"{value:.5g}"), 30)
 
 
-def _outliers(ordered: Sequence[Sample], scale: _Scale, tolerance: float) -> list[Sample]:
+def _axis(usual: Sequence[float], every: Sequence[float]) -> _Axis:
+    whole, scale = _Scale.over(every), _Scale.over(usual)
+    if not 0 < whole.fraction(scale.high) - whole.fraction(scale.low) < _LEAST_FILLED:
+        scale = whole
+    # Whole numbers over a short range get a bin each, or the bars would comb.
+    span = scale.high - scale.low
+    combs = not scale.logarithmic and 8 <= span < 1.5 * _BINS and all(value == int(value) for value in usual)
+    margins = _MARGIN * (whole.low < scale.low), _MARGIN * (whole.high > scale.high)
+    return _Axis(scale, int(span) + 1 if combs else _BINS, *margins)
+
+
+def _outliers(ordered: Sequence[Sample], tolerance: float | None) -> list[Sample]:
     if len(ordered) < _FEWEST_FOR_OUTLIERS:
         return []
-    median = _quantile(ordered, 0.5)
-    lower, upper = (scale.fraction(_quantile(ordered, share)) for share in (0.25, 0.75))
-    reach = _FENCE * (upper - lower)
-    distant = (sample for sample in ordered if abs(sample[0] - median) > tolerance)
+    values = [value for value, _ in ordered]
+    scale, median = _Scale.over(values), spread(values).median
+    lower, upper = (scale.fraction(values[round(share * (len(values) - 1))]) for share in (0.25, 0.75))
+    reach, least = _FENCE * (upper - lower), abs(median) / 4 if tolerance is None else tolerance
+    distant = (sample for sample in ordered if abs(sample[0] - median) > least)
     beyond = [sample for sample in distant if not lower - reach <= scale.fraction(sample[0]) <= upper + reach]
     return sorted(beyond, key=lambda sample: -abs(scale.fraction(sample[0]) - scale.fraction(median)))
 
 
-def _bin_count(ordered: Sequence[Sample]) -> int:
-    """Whole numbers over a short range get a bin each, or the bars would comb."""
-    span = ordered[-1][0] - ordered[0][0]
-    return int(span) + 1 if 15 <= span < 1.5 * _BINS and all(value.is_integer() for value, _ in ordered) else _BINS + 1
-
-
-def _position(fraction: float, bins: int) -> float:
-    """The smallest and the largest value lie in the middle of the outer bins."""
-    return round(100 * (fraction * (bins - 1) + 0.5) / bins, 2)
-
-
-def _bars(ordered: Sequence[Sample], scale: _Scale, bins: int, outliers: set[Sample]) -> list[HistogramBar]:
+def _series(ordered: Sequence[Sample], outliers: list[Sample], axis: _Axis) -> Series:
     members: dict[int, list[Sample]] = {}
     for sample in ordered:
-        members.setdefault(round(scale.fraction(sample[0]) * (bins - 1)), []).append(sample)
-    tallest = max(map(len, members.values()))
-    return [
+        members.setdefault(round(axis.place(sample[0])), []).append(sample)
+    tallest, odd = max(map(len, members.values())), set(outliers)
+    bars = [
         HistogramBar(
-            left=round(100 * index / bins, 2),
-            width=round(100 / bins, 2),
+            left=round(100 * index / axis.total, 2),
+            width=round(100 / axis.total, 2),
             height=round(100 * len(inside) / tallest, 1),
             low=inside[0][0],
             high=inside[-1][0],
-            cases=len(inside),
-            outliers=[sample[1] for sample in inside if sample in outliers],
+            cases=[id for _, id in inside],
+            has_outliers=not odd.isdisjoint(inside),
         )
         for index, inside in members.items()
     ]
+    figures = spread(value for value, _ in ordered)
+    return Series(len(ordered), figures, axis.position(axis.place(figures.median)), bars, outliers)

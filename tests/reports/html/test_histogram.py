@@ -11,18 +11,18 @@ def of(*values, **options):
 
 def test_a_far_value_is_marked_in_its_bar():
     found = of(0.7, 0.8, 0.75, 0.9, 0.8, 5.0)
-    assert found.outliers == [(5.0, "case 5")]
-    assert [bar.outliers for bar in found.bars if bar.outliers] == [["case 5"]]
-    assert sum(bar.cases for bar in found.bars) == 6
+    assert found.own.outliers == [(5.0, "case 5")] and len(found.breaks) == 1
+    assert [bar.cases for bar in found.own.bars if bar.has_outliers] == [["case 5"]]
+    assert [len(bar.cases) for bar in found.own.bars] == [1, 1, 2, 1, 1]
 
 
 @pytest.mark.parametrize("values", [(1, 1, 1, 1, 1, 1.1), (1, 1, 9), (100, 200, 300, 400, 500, 600)])
 def test_small_differences_few_cases_and_wide_spreads_have_no_outlier(values):
-    assert of(*values).outliers == []
+    assert of(*values).own.outliers == []
 
 
 def test_float_noise_is_one_bar():
-    assert len(of(1.0, 0.99999994, 1.0000001).bars) == 1
+    assert len(of(1.0, 0.99999994, 1.0000001).own.bars) == 1
 
 
 def test_values_over_several_orders_get_a_log_scale():
@@ -33,5 +33,5 @@ def test_values_over_several_orders_get_a_log_scale():
 @pytest.mark.parametrize("values", [(0,), (-1e38, 1e38), (0, 5e-324), (1, math.nan, math.inf), (1e-30, 1e299)])
 def test_extreme_values_stay_on_the_axis(values):
     found = of(*values)
-    assert found.bars and all(0 <= bar.left < 100 for bar in found.bars)
+    assert found.own.bars and all(0 <= bar.left < 100 for bar in found.own.bars)
     assert all(0 <= position <= 100 for position, _ in found.ticks)
