@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 from tests.support.phantoms import nnunet_dataset, rewrite
 from tests.support.running import run_cli
 
-SORT = "document.querySelector('#case-table th').click(); document.body.offsetHeight"
+SORT = "document.querySelector('#case-table th button').click(); document.body.offsetHeight"
 
 
 def browse(report, browser):
@@ -27,10 +27,10 @@ def browse(report, browser):
         loads.append(busy_milliseconds(session))
         page.evaluate(SORT)
         sorts.append(busy_milliseconds(session) - loads[-1])
-        drawn = page.locator("[data-card]").count()
+        drawn = page.locator("template[id^=pictures]").count()
         page.close()
     load, sort = statistics.median(loads), statistics.median(sorts)
-    return f"{report.stat().st_size / 1e6:.1f} MB, {drawn} flagged cases drawn, load {load:.0f} ms, sort {sort:.0f} ms"
+    return f"{report.stat().st_size / 1e6:.1f} MB, {drawn} cases drawn, load {load:.0f} ms, sort {sort:.0f} ms"
 
 
 def busy_milliseconds(session):
@@ -44,7 +44,7 @@ def measure(title, dataset, browser):
     print(f"{title}: {browse(report, browser)}", flush=True)
 
 
-def main(cases=10_000):
+def main(cases=2000):
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         dataset = nnunet_dataset(Path(folder), cases)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))

@@ -38,6 +38,13 @@ def ct():
     yield f"largest process {own:.0f} MB against {verifier:.0f} MB: {own / verifier:.2f} of it (target 0.25)"
 
 
+def html():
+    root = datasets.ct(DATA, 12)
+    with tempfile.TemporaryDirectory() as folder:
+        plain, drawn = medians(scan(root), scan(root, "--no-cache", "--output", Path(folder, "report.html")))
+    yield f"12 CT cases: {plain:.2f} s, with the HTML report {drawn:.2f} s: {drawn / plain:.2f} times (target 2)"
+
+
 def floor():
     root = datasets.ct(DATA, 48)
     own, bare = medians(scan(root), baseline("inflate", root))
@@ -152,7 +159,7 @@ def _slowed(side, root, microseconds):
 
 ROWS = {
     row.__name__: row
-    for row in (ct, floor, small, hdf5, dicom, cached, huge, many, keys, rows, lists, start, latency, fix)
+    for row in (ct, html, floor, small, hdf5, dicom, cached, huge, many, keys, rows, lists, start, latency, fix)
 }
 
 if __name__ == "__main__":
