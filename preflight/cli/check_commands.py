@@ -59,6 +59,7 @@ def scan(
     reporting: ReportFlags,
 ) -> None:
     """Check a dataset, and the machine that will train on it."""
+    reading.start_ahead()
     from preflight.api import run_scan
     from preflight.reports.delivery import complain
 

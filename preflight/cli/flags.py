@@ -91,6 +91,12 @@ class ReadFlags:
         str | None, Option(metavar="ADDRESS", help="Read the files, and probe each node, on this Dask cluster.")
     ] = None
 
+    def start_ahead(self) -> None:
+        from preflight.processes import launch
+
+        if self.scheduler is None:
+            launch.start_ahead(self.workers)
+
     def options(self) -> "ReadOptions":
         from preflight.reading.reader import ReadOptions
         from preflight.scanning.options import worker_count

@@ -7,11 +7,13 @@ import signal
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 WRONG_CALL, BROKE = 2, 3
 _HELD_SECONDS = 3
+_READING = ("scan", "fix")
 
 
 class _Stopped(BaseException):
@@ -31,7 +33,8 @@ def main() -> NoReturn:
             signal.signal(number, _stop)
         with suppress(RuntimeError):  # under a limit on threads, which `env` is there to report
             threading.Thread(target=_obey_held_signals, args=(handled,), daemon=True).start()
-        status = _run()
+        with _first_worker():
+            status = _run()
     except _Stopped as stopped:
         status = _report_stop(stopped.number)
     gc.freeze()  # spares the exit its collections
@@ -48,6 +51,21 @@ def _prepare_streams() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+
+
+@contextmanager
+def _first_worker() -> Iterator[None]:
+    """For a command that reads files, it starts even before the flags are parsed."""
+    if len(sys.argv) < 3 or sys.argv[1] not in _READING or not {"-h", "--help"}.isdisjoint(sys.argv):
+        yield
+        return
+    from preflight.processes import launch
+
+    try:
+        launch.start_ahead(1)
+        yield
+    finally:
+        launch.end_unused()
 
 
 def _run() -> int:

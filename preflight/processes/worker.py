@@ -1,12 +1,14 @@
 """The worker's side of the pipe: batches of tasks in, one message a result out."""
 
 import gc
+import importlib
 import os
 import pkgutil
 import struct
 import sys
 import threading
 import time
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 import msgspec
@@ -48,7 +50,8 @@ def tick(fraction: float = 0.0) -> None:
         _answer(TICK, msgspec.msgpack.encode(fraction))
 
 
-def serve() -> None:
+def serve(preload: str = "") -> None:
+    """`preload` is a module to import while there is no task yet."""
     global _channel
     gc.set_threshold(20_000)  # spares the imports of NumPy and h5py dozens of collections
     # Libraries and plugins print and read, so the pipes move out of their way.
@@ -59,6 +62,9 @@ def serve() -> None:
     threading.Thread(target=_follow_parent, args=(os.getppid(),), daemon=True).start()
     _channel.write(_READY)
     _channel.flush()
+    if preload:
+        with suppress(Exception):  # the first task meets the same error, and reports it
+            importlib.import_module(preload)
     while True:
         try:
             task, payloads = msgspec.msgpack.decode(receive(requests)[1])

@@ -4,22 +4,19 @@ They are fresh interpreters on pipes, since no start method of multiprocessing w
 user's script again, forkserver breaks under a long TMPDIR, and fork inherits HDF5's lock setting.
 """
 
-import os
 import queue
 import subprocess
-import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, BinaryIO, Literal, cast
 
 import msgspec
 
-from preflight.processes import children, worker
+from preflight.processes import children, launch, worker
 from preflight.processes.clock import running_time
 
 STALL_SECONDS = 120.0
@@ -29,16 +26,6 @@ _BATCH_TASKS = 48
 _BATCH_WEIGHT = 8 << 20
 # Waking for every small result would take the core from a worker each time, so a few are left to gather in the pipe.
 _GATHERED, _GATHER_SECONDS = 8, 0.004
-_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from preflight.processes.worker import serve; serve()"
-_ENVIRONMENT = {
-    "HDF5_USE_FILE_LOCKING": "FALSE",
-    "OPENBLAS_NUM_THREADS": "1",
-    "OMP_NUM_THREADS": "1",
-    "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": "1",
-    # Otherwise glibc hands each slab's memory back to the kernel, and the next slab faults it in again.
-    "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
-}
 
 
 @dataclass(frozen=True)
@@ -190,12 +177,10 @@ class _Lane:
             self.task = self._deadline = None
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         with self._lock:
             if self._closed:
                 raise RuntimeError("the workers were closed")
-            command = [sys.executable, "-c", _BOOTSTRAP, *_import_path()]
-            child = self._child = children.start(command, env={**os.environ, **_ENVIRONMENT}, **pipes)
+            child = self._child = launch.start_worker()
         self._stalled, self._deadline = False, running_time() + _START_SECONDS
         if not worker.await_ready(cast(BinaryIO, child.stdout)):
             last_line = cast(BinaryIO, child.stderr).read().decode(errors="replace").strip().rpartition("\n")[2]
@@ -216,13 +201,3 @@ def _outcome(kind: int, body: bytes) -> bytes | Failure | Tick:
     if kind == worker.TICK:
         return Tick(msgspec.msgpack.decode(body))
     return body if kind == worker.RESULT else Failure("internal", body.decode())
-
-
-def _import_path() -> list[str]:
-    """Our own, without the working directory, which may be the dataset."""
-    try:
-        here = os.getcwd()
-    except OSError:
-        here = ""
-    entries = [entry for entry in sys.path if os.path.isabs(entry) and os.path.normpath(entry) != here]
-    return [*entries, str(Path(__file__).parents[2])]

@@ -179,6 +179,8 @@ class FileReader:
         stalls = 0
         with Progress("reading", sum(sizes), shown=self._progress) as progress:
             for index, outcome in self._pool.events(READ_TASK, requests, sizes):
+                import numpy  # noqa: F401 - the checks will need it, and now this process only waits
+
                 source, earlier = sources[index], shown.pop(index, 0.0)
                 if isinstance(outcome, Tick):
                     shown[index] = max(earlier, outcome.fraction)
