@@ -103,7 +103,7 @@ def _open_with_hdf5(path: str) -> int | None:
         if "file locking disabled on this file system" in str(error):
             return errno.ENOSYS
         found = re.search(r"unable to lock file, errno = (\d+)", str(error))
-        if found and sys.platform == "win32" and "GetLastError() = 33" in str(error):  # ERROR_LOCK_VIOLATION
+        if found and sys.platform == "win32" and f"GetLastError() = {writers.LOCK_VIOLATION}" in str(error):
             return errno.EAGAIN
         return int(found.group(1)) if found else None
     return None

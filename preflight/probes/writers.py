@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import stat
@@ -15,7 +16,11 @@ from . import procfs
 Identities = Dict[Tuple[int, int], str]
 """Each file's path by its device and inode."""
 
+LOCK_VIOLATION = 33
+"""Windows' error for a file that another process has locked."""
+
 _SWEEP_SECONDS = 5.0
+_FAIL_IMMEDIATELY, _OVERLAPPED_BYTES = 1, 32
 
 
 def find(files: Identities) -> list[dict[str, Any]]:
@@ -64,7 +69,25 @@ def _refuses_readers(path: str) -> bool:
 
 def take_shared_lock(path: str) -> None:
     """Lock and unlock as HDF5 does for mode "r". A file that does not open is the data scan's to report."""
-    if sys.platform != "win32":
+    if sys.platform == "win32":
+        import ctypes
+        import msvcrt
+        from ctypes.wintypes import DWORD, HANDLE
+
+        try:
+            descriptor = os.open(path, os.O_RDONLY)
+        except OSError:
+            return
+        try:
+            kernel, handle = ctypes.WinDLL("kernel32", use_last_error=True), HANDLE(msvcrt.get_osfhandle(descriptor))
+            whole_file = (0, DWORD(-1), DWORD(-1), ctypes.create_string_buffer(_OVERLAPPED_BYTES))
+            if kernel.LockFileEx(handle, _FAIL_IMMEDIATELY, *whole_file):
+                kernel.UnlockFileEx(handle, *whole_file)  # closing alone may release it late
+            elif ctypes.get_last_error() == LOCK_VIOLATION:
+                raise BlockingIOError(errno.EAGAIN, "another process has locked the file")
+        finally:
+            os.close(descriptor)
+    else:
         import fcntl
 
         try:

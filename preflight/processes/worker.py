@@ -8,6 +8,7 @@ import struct
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, BinaryIO
 
@@ -87,10 +88,22 @@ def attempt(task: str, payload: Any) -> tuple[int, bytes]:
 
 def _follow_parent(parent: int) -> None:
     """A scan that was killed outright cannot end a worker that is stuck in a read."""
-    while os.getppid() == parent:
+    lives = _watch_on_windows(parent) or (lambda: os.getppid() == parent)
+    while lives():
         time.sleep(LONGEST_STEP)
         running_time()  # keeps that clock going while a task waits for slow storage
     os._exit(0)
+
+
+def _watch_on_windows(parent: int) -> Callable[[], bool] | None:
+    """There an orphan keeps the id of its dead parent."""
+    if sys.platform == "win32":
+        import _winapi
+
+        with suppress(OSError):
+            handle = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, parent)
+            return lambda: _winapi.WaitForSingleObject(handle, 0) == _winapi.WAIT_TIMEOUT
+    return None
 
 
 def _answer(kind: int, body: bytes = b"") -> None:

@@ -138,19 +138,22 @@ def writer(env: Environment, dataset: Dataset | None) -> Iterator[Finding]:
     """
     if "writers" not in env.trials:
         raise Skip("no HDF5 file to test")
+    windows = env.platform == "win32"  # it does not tell who holds a lock
+    error = "GetLastError() = 33" if windows else "errno 11"
+    unknown = "another process" if windows else "a process on another host or in another container"
     for mount in () if any(found.locks for found in env.writers) else env.mounts:
         if mount.conflicts:
             yield Finding(
                 f"{mount.conflicts:,} of {mount.opens:,} opens on {mount.path} met the lock of a process that writes "
-                "now and then (errno 11)",
+                f"now and then ({error})",
                 fix="Find the job that writes to the dataset, also on other hosts, and let it finish.",
             )
     for found in env.writers:
-        who = f"the process with pid {found.pid}" if found.pid else "a process on another host or in another container"
+        who = f"the process with pid {found.pid}" if found.pid else unknown
         who += f" ({found.command})" if found.command else ""
         what = "it" if len(found.files) == 1 else counted(len(found.files), "file")
         blocks = found.locks and not _locks_are_off(env)
-        effect = "so readers fail with errno 11" if blocks else "so the data may change during training"
+        effect = f"so readers fail with {error}" if blocks else "so the data may change during training"
         yield Finding(
             f"{who} has {what} open for writing, {effect}",
             *(_relative(path, dataset) for path in found.files),
