@@ -15,11 +15,17 @@ from tests.support.survival import MOODY, moody_folder, started, visits, wait_un
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
 
 
+@pytest.mark.parametrize("ending", [".nii.gz", ".nrrd", ".mha"])
 @pytest.mark.parametrize("folder", ["Müller", "数据"])
-def test_a_path_that_is_not_ascii_fails_exactly_where_simpleitk_does(tmp_path, folder):
-    root = nnunet_dataset(tmp_path / folder, cases=2)
+def test_a_path_that_is_not_ascii_fails_exactly_where_simpleitk_does(tmp_path, folder, ending):
+    root = nnunet_dataset(tmp_path / "plain", cases=2)
+    for path in list(root.rglob("*.nii.gz")) if ending != ".nii.gz" else ():
+        SimpleITK.WriteImage(SimpleITK.ReadImage(str(path)), str(path).replace(".nii.gz", ending))
+        path.unlink()
+    (root / "dataset.json").write_text((root / "dataset.json").read_text().replace(".nii.gz", ending))
+    root = root.parent.rename(tmp_path / folder) / root.name
     try:
-        opens = bool(SimpleITK.ReadImage(str(next(root.rglob("*.nii.gz")))).GetSize())
+        opens = bool(SimpleITK.ReadImage(str(next(root.rglob(f"*{ending}")))).GetSize())
     except RuntimeError:
         opens = False
     outcome = scan_data(root)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 _WINDOWS = sys.platform == "win32"
 _BARE = re.compile(r"[\w./\\:+-]+", re.ASCII)
-_ACTS_IN_DOUBLE_QUOTES = re.compile(r'[$`"%\u201c-\u201e]|\\$')
+_ACTS_IN_DOUBLE_QUOTES = re.compile(r'[$`"\u201c-\u201e]|\\$|%.+%')
 _SINGLE_QUOTES = re.compile(r"['\u2018-\u201b]")  # PowerShell takes the typographic ones too
 
 
@@ -22,7 +22,8 @@ def quote(text: str) -> str:
         return f'"{text}"'  # both shells of Windows read this alike
     if _shell() == "powershell":
         return _literal(text)
-    parts = (re.sub(r'(\\+)(?="|$)', r"\1\1", part).replace('"', '""') for part in text.split("%"))
+    pieces = text.split("%") if text.count("%") > 1 else [text]  # cmd expands %NAME% inside quotes too
+    parts = (re.sub(r'(\\+)(?="|$)', r"\1\1", part).replace('"', '""') for part in pieces)
     return "^%".join(f'"{part}"' if part else "" for part in parts)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from preflight import shell
 
-NAMES = ["plain.nii", "a b", "-rf", "it's", "$(x) `y`", "a&b;c=d,e", "100%PATH%", "[1]^(2)", "caf\xe9"]
+NAMES = ["plain.nii", "a b", "-rf", "it's", "$(x) `y`", "a&b;c=d,e", "100%", "[1]^(2)", "caf\xe9"]
 
 
 @pytest.fixture
@@ -46,3 +46,4 @@ def test_powershell(monkeypatch):
     assert shell.in_turn("a", "b") == "a; if ($?) { b }"
     monkeypatch.setenv("PROMPT", "$P$G")
     assert (shell.set_variable("A", "1"), shell.remove("a/b c")) == ('set "A=1"', 'del "a\\b c"')
+    assert shell.quote("a%PATH%") == '"a"^%"PATH"^%'

@@ -16,6 +16,7 @@ from preflight.model.volume import Reading, Volume
 
 LIBRARY = "SimpleITK"
 _RANKS = range(2, 6)
+_NOT_OPENED = re.compile(r"Unable to open|fopen\(|does not exist|ImageIO reader")
 
 
 def is_portable(path: Path) -> bool:
@@ -41,7 +42,7 @@ def itk_reading(path: Path, image_io: str = "") -> Reading:
     try:
         reader.ReadImageInformation()
     except RuntimeError as error:
-        if not is_portable(path) and re.search("does not exist|ImageIO reader", str(error)):
+        if not is_portable(path) and _NOT_OPENED.search(str(error)):
             return Reading(LIBRARY, refusal="on Windows it cannot open a path that is not ASCII")
         return Reading(LIBRARY, refusal=itk_refusal(error, path))
     return Reading(LIBRARY, _geometry(reader.GetSpacing(), reader.GetOrigin(), reader.GetDirection()))
