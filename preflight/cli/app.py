@@ -17,6 +17,10 @@ _COMMANDS = {
 }
 
 
+_NO_COMMAND = ("-h", "--help", "--version")
+"""After these no command runs, so its name and help will do."""
+
+
 def _show_version(wanted: bool) -> None:
     if wanted:
         print(f"preflight {__version__}")
@@ -48,7 +52,9 @@ def build(only: str | None = None) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in [only] if only in (*_COMMANDS, "nnunet") else [*_COMMANDS, "nnunet"]:
-        if name == "nnunet":
+        if only in _NO_COMMAND:
+            app.command(name, help=_COMMANDS.get(name, nnunet_group).__doc__)(lambda: None)
+        elif name == "nnunet":
             app.add_typer(nnunet_group(), name=name)
         else:
             app.command(name, cls=ByTopic)(with_groups(_COMMANDS[name]))

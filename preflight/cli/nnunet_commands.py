@@ -49,9 +49,8 @@ class _PassingThrough(ByTopic):
 
 
 def nnunet_group() -> typer.Typer:
-    group = typer.Typer(
-        cls=CommandsByTopic, help="Check before nnU-Net plans, trains and predicts.", no_args_is_help=True
-    )
+    """Check before nnU-Net plans, trains and predicts."""
+    group = typer.Typer(cls=CommandsByTopic, help=nnunet_group.__doc__, no_args_is_help=True)
     for command, usage in (
         (plan, "-d ID [ID ...]"),
         (train, "DATASET CONFIGURATION FOLD"),
