@@ -5,11 +5,14 @@ import json
 import shutil
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import h5py
 import nibabel
 import numpy as np
+from PIL import Image
 
+from tests.benchmarks.timing import MOST_RUNS
 from tests.support.phantoms import LABELS, affine, phantom, save_nifti
 
 HUGE_SHAPE = (2048, 1024, 1024)
@@ -26,9 +29,18 @@ def kept(write):
             root.mkdir(parents=True)
             write(root, *arguments)
             (root.parent / "complete").touch()
+        elif MOST_RUNS:
+            _warm(root)
         return root
 
     return dataset
+
+
+def _warm(root):
+    for path in filter(Path.is_file, root.rglob("*")):
+        with path.open("rb") as file:
+            while file.read(1 << 20):
+                pass
 
 
 def _each(write, count):
@@ -167,6 +179,18 @@ def _squares(random, count):
     down, across = abs(np.arange(28) - random.integers(6, 22, (2, count, 1))) < 5
     masks = (down[:, :, None] & across[:, None, :]).astype(np.uint8)
     return 100 * masks + random.integers(1, 100, masks.shape, np.uint8), masks
+
+
+def _picture_pair(root, index):
+    for folder, (picture,) in zip(("images", "masks"), _squares(np.random.default_rng(index), 1), strict=True):
+        Image.fromarray(picture).save(root / folder / f"case_{index:05d}.png")
+
+
+@kept
+def pictures(root, files):
+    for folder in ("images", "masks"):
+        (root / folder).mkdir()
+    _each(partial(_picture_pair, root), files // 2)
 
 
 def _noted_case(root, index):

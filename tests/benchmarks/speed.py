@@ -1,23 +1,27 @@
 """Speed and memory, as ratios within one run: `make bench`, or `make bench ROWS="ct hdf5"`.
 
-The data, about 9 GB, is kept in PREFLIGHT_BENCH_DIR or else in the temporary folder.
+The data, about 9 GB, is kept in PREFLIGHT_BENCH_DIR or else in the temporary folder. RUNS=1 times each side once
+at most. EARLIER names a checkout of another release, which the rows ct, hdf5 and start then time too.
 """
 
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from preflight.processes.cpus import allotted_cpus
 from tests.benchmarks import datasets, hdf5_steps
-from tests.benchmarks.timing import Side, medians
+from tests.benchmarks.timing import MOST_RUNS, Side, medians
 
 HERE = Path(__file__).parent
 DATA = Path(os.environ.get("PREFLIGHT_BENCH_DIR") or Path(tempfile.gettempdir()) / "preflight-bench")
 PREFLIGHT = Path(sys.executable).with_name("preflight")
 CORES = allotted_cpus()
+EARLIER = os.environ.get("EARLIER")
 
 
 def scan(root, *flags, env=None):
@@ -28,12 +32,22 @@ def baseline(name, root):
     return Side([sys.executable, HERE / "baselines.py", name, root, CORES])
 
 
+def earlier(side):
+    """The same command in the other release: one more side, or none."""
+    return [Side(side.command, {"PYTHONPATH": f"{EARLIER}{os.pathsep}{EARLIER}/checks"})] if EARLIER else []
+
+
+def against_earlier(own, before):
+    return (f"the earlier release {seconds:.3f} s: now {own / seconds:.2f} of that" for seconds in before)
+
+
 def ct():
     root = datasets.ct(DATA, 12)
     ours, theirs = scan(root), baseline("verifier", root)
-    own, verifier, floor = medians(ours, theirs, baseline("inflate", root), runs=3)
+    own, verifier, floor, *before = medians(ours, theirs, baseline("inflate", root), *earlier(ours), runs=3)
     yield f"12 CT cases: {own:.2f} s, nnU-Net's verifier {verifier:.2f} s, bare inflate {floor:.2f} s"
-    yield f"{verifier / own:.1f} times as fast as the verifier (target 5)"
+    yield f"{verifier / own:.1f} times as fast as the verifier (target 7)"
+    yield from against_earlier(own, before)
     (own, _), (verifier, _) = ours.peaks(), theirs.peaks()
     yield f"largest process {own:.0f} MB against {verifier:.0f} MB: {own / verifier:.2f} of it (target 0.25)"
 
@@ -60,9 +74,10 @@ def small():
 
 def hdf5():
     root = datasets.cardiac(DATA)
-    own, loop = medians(scan(root), baseline("h5py_loop", root))
+    own, loop, *before = medians(scan(root), baseline("h5py_loop", root), *earlier(scan(root)))
     yield f"2,000 HDF5 files: {own:.2f} s, a plain h5py loop {loop:.2f} s: {loop / own:.2f} times as fast (target 2)"
-    steps = hdf5_steps.milliseconds_a_file(sorted(root.rglob("*.h5"))[::7])
+    yield from against_earlier(own, before)
+    steps = hdf5_steps.milliseconds_a_file(sorted(root.rglob("*.h5"))[::7], MOST_RUNS or 7)
     yield "ms a file in one process: " + ", ".join(f"{name} {time:.2f}" for name, time in steps.items())
 
 
@@ -83,6 +98,21 @@ def cached():
         if shutil.which("gcc"):
             next(root.glob("slices/*.h5")).touch()
             yield f"after one change: {_slowed(again, root, 0)[1].count('o')} opened (target 1)"
+
+
+def again():
+    with tempfile.TemporaryDirectory() as cache:
+
+        def sides(files):
+            second = scan(datasets.pictures(DATA, files), "--format", "text", env={"PREFLIGHT_CACHE_DIR": cache})
+            return Side(second.command, second.env, lambda: shutil.rmtree(cache, ignore_errors=True)), second
+
+        more, fewer = sides(40_000), sides(4000)
+        first, second = medians(*more, runs=3)
+        yield f"40,000 small pictures {first:.1f} s, again {second:.2f} s: {second / first:.2f} of it (target 0.15)"
+        small, large = (side.peaks()[0] for side, _ in (fewer, more))
+        yield f"largest process {small:.0f} MB for 4,000, {large:.0f} MB for 40,000"
+        yield f"{(large - small) / 36:.1f} KB for each further file (target 5)"
 
 
 def huge():
@@ -117,8 +147,11 @@ def lists():
 
 
 def start():
-    own, typer = medians(Side([PREFLIGHT, "--help"]), Side([sys.executable, "-c", "import typer"]), runs=21)
+    ours = Side([PREFLIGHT, "--help"])
+    sides = ours, Side([sys.executable, "-c", "import typer"]), *earlier(ours)
+    own, typer, *before = map(statistics.median, zip(*(medians(*sides, runs=1) for _ in range(21)), strict=True))
     yield f"--help {1000 * own:.0f} ms, import typer {1000 * typer:.0f} ms: {own / typer:.2f} times (target 2)"
+    yield from against_earlier(own, before)
 
 
 def latency():
@@ -159,7 +192,7 @@ def _slowed(side, root, microseconds):
 
 ROWS = {
     row.__name__: row
-    for row in (ct, html, floor, small, hdf5, dicom, cached, huge, many, keys, rows, lists, start, latency, fix)
+    for row in (ct, html, floor, small, hdf5, dicom, cached, again, huge, many, keys, rows, lists, start, latency, fix)
 }
 
 if __name__ == "__main__":
@@ -167,5 +200,7 @@ if __name__ == "__main__":
         sys.exit(f"unknown rows {sorted(unknown)}; there are: {' '.join(ROWS)}")
     print(f"{CORES} cores, Python {sys.version.split()[0]}; medians of whole processes, run in turn")
     for row in sys.argv[1:] or ROWS:
+        started = time.monotonic()
         for line in ROWS[row]():
             print(f"{row:8}{line}", flush=True)
+        print(f"{row:8}(this row took {time.monotonic() - started:.0f} s)", flush=True)

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 
 import psutil
 
+MOST_RUNS = int(os.environ.get("RUNS") or 0)
+
 
 @dataclass
 class Side:
@@ -55,8 +57,9 @@ class Side:
 
 
 def medians(*sides, runs=5):
-    """The sides take turns, after a first round that warms the page cache."""
-    rounds = [[side.run() for side in sides] for _ in range(runs + 1)][1:]
+    """The sides take turns, after a first round that warms the page cache. MOST_RUNS leaves that round out."""
+    warming, runs = (0, min(runs, MOST_RUNS)) if MOST_RUNS else (1, runs)
+    rounds = [[side.run() for side in sides] for _ in range(warming + runs)][warming:]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
