@@ -50,7 +50,10 @@ def slice_samplers(header: Volume) -> list["SliceSampler"]:
 
 
 class SliceSampler:
-    """Takes blocks in the order of storage, which is the reverse of `shape` where `reverse` is set."""
+    """Takes blocks in the order of storage, which is the reverse of `shape` where `reverse` is set.
+
+    Blocks of zeros may be left out.
+    """
 
     def __init__(self, shape: Shape, axis: int, reverse: bool) -> None:
         self._axis, self._stored_axis, self._count = axis, 2 - axis if reverse else axis, shape[axis]
@@ -69,15 +72,8 @@ class SliceSampler:
         if self._enlarged:  # until one block shows that its voxels do not come in pairs within a slice
             lines = block.swapaxes(1, 2) if self._stored_axis == 2 else block
             self._enlarged = np.array_equal(lines[..., :-1:2], lines[..., 1::2])
-        source, target = [], []
-        for pick, start, length in zip(self._picks, corner, block.shape, strict=True):
-            first = len(range(pick.start, start, pick.step))
-            inside = pick[first : len(range(pick.start, start + length, pick.step))]
-            if not inside:
-                return
-            source.append(slice(inside[0] - start, inside[-1] - start + 1, pick.step))
-            target.append(slice(first, first + len(inside)))
-        self._samples[tuple(target)] = block[tuple(source)].real
+        source, target = zip(*map(_part, self._picks, corner, block.shape), strict=True)
+        self._samples[target] = block[source].real
 
     def slices(self) -> Slices:
         planes = np.ascontiguousarray(np.moveaxis(self._samples, self._stored_axis, 0))
@@ -99,6 +95,15 @@ class SliceSampler:
             misplaced=_misplaced(flat, steps, skips),
             blank=_gaps(planes),
         )
+
+
+@functools.lru_cache(4096)
+def _part(pick: range, start: int, length: int) -> tuple[slice, slice]:
+    """Along one axis: the picks within a block, and their place among the samples."""
+    first = len(range(pick.start, start, pick.step))
+    inside = pick[first : len(range(pick.start, start + length, pick.step))]
+    source = slice(inside[0] - start, inside[-1] - start + 1, pick.step) if inside else slice(0)
+    return source, slice(first, first + len(inside))
 
 
 def _distances(one: _Floats, other: _Floats) -> _Floats:

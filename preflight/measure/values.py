@@ -28,7 +28,8 @@ class Tally:
         self._sampler = Sampler(shape, hidden_axis)
         self._counter = ClassCounter(shape)
 
-    def add(self, corner: Shape, block: NDArray[Any]) -> None:
+    def add(self, corner: Shape, block: NDArray[Any]) -> bool:
+        """False for a block of zeros."""
         block = computable(block)
         high = float(block.max())
         low = 0.0 if block.dtype.kind == "u" and not block.item(0) else float(block.min())
@@ -40,7 +41,7 @@ class Tally:
         if low == high == 0:
             self._hash.update(b"0")
             self._counter.skip(block.size)
-            return
+            return False
         narrow, whole = narrowed(block, low, high)
         self._whole &= whole
         self._hash.update(narrow.dtype.str.encode())
@@ -50,6 +51,7 @@ class Tally:
         self._widen_box(corner, exact, dense=low > 0 or high < 0)
         if self._counter.counting:
             self._counter.add(corner, exact, whole, high - low)
+        return True
 
     def stats(self, reverse: bool) -> Stats:
         """With `reverse`, positions have the fastest axis first."""

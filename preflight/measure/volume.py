@@ -40,9 +40,9 @@ def measure(stream: Stream, on_block: Callable[[int], None] = lambda voxels: Non
             if rows:
                 rows.add(corner, block)
             for index, place, channel in _channels(corner, block, apart):
-                tallies[index].add(place, channel)
-                for sampler in () if index else samplers:
-                    sampler.add(place, channel)
+                if tallies[index].add(place, channel) and not index:
+                    for sampler in samplers:
+                        sampler.add(place, channel)
             on_block(block.size)
         channels = tuple(tally.stats(header.first_axis_fastest) for tally in tallies)
         is_mask = channels[0].classes is not None and len(channels[0].classes) <= _MOST_VALUES_OF_A_MASK
