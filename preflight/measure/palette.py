@@ -17,8 +17,8 @@ _FIRST = (
     "#ff8fb1",
     "#d9a066",
 )
-COLOURS = 127
-"""With an outline for each, they fill the palette of a PNG file."""
+COLOURS = 125
+"""With an outline for each, they fit the palette of a PNG file. And 255 is cyan, which shows on photographs."""
 NOT_FINITE = "#ff00ff"
 _GOLDEN_TURN = 0.381966
 _LAST_HUE = 0.78
@@ -29,7 +29,7 @@ def class_colour(value: int) -> str:
     index = (value - 1) % COLOURS
     if index < len(_FIRST):
         return _FIRST[index]
-    parts = colorsys.hls_to_rgb(index * _GOLDEN_TURN % 1 * _LAST_HUE, (0.42, 0.6, 0.78)[index % 3], 0.85)
+    parts = colorsys.hls_to_rgb(index * _GOLDEN_TURN % 1 * _LAST_HUE, (0.52, 0.66, 0.8)[index % 3], 0.85)
     return "#" + "".join(f"{round(255 * part):02x}" for part in parts)
 
 

@@ -1,6 +1,6 @@
 """Findings by check and by case, the way every format presents them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from preflight.model.dataset import Case
@@ -79,6 +79,8 @@ class CaseRow(NamedTuple):
     findings: list[ReportedFinding]
     """Its errors and warnings."""
     splits: list[str]
+    named: Mapping[int, frozenset[str]]
+    """The files of each finding, by its `id()`. One finding may name every case, so the rows share these."""
 
     @property
     def volume(self) -> Volume | None:
@@ -98,7 +100,7 @@ class CaseRow(NamedTuple):
         if any(path in line for path in own):
             return f"{finding.files[0]} {line}"
         volumes = (*self.case.images, *self.case.labels)
-        volume = next((v for v in volumes if encodable(v.path) in finding.files), None)
+        volume = next((v for v in volumes if encodable(v.path) in self.named[id(finding)]), None)
         among = f"one of {count(len(finding.files), 'file')} in this finding, with {finding.files[0]}"
         return f"{_described(volume, is_label=volume in self.case.labels)}; {among}" if volume else among
 
@@ -138,14 +140,15 @@ def case_rows(outcome: Outcome) -> list[CaseRow]:
     cases = [*outcome.dataset.cases, *(Case(id=id, complete=False) for id in touched if id not in known)]
     splits: dict[str, list[str]] = {}
     for split in outcome.dataset.splits:
-        for id in split.cases if split.role != "other" else ():
-            splits.setdefault(id, []).append(split.name)
+        for name in split.cases if split.role != "other" else ():
+            splits.setdefault(name, []).append(split.name)
     broke = bool(crashed(outcome.report))
+    named = {id(finding): frozenset(finding.files) for finding in outcome.report.findings}
     rows = []
     for case in cases:
         findings = touched.get(case.id, [])
         verdict = _verdict(findings, outcome.report, fully_checked=case.complete and not broke)
-        rows.append(CaseRow(case, verdict, findings, splits.get(case.id) or (["test"] if case.test else [])))
+        rows.append(CaseRow(case, verdict, findings, splits.get(case.id) or (["test"] if case.test else []), named))
     return rows
 
 

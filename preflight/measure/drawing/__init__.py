@@ -86,7 +86,8 @@ def _overlays(grid: Drawable, labels: Labels, points: Points, *, reorients: bool
         return [np.zeros(points.shape[1], np.int64)]
     if reorients:
         return [labels.classes_at(lambda label: _in_grid_of(label, points, grid))]
-    if all(np.array_equal(_in_grid_of(label, points, grid), points) for label in labels.sources):
+    placed = (_in_grid_of(label, points, grid) for label in labels.sources)
+    if all(there is points or np.array_equal(there, points) for there in placed):
         return [labels.classes_at(lambda _: points)]
     return np.split(labels.classes_at(lambda label: np.hstack([points, _in_grid_of(label, points, grid)])), 2)
 

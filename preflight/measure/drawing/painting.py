@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageColor
+from PIL import Image, ImageColor, WebPImagePlugin  # noqa: F401  (or Pillow would load all its formats to find it)
 
 from preflight.measure.palette import COLOURS, NOT_FINITE, class_colour
 from preflight.model.stats import Stats

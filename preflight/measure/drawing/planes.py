@@ -13,6 +13,7 @@ _LARGEST_ENTRY = 1e9
 _LONGEST = 4.0
 _SHORTEST, _SHORTEST_WITHOUT_SPACING = 0.25, 0.5
 """As multiples of the middle extent."""
+_SMALL = 200
 _ALONE = 1.5
 """A single view may have so many times the pixels a side, for about the bytes of three."""
 _OPPOSITE = dict(zip("RLAPSI", "LRPAIS", strict=True))
@@ -71,13 +72,14 @@ def planes(source: Drawable, centre: tuple[int, ...], pixels: int) -> list[Plane
     shape, (extents, _) = source.shape, proportions(source)
     longest = max((extent for extent, length in zip(extents, shape, strict=True) if length > 1), default=1)
     scale = pixels * (_ALONE if 1 in shape else 1) / longest
+    dense = 2 if pixels <= _SMALL or 1 in shape else 1  # samples a pixel, which average the noise away
     found = []
     for name, sides, across, down in _orientations(source):
         if shape[across.axis] == 1 or shape[down.axis] == 1:
             continue
         normal = 3 - across.axis - down.axis
         width, height = (max(1, round(extents[direction.axis] * scale)) for direction in (across, down))
-        columns, rows = _indices(shape, across, 2 * width, centre), _indices(shape, down, 2 * height, centre)
+        columns, rows = _indices(shape, across, dense * width, centre), _indices(shape, down, dense * height, centre)
         points = np.full((3, rows.size, columns.size), centre[normal], np.int64)
         points[across.axis], points[down.axis] = columns, rows[:, None]
         caption = f"{name} slice {centre[normal]}" if shape[normal] > 1 else ""

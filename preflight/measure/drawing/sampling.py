@@ -41,10 +41,11 @@ class Drawable:
             inside &= (along >= first) & (along < end)
         if inside.any():
             strides, channel_stride = self._strides()
-            offsets = (strides[0] * points[0] + strides[1] * points[1] + strides[2] * points[2])[inside]
+            chosen = slice(None) if inside.all() else np.flatnonzero(inside)
+            x, y, z = (along[chosen] for along in points)
+            offsets = strides[0] * x + strides[1] * y + strides[2] * z
             picked = self._gather((offsets + channel_stride * np.array(channels)[:, None]).ravel())
-            for row, own in zip(values, picked.reshape(len(channels), -1), strict=True):
-                row[inside] = own
+            values[:, chosen] = picked.reshape(len(channels), -1)
         return values
 
     def centre_of(

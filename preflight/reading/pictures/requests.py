@@ -2,7 +2,7 @@
 
 import os
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -48,12 +48,13 @@ class Requests:
     def __init__(self, dataset: Dataset, touched: Touched, plugins: tuple[str, ...]) -> None:
         self._dataset, self._touched = dataset, touched
         self._plugins = Plugins(plugins, {})
+        self._places: dict[int, dict[str, int]] = {}
         self._structures = structure_numbers(dataset)
         self._classes = {n: encodable(name) for n, name in (dataset.classes or {}).items() if abs(n) < 1 << 62}
 
     def faults(self, case: Case) -> list[Fault]:
         """At least one. A fault of a label has no place in an image, so it is shown on the first."""
-        found = [fault for finding in self._touched.get(case.id, ()) for fault in _faults(case, finding)]
+        found = [fault for finding in self._touched.get(case.id, ()) if (fault := self._fault(case, finding))]
         return list(dict.fromkeys(found))[:_MOST_FAULTS] or [Fault()]
 
     def same_channel(self, case: Case, fault: Fault, other: Case) -> tuple[int, Fault]:
@@ -66,11 +67,11 @@ class Requests:
 
     def of(self, case: Case, fault: Fault, size: Size) -> PictureRequest:
         """The views pass through a mask that a finding blames, or else through the largest."""
-        findings = self._touched.get(case.id, ())
+        blamed = [self._blamed(case, finding) for finding in self._touched.get(case.id, ())]
 
         def rank(mask: Volume) -> tuple[bool, bool, int]:
             filled = sum(found.count for found in mask.stats.classes or () if found.value)
-            return not filled, not any(_blames(finding, mask, case) for finding in findings), -filled
+            return not filled, mask not in blamed, -filled
 
         labels = sorted(case.labels, key=rank)[:_MOST_MASKS] if case.labels[1:] else case.labels
         are_masks = bool(case.labels[1:]) or any(mask.name and len(mask.stats.classes or ()) <= 2 for mask in labels)
@@ -110,6 +111,25 @@ class Requests:
                 )
         return found
 
+    def _blamed(self, case: Case, finding: ReportedFinding) -> Volume | None:
+        """A finding names its faulty file first, and one about many cases names the faulty file of each."""
+        if id(finding) not in self._places:
+            self._places[id(finding)] = {path: place for place, path in enumerate(finding.files)}
+        places, key = self._places[id(finding)], finding.location and finding.location.key
+        named = [(places[path], v) for v in (*case.images, *case.labels) if (path := encodable(v.path)) in places]
+        return min(named, key=lambda pair: (pair[0], pair[1].key != key))[1] if named else None
+
+    def _fault(self, case: Case, finding: ReportedFinding) -> Fault | None:
+        if (volume := self._blamed(case, finding)) is None:
+            return None
+        at = finding.location if encodable(volume.path) == finding.files[0] else None
+        plane = _plane(volume, at) if at else None
+        if volume not in case.images:
+            return Fault(plane=plane)
+        channel, stats = _odd_channel(volume)
+        seeks = None if plane or volume.spatial_shape[3:] else _odd_voxel(stats)
+        return Fault(case.images.index(volume), channel, plane, seeks)
+
     def _stored(self, volume: Volume) -> StoredVolume:
         """Without the samples, which drawing does not need."""
         file = self._dataset.files[volume.path]
@@ -141,27 +161,6 @@ class Requests:
             return None
         low, high = (round(statistics.median(ends) / _TISSUE_STEP) for ends in zip(*quartiles, strict=True))
         return low * _TISSUE_STEP, high * _TISSUE_STEP
-
-
-def _blames(finding: ReportedFinding, volume: Volume, case: Case) -> bool:
-    """A finding names its faulty file first, and one about many cases names the faulty file of each."""
-    own = set(map(encodable, case.files))
-    first = next((path for path in finding.files if not own or path in own), None)
-    key = finding.location.key if finding.location and first in finding.files[:1] else None
-    return first == encodable(volume.path) and key in (None, volume.key)
-
-
-def _faults(case: Case, finding: ReportedFinding) -> Iterator[Fault]:
-    for index, volume in enumerate((*case.images, *case.labels)):
-        if _blames(finding, volume, case):
-            at = finding.location if encodable(volume.path) == finding.files[0] else None
-            plane = _plane(volume, at or Location())
-            if index >= len(case.images):
-                yield Fault(plane=plane)
-            else:
-                channel, stats = _odd_channel(volume)
-                yield Fault(index, channel, plane, None if plane or volume.spatial_shape[3:] else _odd_voxel(stats))
-            return
 
 
 def _plane(volume: Volume, at: Location) -> tuple[int, int] | None:

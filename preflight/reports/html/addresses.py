@@ -33,9 +33,9 @@ class Addresses:
         return None if owner is None else self.case(owner)
 
     def case_of_finding(self, finding: ReportedFinding) -> str | None:
-        if finding.case is not None and finding.case in self._cases:
-            return self.case(finding.case)
-        return self.case_of_file(finding.files[0]) if finding.files else None
+        """That of its faulty file, since a finding about several slices has their scan as its case."""
+        named = self.case(finding.case) if finding.case is not None and finding.case in self._cases else None
+        return (self.case_of_file(finding.files[0]) if finding.files else None) or named
 
 
 def _numbered(findings: Iterable[ReportedFinding]) -> Iterable[tuple[int, str]]:

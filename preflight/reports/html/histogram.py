@@ -67,7 +67,7 @@ class _Scale(NamedTuple):
             return (math.log(_rounded(value)) - math.log(self.low)) / (math.log(self.high) - math.log(self.low))
         return (_rounded(value) - self.low) / (self.high - self.low) if self.high > self.low else 0.5
 
-    def ticks(self) -> list[float]:
+    def ticks(self, *, whole: bool) -> list[float]:
         if self.low == self.high:
             return [self.low]
         if self.logarithmic:
@@ -75,6 +75,7 @@ class _Scale(NamedTuple):
             return [10.0**power for power in powers[:: math.ceil(len(powers) / 4)]]
         unit = 10.0 ** math.floor(math.log10((self.high - self.low) / 5))
         step = next(unit * factor for factor in (1, 2, 5, 10) if (self.high - self.low) / (unit * factor) <= 5)
+        step = max(step, 1) if whole else step
         return [step * n for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
 
 
@@ -107,14 +108,15 @@ def histogram(
         return None
     odd, other_odd = _outliers(own, tolerance), _outliers(other, tolerance)
     usual = [value for value, _ in (*set(own).difference(odd), *set(other).difference(other_odd))]
-    axis = _axis(usual, [value for value, _ in (*own, *other)])
+    whole = all(value == int(value) for value in usual)
+    axis = _axis(usual, [value for value, _ in (*own, *other)], are_whole=whole)
     ends = ((axis.before, _MARGIN / 2), (axis.after, axis.total - 1 - _MARGIN / 2))
     return Histogram(
         label=label,
         own=_series(own, odd, axis),
         reference=_series(other, other_odd, axis) if other else None,
         logarithmic=axis.scale.logarithmic,
-        ticks=[(axis.position(axis.place(value)), value) for value in axis.scale.ticks()],
+        ticks=[(axis.position(axis.place(value)), value) for value in axis.scale.ticks(whole=whole)],
         breaks=[axis.position(place) for margin, place in ends if margin],
     )
 
@@ -124,13 +126,13 @@ def _rounded(value: float) -> float:
     return round(float(f"{value:.5g}"), 30)
 
 
-def _axis(usual: Sequence[float], every: Sequence[float]) -> _Axis:
+def _axis(usual: Sequence[float], every: Sequence[float], *, are_whole: bool) -> _Axis:
     whole, scale = _Scale.over(every), _Scale.over(usual)
     if not 0 < whole.fraction(scale.high) - whole.fraction(scale.low) < _LEAST_FILLED:
         scale = whole
     # Whole numbers over a short range get a bin each, or the bars would comb.
     span = scale.high - scale.low
-    combs = not scale.logarithmic and 8 <= span < 1.5 * _BINS and all(value == int(value) for value in usual)
+    combs = are_whole and not scale.logarithmic and 8 <= span < 1.5 * _BINS
     margins = _MARGIN * (whole.low < scale.low), _MARGIN * (whole.high > scale.high)
     return _Axis(scale, int(span) + 1 if combs else _BINS, *margins)
 

@@ -94,7 +94,7 @@ def _balance(dataset: Dataset, cases: Sequence[Case]) -> dict[ClassKey, ClassFig
 def _group(cohort: Cohort, other: Cohort | None, shown: Mapping[ClassKey, str]) -> Group:
     plots = [
         Plot("Spacing", "mm", list(_by_axis(cohort, other, Cohort.spacing_of))),
-        Plot("Size", "voxels", list(_by_axis(cohort, other, Cohort.size_of))),
+        Plot("Size", "pixels" if cohort.name == "2D" else "voxels", list(_by_axis(cohort, other, Cohort.size_of))),
     ]
     theirs = dict(enumerate(other.channels())) if other else {}
     plots += [_intensities(channel, theirs.get(index)) for index, channel in enumerate(cohort.channels())]

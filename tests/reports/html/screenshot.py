@@ -13,7 +13,7 @@ from tests.support.browsing import CHROMIUM, illustrated
 
 PICTURE = Path(__file__).parents[3] / "docs" / "report.png"
 WIDTH = 1200
-PARTS = {"": 500, "#case=scan_08": 400}
+PARTS = {"": 443, "#case=scan_08": 396}
 """The top of the page, and below it an open case: each address with its height."""
 
 

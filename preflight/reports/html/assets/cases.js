@@ -3,7 +3,7 @@
 const VERDICTS = ["fail", "warning", "incomplete", "pass"];
 const FILTERS = ["text", "verdict", "check", "split", "bar"];
 const PAGE_LENGTHS = { table: 25, sheet: 60 };
-const FIRST_CLASSES = 3;
+const FEW_CLASSES = 3;
 const millilitres = new Intl.NumberFormat("en", { minimumSignificantDigits: 4, maximumSignificantDigits: 4 }).format;
 const textOf = (cell) => (Array.isArray(cell) ? cell[0] : cell);
 
@@ -36,7 +36,7 @@ class Cases {
       name: `${name} (${unit})`,
       of: (row) => {
         const value = (row.voxels[this.data.classes.indexOf(name)] || 0) * scale(row);
-        return 0 in row.voxels && scale(row) ? [format(value), value] : ["", ""];
+        return 0 in row.voxels && scale(row) ? [value ? format(value) : "0", value] : ["", ""];
       },
       isFigure: true,
     });
@@ -58,7 +58,7 @@ class Cases {
     if (key === this.key) return; // drawing the rows again would lose the focus
     this.key = key;
     const { classes } = this.data;
-    const columns = this.columns(classes.includes(state.class) ? [state.class] : classes.slice(0, FIRST_CLASSES));
+    const columns = this.columns(classes.includes(state.class) ? [state.class] : classes.length > FEW_CLASSES ? classes.slice(0, 1) : classes);
     const bar = byId(`bar-${state.bar}`);
     Object.assign(byId("bar"), { hidden: !bar, textContent: `${bar?.title} \u00d7` });
     this.shown = this.sorted(this.matching(state, bar), columns.find(({ name }) => name === state.sort), state.order);

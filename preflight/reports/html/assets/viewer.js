@@ -49,7 +49,7 @@ class Viewer {
 
   pictures(row) {
     const own = this.cases.pictures(row);
-    const unread = "This case could not be drawn, since none of its files could be read.";
+    const unread = `This case could not be drawn, since ${row.files.length ? "none of its files could be read" : "it has no file of its own"}.`;
     if (!own) return [element("p", { className: "gap" }, row.readable ? byId("viewer-pictures").dataset.absent : unread)];
     const templates = [own, byId(`typical-${own.dataset.typical}`)].filter(Boolean);
     return templates.map((template) => document.importNode(template.content, true));
