@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
+from preflight.layouts.common.names import forget as forget_names
 from preflight.layouts.dicom.listed import trained_by_slice
 from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import DatasetSettings
@@ -115,6 +116,7 @@ class DatasetReader:
 
     def _dataset_of(self, folder: Folder) -> Dataset:
         arranged = self._arrange(folder)
+        forget_names()
         self._reader.notice_changes()
         files = self._all_files()
         used = {*files, *arranged.documents, *companions(files.values())}

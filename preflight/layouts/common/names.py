@@ -106,6 +106,12 @@ def identity(text: str) -> tuple[str, ...]:
     return tuple(word.lstrip("0") for word in words(text) if word not in ROLE_WORDS)
 
 
+def forget() -> None:
+    """Free what was remembered of each name, once the layouts are done."""
+    for remembering in (words, ending, stem, identity):
+        remembering.cache_clear()
+
+
 def names_label(text: str) -> bool:
     return not LABEL_WORDS.isdisjoint(words(text))
 

@@ -60,7 +60,7 @@ class _File:
 
 @layout("bids", priority=60)
 def bids(folder: Folder) -> Dataset | None:
-    paths = single_array_files(folder)
+    paths = single_array_files(folder) if any("sub-" in name for name in folder.names) else []
     files = [_File.of(path) for path in paths if re.search(r"(^|/)sub-[^/_]+/(.*/)?sub-[^/]+$", path)]
     if not files or not (folder.settings.layout == "bids" or _is_bids(folder, files, paths)):
         return None
