@@ -1,5 +1,6 @@
 """What differs on Windows. docs/limits.md tells how to run these under Wine."""
 
+import json
 import subprocess
 import sys
 
@@ -22,7 +23,9 @@ def test_a_path_that_is_not_ascii_fails_exactly_where_simpleitk_does(tmp_path, f
     for path in list(root.rglob("*.nii.gz")) if ending != ".nii.gz" else ():
         SimpleITK.WriteImage(SimpleITK.ReadImage(str(path)), str(path).replace(".nii.gz", ending))
         path.unlink()
-    (root / "dataset.json").write_text((root / "dataset.json").read_text().replace(".nii.gz", ending))
+    manifest = root / "dataset.json"  # left to itself, nnU-Net falls back to nibabel for NIfTI
+    changes = {"file_ending": ending, "overwrite_image_reader_writer": "SimpleITKIO"}
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | changes))
     root = root.parent.rename(tmp_path / folder) / root.name
     try:
         opens = bool(SimpleITK.ReadImage(str(next(root.rglob(f"*{ending}")))).GetSize())

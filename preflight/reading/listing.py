@@ -76,7 +76,8 @@ def system_problem(error: OSError, path: str | Path) -> Problem:
     other = error.filename and os.fsdecode(error.filename).rstrip("/\\") != os.fspath(path).rstrip("/\\")
     what = os.path.basename(os.fsdecode(error.filename)) if other else "it"
     if isinstance(error, PermissionError):
-        return Problem("no-permission", f"this user has no permission to read {what}")
+        locked = ", or another program has locked it" if os.name == "nt" else ""  # Python gives both one errno
+        return Problem("no-permission", f"this user has no permission to read {what}{locked}")
     if error.errno in (errno.ENOENT, errno.ELOOP, errno.ENOTDIR) and not other:
         try:
             target = os.readlink(path)

@@ -20,6 +20,8 @@ R = TypeVar("R")
 NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL)
 """The last is how Windows refuses a name."""
 
+_SHARE_IS_GONE = (53, 59, 64, 121, 1231)
+"""Windows' errors for a server that cannot be reached, which Python gives the errno of an absent file."""
 _THREADS = 32
 _GRACE_SECONDS, _SLOW_SECONDS = 0.01, 3e-4
 _POLL_SECONDS = 0.05
@@ -105,7 +107,7 @@ def is_absent(path: str | Path) -> bool:
     try:
         os.lstat(path)
     except OSError as error:
-        return error.errno in NO_SUCH_FILE
+        return error.errno in NO_SUCH_FILE and getattr(error, "winerror", None) not in _SHARE_IS_GONE
     except ValueError:
         return True
     return False
