@@ -200,8 +200,8 @@ def _useless(document: Document, has_entries: bool) -> list[Unmatched]:
     if has_entries:
         detail = "does not say which cases are for training, validation or testing"
         fix = "Name the file like train.txt or val.txt, or name its column with --split-column."
-    elif any(flaw.kind in ("syntax", "unreadable", "absent") for flaw in document.flaws):
-        detail, fix = "cannot be read", "Correct the file."
+    elif flaws := [flaw for flaw in document.flaws if flaw.kind in ("syntax", "structure", "unreadable", "absent")]:
+        detail, fix = flaws[0].detail, flaws[0].remedy
     else:
         detail = "holds no list of cases" if not is_table(document.path) else "has no rows of cases with a split"
         fix = "Give one case a line in a file such as train.txt, or a table with a column of splits (--split-column)."

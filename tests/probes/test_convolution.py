@@ -1,5 +1,6 @@
 """The reference, and the convolution, soak and all-reduce probes as far as a CPU can take them."""
 
+import os
 import shutil
 import sys
 from contextlib import nullcontext
@@ -24,7 +25,10 @@ def customised(folder, code):
 
 
 @pytest.fixture
-def pretend_gpu(tmp_path):
+def pretend_gpu(tmp_path, monkeypatch):
+    for name in list(os.environ):  # libraries that other tests import set these, and a retry would unset them
+        if name.startswith(("CUBLAS_", "KMP_", "MKL_", "TORCH", "PYTORCH_")):
+            monkeypatch.delenv(name)
     shutil.copy(Path(__file__).parents[1] / "support" / "pretend_gpu.py", tmp_path / "sitecustomize.py")
     return {"PYTHONPATH": str(tmp_path)}
 

@@ -42,7 +42,8 @@ def test_a_signal_ends_everything_and_the_next_scan_resumes(tmp_path, number, st
     log, go = tmp_path / "visits", tmp_path / "go"
     root = moody_folder(tmp_path, first="fine" + " " * 999, second=f"wait {go}")
     arguments, env = ("scan", root, *SCAN, "--workers", 1), {"MOODY_LOG": str(log)}
-    with started(*arguments, env=env) as process:
+    # A shell's background job inherits an ignored SIGINT.
+    with started(*arguments, env=env, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as process:
         wait_until(lambda: len(visits(log)) == 2)
         process.send_signal(number)
         out, err = process.communicate(timeout=60)

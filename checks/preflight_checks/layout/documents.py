@@ -10,11 +10,15 @@ _OF_THE_TEXT = ("encoding", "untidy")
 def _report(dataset: Dataset, *kinds: str, unless_binding: Severity = Severity.WARNING) -> Iterator[Finding]:
     if not dataset.documents:
         raise Skip("there is no manifest or list")
+    useless = {(item.value, item.detail) for item in dataset.unmatched}
     for flaw in dataset.flaws:
         if flaw.kind in kinds:
             severity, at = None if flaw.binding else unless_binding, Location(line=flaw.line) if flaw.line else None
             repair = repairs.Reencode(flaw.kind == "untidy", level="safe") if flaw.kind in _OF_THE_TEXT else None
-            yield Finding(flaw.detail, flaw.path, fix=flaw.remedy, severity=severity, at=at, repair=repair)
+            cause = "setting-unmatched" if (flaw.path, flaw.detail) in useless else None
+            yield Finding(
+                flaw.detail, flaw.path, fix=flaw.remedy, severity=severity, at=at, repair=repair, explained_by=cause
+            )
 
 
 @dataset_check("manifest-unreadable")

@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 
 from preflight.model.report import Outcome
 from preflight.reports import Style, wording
-from preflight.reports.escaping import clipped, plain, plain_lines
+from preflight.reports.escaping import LOG_COMMAND, clipped, plain, plain_lines
 from preflight.reports.groups import FindingGroup, by_check, by_fix, case_rows
 from preflight.reports.html import decisions, gallery, machine, overview, table
 from preflight.reports.html.addresses import Addresses
@@ -54,6 +54,7 @@ def render(outcome: Outcome, style: Style) -> str:
         "script_digest": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     }
     data = htmlsafe_json_dumps({"cases": cases, "decisions": choices}, separators=(",", ":"))
+    data = Markup(LOG_COMMAND.sub(r"\\u0023", data))
     findings = Markup(environment.get_template("findings.html").render(context))
     pictures = None
     if outcome.pictures and rows:

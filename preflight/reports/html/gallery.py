@@ -10,7 +10,6 @@ from preflight.model.picture import CasePictures, Picture, Pictures
 from preflight.reports.groups import CaseRow
 
 _CARDS = 8
-_CARDS_BYTES = 600_000
 
 
 class Gallery(NamedTuple):
@@ -36,9 +35,7 @@ def arrange(
     typical = {key: number for number, key in enumerate(pictures.typical)}
     cards: list[tuple[CaseRow, Picture]] = []
     stored, drawn = [], 0
-    room -= _CARDS_BYTES + sum(
-        len(v.image + v.overlay) * 4 // 3 for one in pictures.typical.values() for v in one.views
-    )
+    room -= sum(map(_encoded_size, pictures.typical.values()))
     for id, own in pictures.cases.items():
         row = rows[places[id]]
         text = markup(places[id], row, own, typical[own.typical] if own.typical else None)
@@ -48,6 +45,7 @@ def arrange(
         drawn += bool(own.own)
         if own.own and row.findings and len(cards) < _CARDS:
             cards.append((row, own.own[0]))
+            room -= _encoded_size(own.own[0])
     return Gallery(
         stored=stored,
         typical=[(id, picture) for (id, _), picture in pictures.typical.items()],
@@ -56,6 +54,10 @@ def arrange(
         left_out=sum(1 for row in rows if row.volume) - len(stored),
         failed=[(id, why) for id, own in pictures.cases.items() for why in own.failures],
     )
+
+
+def _encoded_size(picture: Picture) -> int:
+    return sum(len(view.image) + len(view.overlay) for view in picture.views) * 4 // 3
 
 
 def data_url(content: bytes) -> Markup:

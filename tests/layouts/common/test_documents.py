@@ -89,7 +89,7 @@ def test_a_saved_report_changes_nothing(tmp_path, saved, source, name):
 
 def test_a_report_that_is_given_as_a_split_is_named(tmp_path, saved):
     scan = Scan(pairs(tmp_path), splits=str(saved / "report.csv"))
-    assert "preflight saved" in scan.only("manifest-unreadable", "warning").message
+    assert "preflight saved" in scan.only("setting-unmatched").message
     assert not any(split.cases for split in scan.dataset.splits)
 
 
