@@ -8,6 +8,8 @@ from preflight.model.fact import Fact
 
 Vector = tuple[float, float, float]
 
+_WORLD_AXIS = {"R": 0, "L": 0, "A": 1, "P": 1, "S": 2, "I": 2}
+
 
 class Geometry(Fact, array_like=True):
     """A voxel grid in RAS+ world space, whatever the file's own convention. A 2D grid gets a third axis of size 1."""
@@ -52,6 +54,20 @@ class Geometry(Fact, array_like=True):
         return "".join(
             ("RAS" if axis[world] >= 0 else "LPI")[world] for axis, world in zip(self.axes, nearest, strict=True)
         )
+
+    def axis_order(self, orientation: str) -> list[tuple[int, bool]]:
+        """For each axis of that orientation: the stored axis that runs along it, and whether it runs backwards."""
+        stored = self.orientation
+        along = {_WORLD_AXIS[letter]: axis for axis, letter in enumerate(stored)}
+        return [(along[_WORLD_AXIS[letter]], letter not in stored) for letter in orientation]
+
+    def reoriented(self, shape: Sequence[int], orientation: str) -> tuple[tuple[int, ...], "Geometry"]:
+        """The shape, with three axes, and the grid of the same voxels when they are stored in that orientation."""
+        lengths, order = (*shape, 1, 1), self.axis_order(orientation)
+        origin = self.position([lengths[axis] - 1 if backwards else 0 for axis, backwards in sorted(order)])
+        steps = [(axis, -self.spacing[axis] if backwards else self.spacing[axis]) for axis, backwards in order]
+        rows = [[*(self.axes[axis][world] * step for axis, step in steps), origin[world]] for world in range(3)]
+        return tuple(lengths[axis] for axis, _ in order), Geometry.from_affine(rows)
 
     @property
     def shear(self) -> float:

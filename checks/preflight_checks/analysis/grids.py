@@ -26,7 +26,6 @@ _PARALLEL = 1 - 1e-9
 """The cosine of two axes that differ by rounding alone."""
 _ATOL, _RTOL = 1e-8, 1e-5
 """The tolerances of numpy.allclose, with which nnU-Net compares spacings."""
-_WORLD_AXIS = {"R": 0, "L": 0, "A": 1, "P": 1, "S": 2, "I": 2}
 _HEADER_CHECKS = ("spacing-invalid", "geometry-sheared", "reader-refused")
 
 
@@ -137,7 +136,7 @@ def _compare_grids(
     order = None
     if own.orientation != wanted.orientation:
         order = Difference(AXIS_ORDER, volume, reference)
-        turned_shape, turned = reorient(volume, own, wanted.orientation)
+        turned_shape, turned = own.reoriented(shape, wanted.orientation)
         if turned_shape == wanted_shape and wanted.corner_shift(turned, wanted_shape) <= HALF_A_VOXEL:
             return [order]
         # Turning a flipped array brings its origin closer to the image's. With a wrong header it does not.
@@ -267,22 +266,6 @@ def _blankness(volume: Volume) -> int:
 
 def padded(shape: Sequence[int]) -> tuple[int, ...]:
     return (*shape, 1, 1)[:3]
-
-
-def axis_order(stored: str, wanted: str) -> list[tuple[int, bool]]:
-    """For each axis of the wanted orientation: the stored axis that runs along it, and whether it runs backwards."""
-    along = {_WORLD_AXIS[letter]: axis for axis, letter in enumerate(stored)}
-    return [(along[_WORLD_AXIS[letter]], stored[along[_WORLD_AXIS[letter]]] != letter) for letter in wanted]
-
-
-def reorient(volume: Volume, grid: Geometry, orientation: str) -> tuple[tuple[int, ...], Geometry]:
-    """The shape and grid that the same voxels would have if they were stored in another orientation."""
-    shape, order = padded(volume.spatial_shape), axis_order(grid.orientation, orientation)
-    backwards = dict(order)
-    origin = grid.position([shape[axis] - 1 if backwards[axis] else 0 for axis in range(3)])
-    steps = [(axis, -grid.spacing[axis] if reverse else grid.spacing[axis]) for axis, reverse in order]
-    rows = [[*(grid.axes[axis][world] * step for axis, step in steps), origin[world]] for world in range(3)]
-    return tuple(shape[axis] for axis, _ in order), Geometry.from_affine(rows)
 
 
 def shapes_agree(one: Volume, other: Volume) -> bool:

@@ -12,7 +12,6 @@ from preflight_checks.analysis.grids import (
     differences,
     differing,
     padded,
-    reorient,
     spatial_readings,
 )
 from preflight_checks.analysis.phrases import by, called, counted, resampling
@@ -78,7 +77,11 @@ def _mismatch(found: Difference, case: Case) -> Finding:
 
 def _transposition(volume: Volume, reference: Volume, order: tuple[int, ...]) -> repairs.Repair | None:
     own, wanted = volume.geometry, reference.geometry
-    if own and wanted and reorient(volume, own, wanted.orientation)[0] == padded(reference.spatial_shape):
+    if (
+        own
+        and wanted
+        and own.reoriented(volume.spatial_shape, wanted.orientation)[0] == padded(reference.spatial_shape)
+    ):
         return repairs.Reorient(wanted.orientation)
     return repairs.Turn(order) if len(order) == len(volume.shape) else None
 

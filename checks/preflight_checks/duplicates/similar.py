@@ -9,7 +9,6 @@ import hashlib
 from collections.abc import Iterator, Sequence
 
 from preflight import Volume
-from preflight_checks.analysis.grids import axis_order
 from preflight_checks.analysis.numeric import Codes, Indices, Samples, np
 
 _SKETCH = 64
@@ -26,7 +25,7 @@ _FLOAT_BYTES = 4
 def _orientation(image: Volume) -> list[tuple[int, bool]] | None:
     if image.geometry is None or len(image.spatial_shape) != 3:
         return None
-    return axis_order(image.geometry.orientation, "RAS")
+    return image.geometry.axis_order("RAS")
 
 
 def upright_shape(image: Volume) -> tuple[int, ...]:

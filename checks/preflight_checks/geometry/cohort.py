@@ -9,7 +9,6 @@ from typing import NamedTuple
 from preflight import Case, Dataset, Finding, Geometry, Severity, Skip, Volume, dataset_check, repairs
 from preflight_checks.analysis.grids import (
     GRID_CHECKS,
-    axis_order,
     has_no_position,
     has_unit_spacing,
     invalid_spacing,
@@ -252,7 +251,7 @@ def plausible_spacing(dataset: Dataset, *, factor: float = 3.0) -> Iterator[Find
     along: list[list[tuple[Placed, float, float]]] = [[], [], []]
     for entry in (entry for entry in placed if entry.case.id not in found):
         shape = entry.image.spatial_shape
-        for world, (axis, _) in enumerate(axis_order(entry.grid.orientation, "RAS")):
+        for world, (axis, _) in enumerate(entry.grid.axis_order("RAS")):
             if axis < len(shape) and shape[axis] > 1 and (size := entry.grid.spacing[axis]) > 0:
                 along[world].append((entry, math.log(size), math.log(size * shape[axis])))
     for rows in along:

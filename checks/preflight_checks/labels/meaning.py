@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from preflight import Case, ClassStats, Dataset, Finding, Severity, Volume, dataset_check, repairs
-from preflight_checks.analysis.grids import axis_order
 from preflight_checks.analysis.labels import class_maps, distorting_faults
 from preflight_checks.analysis.numeric import Floats, np
 from preflight_checks.analysis.overlay import grid_faults
@@ -61,7 +60,7 @@ def _anatomical_axes(label: Volume) -> list[tuple[int, float]]:
     shape, grid = label.spatial_shape, label.geometry
     if grid is None or len(shape) != 3:
         return [(axis, 1 / length) for axis, length in enumerate(shape) if length > 1]
-    order = axis_order(grid.orientation, "RAS")
+    order = grid.axis_order("RAS")
     return [(axis, grid.spacing[axis] * (-1 if back else 1)) for axis, back in order if shape[axis] > 1]
 
 

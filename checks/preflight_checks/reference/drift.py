@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from preflight import Case, Dataset, Finding, Reference, Severity, Skip, Volume, dataset_check
-from preflight_checks.analysis.grids import axis_order
 from preflight_checks.analysis.phrases import counted, listed, number
 from preflight_checks.analysis.robust import FEWEST_SCANS, grouped, median
 from preflight_checks.analysis.roles import class_name, is_flat, scan_of
@@ -159,7 +158,7 @@ def _sizes(case: Case) -> Figures:
     for image in case.images[:1]:
         shape, grid = image.spatial_shape, image.geometry
         if grid and len(shape) == 3 and min(grid.spacing) > 0:
-            for (axis, _), direction in zip(axis_order(grid.orientation, "RAS"), _DIRECTIONS, strict=True):
+            for (axis, _), direction in zip(grid.axis_order("RAS"), _DIRECTIONS, strict=True):
                 figures[f"spacing {direction} (mm)"] = grid.spacing[axis]
                 figures[f"size {direction} (mm)"] = grid.spacing[axis] * shape[axis]
         else:

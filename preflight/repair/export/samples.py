@@ -12,7 +12,6 @@ from preflight.model.volume import Volume
 SAME_PLACE = 0.01
 """In voxels. A header that is so close to its image's is replaced by that."""
 _NO_TRUE_GRID = ("missing-slice", "uneven-gaps", "tilt", "no-geometry")
-_LINES = dict(zip("RLAPSI", "xxyyzz", strict=True))
 _OTHER_UNITS = ("meter", "micron")
 
 
@@ -129,20 +128,11 @@ def _beside(image: Volume, volume: Volume) -> Placed:
     if own is None:
         return _bare_beside(grid, shape, volume)
     if own.orientation != grid.orientation and len(volume.spatial_shape) == len(shape):
-        turned, turned_shape = _reoriented(own, volume.spatial_shape, grid.orientation)
+        turned_shape, turned = own.reoriented(volume.spatial_shape, grid.orientation)
         if turned_shape[: len(shape)] == shape and grid.corner_shift(turned, shape) <= SAME_PLACE:
             return Placed(volume, volume.channel_axis, grid, grid.orientation)
     is_same = volume.spatial_shape == shape and grid.corner_shift(own, shape) <= SAME_PLACE
     return Placed(volume, volume.channel_axis, grid if is_same else own)
-
-
-def _reoriented(grid: Geometry, shape: tuple[int, ...], orientation: str) -> tuple[Geometry, tuple[int, ...]]:
-    stored, lengths = grid.orientation, (*shape, 1, 1)
-    sources = [next(n for n, old in enumerate(stored) if _LINES[old] == _LINES[new]) for new in orientation]
-    signs = {old: 1 if stored[old] in orientation else -1 for old in sources}
-    origin = grid.position([0 if signs[old] > 0 else lengths[old] - 1 for old in range(3)])
-    columns = [[signs[old] * grid.spacing[old] * part for part in grid.axes[old]] for old in sources]
-    return Geometry.from_affine(list(zip(*columns, origin, strict=True))), tuple(lengths[old] for old in sources)
 
 
 def _bare_beside(grid: Geometry, shape: tuple[int, ...], volume: Volume) -> Placed:
