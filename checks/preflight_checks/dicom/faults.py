@@ -3,14 +3,9 @@
 from collections.abc import Iterator
 
 from preflight import DataFile, Dataset, Finding, Location, Severity
+from preflight_checks.analysis.files import case_ids
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.roles import or_skip
-
-BAD_FILE = (
-    "file-truncated", "file-corrupt", "file-empty", "file-wrong-content", "file-unreadable", "file-unsupported",
-    "file-link", "file-pointer", "file-reader-failed", "file-too-large",
-)  # fmt: skip
-"""The checks that say why a slice could not be read."""
 
 
 @once_per_dataset
@@ -35,11 +30,6 @@ def labels(dataset: Dataset) -> list[DataFile]:
 @once_per_dataset
 def set_aside(dataset: Dataset) -> set[str]:
     return {item.path for item in dataset.left_out if item.kind == "aside" and item.unit == "file"}
-
-
-@once_per_dataset
-def case_ids(dataset: Dataset) -> dict[str, str]:
-    return {path: case.id for case in dataset.cases for path in case.files}
 
 
 def findings(

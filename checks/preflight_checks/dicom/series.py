@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from preflight import DataFile, Dataset, Finding, Severity, Skip, dataset_check, file_check, shell
+from preflight_checks.analysis.files import BAD_FILE, case_ids
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.analysis.robust import grouped
-from preflight_checks.dicom.faults import BAD_FILE, case_ids, findings, having, images, used_images
+from preflight_checks.dicom.faults import findings, having, images, used_images
 
 _MANY_STUDIES = 4
 

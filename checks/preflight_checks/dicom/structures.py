@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from preflight import DataFile, Dataset, Finding, Severity, dataset_check, file_check, shell
+from preflight_checks.analysis.files import BAD_FILE, case_ids
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.analysis.robust import grouped
-from preflight_checks.dicom.faults import BAD_FILE, case_ids, findings, labels, set_aside
+from preflight_checks.dicom.faults import findings, labels, set_aside
 
 _SIDES = {"l": "left", "lt": "left", "r": "right", "rt": "right"}
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W_A-Za-z0-9]+")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from preflight import DataFile, Dataset, Finding, Severity, file_check, repairs, shell
-from preflight_checks.analysis.memo import once_per_dataset
+from preflight_checks.analysis.files import case_ids
 from preflight_checks.analysis.roles import library
 from preflight_checks.files.problems import finding, problems_of, with_problems
 
@@ -16,11 +16,6 @@ _FETCH: dict[str | None, str] = {
 
 def _with_problems_or_notes(dataset: Dataset) -> list[DataFile]:
     return [*with_problems(dataset), *(file for file in dataset.files.values() if file.notes and not file.problems)]
-
-
-@once_per_dataset
-def _in_cases(dataset: Dataset) -> set[str]:
-    return {path for case in dataset.cases for path in case.files}
 
 
 @file_check("file-pointer", among=with_problems)
@@ -93,7 +88,7 @@ def unsupported(file: DataFile, dataset: Dataset) -> Iterator[Finding]:
     Fix: Install the decoder that it needs beside preflight, or save the file again in a common encoding.
     """
     for problem in problems_of(file, "unsupported"):
-        unused = dataset.certain and _in_cases(dataset) and file.path not in _in_cases(dataset)
+        unused = dataset.certain and case_ids(dataset) and file.path not in case_ids(dataset)
         yield finding(problem, severity=Severity.WARNING if unused else None)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 from preflight import Dataset, Finding, LeftOut, Location, Severity, dataset_check, shell
+from preflight_checks.analysis.files import case_ids
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.layout.contents import strays_of
 
@@ -54,7 +55,7 @@ def _units_with_much_left(dataset: Dataset, real_share: float) -> set[str]:
     if not items or not dataset.cases:
         return set()
     left, files = Counter(item.unit for item in items), dataset.files
-    in_cases = {path for case in dataset.cases for path in case.files if path in files}
+    in_cases = case_ids(dataset).keys() & files.keys()
     lost_bytes = sum(files[item.path].size for item in items if item.unit == "file" and item.path in files)
     all_bytes = lost_bytes + sum(files[path].size for path in in_cases)
     if lost_bytes < _LITTLE * all_bytes:  # small files in another format than the cases' are results of some kind

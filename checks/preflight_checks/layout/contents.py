@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from preflight import Dataset, Finding, Severity, Skip, Stray, dataset_check
+from preflight_checks.analysis.files import BAD_FILE
 from preflight_checks.analysis.phrases import counted
 
 _CONVERSIONS = {
@@ -10,10 +11,9 @@ _CONVERSIONS = {
     "archive": "Unpack the data, and scan the folder that comes out.",
 }
 _CAUSES_OF_NO_CASES = (
-    "layout-unsupported", "manifest-unreadable", "manifest-encoding", "split-unknown-case", "file-link", "file-pointer",
-    "file-not-regular", "file-unreadable", "file-changed", "file-reader-failed", "file-wrong-content",
-    "file-unsupported", "file-too-large", "file-truncated", "file-corrupt", "file-empty", "file-missing-data",
-    "hdf5-left-open", "dicom-label-reference", "setting-unmatched", "layout-unused",
+    "layout-unsupported", "manifest-unreadable", "manifest-encoding", "split-unknown-case", *BAD_FILE,
+    "file-not-regular", "file-changed", "file-missing-data", "hdf5-left-open", "dicom-label-reference",
+    "setting-unmatched", "layout-unused",
 )  # fmt: skip
 
 

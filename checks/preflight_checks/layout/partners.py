@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from preflight import Dataset, Finding, Gap, Severity, Skip, dataset_check, repairs, shell
+from preflight_checks.analysis.files import case_ids
 from preflight_checks.analysis.phrases import counted, listed
 from preflight_checks.layout.wording import severity_of
 
@@ -133,7 +134,7 @@ def _all_missing(dataset: Dataset, gaps: Sequence[Gap], role: str) -> Finding:
     if first.listed:
         fix = f"Download the {role}s, or correct the paths. If a datalist starts from another folder, give --base-dir."
     home, _, name = first.expected.rpartition("/")
-    taken = {path for case in dataset.cases for path in case.files}
+    taken = case_ids(dataset)
     if home and (found := next((p for p in dataset.files if p.endswith(f"/{name}") and p not in taken), None)):
         fix = f"{found} exists. If its folder holds the {role}s, it must be {home}."
     return Finding(
