@@ -86,6 +86,11 @@ def off_grid(dataset: Dataset) -> set[str]:
     }
 
 
+def grid_faults(case: Case, dataset: Dataset) -> tuple[str, ...]:
+    """The checks that may explain a finding, where the headers put an image and its label in different places."""
+    return GRID_CHECKS if case.id in off_grid(dataset) else ()
+
+
 @once_per_dataset
 def _all_differences(dataset: Dataset) -> dict[int, tuple[Case, list[Difference]]]:
     return {id(case): (case, found) for case in dataset.cases if (found := _within(case, dataset))}

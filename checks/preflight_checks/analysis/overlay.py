@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from preflight import Case, Dataset, Stats
-from preflight_checks.analysis.grids import GRID_CHECKS, off_grid
+from preflight_checks.analysis.grids import off_grid
 from preflight_checks.analysis.labels import classes_in, is_usable
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.numeric import Codes, Floats, Indices, np
@@ -69,11 +69,6 @@ def cohorts(dataset: Dataset) -> list[Cohort]:
         if case.complete and case.images and case.id not in half_written(dataset) and _is_comparable(case, dataset):
             by_rank[2 if is_flat(case.images[0]) else 3].append(case)
     return [Cohort(rank, cases, _classes(cases, dataset)) for rank, cases in by_rank.items() if cases]
-
-
-def grid_faults(case: Case, dataset: Dataset) -> tuple[str, ...]:
-    """The checks that explain a poor overlay where the headers put an image and its label in different places."""
-    return GRID_CHECKS if case.id in off_grid(dataset) else ()
 
 
 def _is_comparable(case: Case, dataset: Dataset) -> bool:

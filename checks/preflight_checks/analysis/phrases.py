@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from preflight import Case, Stats, Volume
+from preflight_checks.analysis.roles import is_image_of
 
 _LONGEST_WRITTEN_OUT = 1e9
 _LONG_RUN = 5
@@ -32,6 +33,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def likewise(total: int, noun: str) -> str:
+    """The end of a message that describes the first of `total` things."""
+    return f"; likewise {counted(total - 1, f'more {noun}')}" if total > 1 else ""
+
+
 def listed(items: Sequence[str], most: int = 8) -> str:
     shown = ", ".join(items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
@@ -52,6 +58,6 @@ def called(volume: Volume) -> str:
 
 def resampling(volume: Volume, case: Case) -> str:
     """The start of the fix for a volume on another grid."""
-    if any(image is volume for image in case.images):
+    if is_image_of(case, volume):
         return "Register and resample this channel to the grid of the others"
     return "Resample the label to the image's grid with nearest-neighbour interpolation"

@@ -132,6 +132,10 @@ def channels_of(case: Case) -> list[Stats]:
     return [channel for image in case.images for channel in image.channels or (image.stats,)]
 
 
+def is_image_of(case: Case, volume: Volume) -> bool:
+    return any(image is volume for image in case.images)
+
+
 def volumes_of(case: Case) -> tuple[Volume, ...]:
     return case.images + case.labels + case.helpers
 

@@ -7,7 +7,7 @@ from preflight import Case, Dataset, Location, Skip, Volume
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.numeric import Flags, Indices, Samples, np
 from preflight_checks.analysis.phrases import counted
-from preflight_checks.analysis.roles import is_bare, is_preprocessed, loose_volumes, or_skip
+from preflight_checks.analysis.roles import is_bare, is_preprocessed, loose_volumes, or_skip, volumes_of
 
 SCRAMBLED = 0.35
 """The share of slices that resemble a distant one, from which they are in no order."""
@@ -71,7 +71,7 @@ def with_stacks(dataset: Dataset) -> list[Case]:
 
 @once_per_dataset
 def _stacked(dataset: Dataset) -> set[str]:
-    arrays = (array for case in stacks(dataset) for array in (*case.images, *case.labels, *case.helpers))
+    arrays = (array for case in stacks(dataset) for array in volumes_of(case))
     return {array.where for array in arrays}
 
 

@@ -30,7 +30,7 @@ def native_byte_order(dataset: Dataset) -> Iterator[Finding]:
             f"{counted(len(swapped), 'array')}{keys and f' ({keys})'} in big-endian byte order; "
             "torch.from_numpy expects little-endian",
             *swapped,
-            fix="Save each as array.astype(array.dtype.newbyteorder('<')), or cast it in the loader.",
+            fix=native_byte_order.fix,
             repair=[repairs.Cast(volume.dtype, level="safe").of(volume) for volume in swapped],
         )
 

@@ -19,6 +19,7 @@ from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, commonest, m
 from preflight_checks.analysis.roles import (
     is_bare,
     is_flat,
+    is_image_of,
     is_nnunet,
     or_skip,
     skip_preprocessed,
@@ -52,8 +53,7 @@ def _mismatch(found: Difference, case: Case) -> Finding:
     message = f"shape {by(own)}, but {called(reference)} has {by(wanted)}"
     fix = f"{resampling(volume, case)}, after checking that the two belong to one scan."
     repair: repairs.Repair | None = None
-    is_image = any(image is volume for image in case.images)
-    resample = repairs.Resample(reference.path, "linear" if is_image else "nearest")
+    resample = repairs.Resample(reference.path, "linear" if is_image_of(case, volume) else "nearest")
     if sorted(own) == sorted(wanted):
         unused = list(range(len(own)))
         order = tuple(unused.pop([own[axis] for axis in unused].index(length)) for length in wanted)

@@ -7,7 +7,7 @@ from itertools import combinations
 
 from preflight import DataFile, Dataset, Finding, Severity, dataset_check, file_check, shell
 from preflight_checks.analysis.files import BAD_FILE, case_ids
-from preflight_checks.analysis.phrases import counted, listed
+from preflight_checks.analysis.phrases import counted, likewise, listed
 from preflight_checks.analysis.robust import grouped
 from preflight_checks.dicom.faults import findings, labels, set_aside
 
@@ -96,7 +96,7 @@ def structures_apart(dataset: Dataset) -> Iterator[Finding]:
         _, clashes, total = found[0]
         yield Finding(
             f"structures overlap{f' in {total:,} voxels' if total else ''}: {listed(clashes, 3)}"
-            + (f"; likewise {counted(len(found) - 1, 'more file')}" if found[1:] else ""),
+            + likewise(len(found), "file"),
             *(file for file, _, _ in found),
             severity=Severity.INFO if dataset.classes_source in _CHOSEN else None,
         )

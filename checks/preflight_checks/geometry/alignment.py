@@ -20,7 +20,7 @@ from preflight_checks.analysis.grids import (
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.phrases import by, called, number, resampling
 from preflight_checks.analysis.robust import median
-from preflight_checks.analysis.roles import is_nnunet, reorients
+from preflight_checks.analysis.roles import is_image_of, is_nnunet, reorients
 from preflight_checks.analysis.trainers import trainer_of
 
 _NOTICEABLE_VOXELS = 0.1
@@ -51,7 +51,7 @@ def same_spacing(case: Case, dataset: Dataset, *, max_voxels: float = HALF_A_VOX
             message += f"; the grids drift apart by {number(found.voxels, 3)} voxels{_cause(found)}"
             yield found.finding(message, resampling(volume, case) + _OR_COPY, repair=repair)
         elif trainer_of(dataset).chooses_reader:
-            is_channel, rounding = any(image is volume for image in case.images), _is_rounding(volume, reference)
+            is_channel, rounding = is_image_of(case, volume), _is_rounding(volume, reference)
             size = "rounding" if rounding else "under a voxel in all"
             refuser = "reader" if is_channel else "--verify_dataset_integrity"
             severity = Severity.WARNING if rounding and not is_channel else Severity.ERROR

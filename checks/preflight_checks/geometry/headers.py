@@ -4,8 +4,13 @@ import math
 from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Geometry, Severity, Volume, case_check, dataset_check, repairs
-from preflight_checks.analysis.grids import GRID_CHECKS, HALF_A_VOXEL, invalid_spacing, off_grid, origin_shift
-from preflight_checks.analysis.phrases import by, counted, number
+from preflight_checks.analysis.grids import (
+    HALF_A_VOXEL,
+    grid_faults,
+    invalid_spacing,
+    origin_shift,
+)
+from preflight_checks.analysis.phrases import by, likewise, number
 from preflight_checks.analysis.roles import every_volume, is_nnunet, library, or_skip, volumes_of, with_arrays
 from preflight_checks.geometry.refusals import SHEARED, shear, with_headers
 
@@ -72,9 +77,9 @@ def forms_agree(case: Case, dataset: Dataset) -> Iterator[Finding]:
             f"the qform ({header.qform.orientation}, code {header.qform_code}) and the sform "
             f"({header.sform.orientation}, code {header.sform_code}) lie up to {number(shift, 3)} voxels apart{taken}",
             volume,
-            fix="Find out which is right and write it to both, with nibabel's set_qform(m, 1) and set_sform(m, 1).",
+            fix=forms_agree.fix,
             repair=repairs.UnifyHeader("qform" if _partner_has(header.qform, volume, case) else "sform"),
-            explained_by=_header_faults(volume) + (GRID_CHECKS if case.id in off_grid(dataset) else ()),
+            explained_by=_header_faults(volume) + grid_faults(case, dataset),
         )
 
 
@@ -97,7 +102,7 @@ def pixdim_matches_sform(dataset: Dataset) -> Iterator[Finding]:
     if volumes and (header := volumes[0].nifti) and header.sform:
         yield Finding(
             f"pixdim is {by(header.pixdim)}, but the sform's scale is {by(header.sform.spacing[: len(header.pixdim)])}"
-            + (f"; likewise {counted(len(volumes) - 1, 'more file')}" if volumes[1:] else ""),
+            + likewise(len(volumes), "file"),
             *volumes,
             severity=Severity.INFO if is_nnunet(dataset) else None,
             fix="If pixdim holds the true spacing, scale the sform's columns to it, in image and label alike.",
@@ -130,7 +135,7 @@ def libraries_agree(dataset: Dataset) -> Iterator[Finding]:
         yield Finding(
             f"{cause}nibabel reads it as {nibabel.orientation} and "
             f"SimpleITK as {itk.orientation}, up to {number(nibabel.corner_shift(itk, volume.spatial_shape), 3)} "
-            "voxels apart" + (f"; likewise {counted(len(disputed) - 1, 'more file')}" if disputed[1:] else ""),
+            "voxels apart" + likewise(len(disputed), "file"),
             *(volume for volume, _, _ in disputed),
             severity=Severity.INFO if causes or len(disputed) == len(volumes) else None,
             explained_by=causes,

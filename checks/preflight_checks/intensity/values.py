@@ -8,7 +8,15 @@ from preflight_checks.analysis.labels import FEW_VALUES, foreground, looks_like_
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.phrases import called, counted, number, span, values
 from preflight_checks.analysis.robust import FEWEST_SLICES
-from preflight_checks.analysis.roles import is_bare, is_flat, library, skip_preprocessed, with_arrays, with_images
+from preflight_checks.analysis.roles import (
+    channels_of,
+    is_bare,
+    is_flat,
+    library,
+    skip_preprocessed,
+    with_arrays,
+    with_images,
+)
 from preflight_checks.analysis.stacks import in_rows, not_finite
 
 _OVERFLOWS_WHEN_SQUARED = 1.8e19
@@ -36,7 +44,7 @@ def finite(case: Case, dataset: Dataset) -> Iterator[Finding]:
                 volume,
                 severity=Severity.WARNING if zeroed and not stats.constant else None,
                 at=at,
-                fix="Replace them deliberately, for instance with np.nan_to_num(array, nan=0, posinf=0, neginf=0).",
+                fix=finite.fix,
                 # Where nothing else is left, only the source can help.
                 repair=repairs.FillNonFinite() if not stats.constant else None,
             )
@@ -56,7 +64,7 @@ def _mask_channels(dataset: Dataset) -> set[int]:
 
 def _maybe_blank(dataset: Dataset) -> Iterator[Case]:
     cases = with_images(dataset)
-    return (case for case in cases if any(_is_blank(s) for i in case.images for s in i.channels or (i.stats,)))
+    return (case for case in cases if any(map(_is_blank, channels_of(case))))
 
 
 def _is_blank(stats: Stats) -> bool:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from preflight import Case, Dataset, Finding, Severity, Volume, dataset_check
+from preflight_checks.analysis.grids import grid_faults
 from preflight_checks.analysis.labels import classes_in
 from preflight_checks.analysis.numeric import np
-from preflight_checks.analysis.overlay import cohorts, grid_faults
+from preflight_checks.analysis.overlay import cohorts
 from preflight_checks.analysis.phrases import called
 from preflight_checks.analysis.robust import FEWEST_SCANS
 from preflight_checks.analysis.roles import or_skip, skip_preprocessed, with_labels

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from preflight import Case, ClassStats, Dataset, Finding, Severity, Volume, dataset_check, repairs
+from preflight_checks.analysis.grids import grid_faults
 from preflight_checks.analysis.labels import class_maps, distorting_faults
 from preflight_checks.analysis.numeric import Floats, np
-from preflight_checks.analysis.overlay import grid_faults
 from preflight_checks.analysis.phrases import counted, number
 from preflight_checks.analysis.remedies import exchange, value_map
 from preflight_checks.analysis.roles import class_name, or_skip, skip_preprocessed, with_labels

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from preflight import Case, Dataset, Finding, Severity, Skip, Volume, dataset_check, repairs
+from preflight_checks.analysis.grids import grid_faults
 from preflight_checks.analysis.labels import distorting_faults, foreground
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.numeric import Flags, Floats, np
-from preflight_checks.analysis.overlay import Move, grid_faults, moves
+from preflight_checks.analysis.overlay import Move, moves
 from preflight_checks.analysis.phrases import called
 from preflight_checks.analysis.robust import (
     FEWEST_SCANS,

@@ -8,7 +8,7 @@ from preflight import Case, ClassStats, Dataset, Finding, Severity, Skip, Volume
 from preflight_checks.analysis.labels import Label, class_maps, classes_in, distorting_faults, foreground, is_valid
 from preflight_checks.analysis.memo import once_per_dataset
 from preflight_checks.analysis.phrases import counted, number
-from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread, grouped
+from preflight_checks.analysis.robust import FEWEST_SCANS, TOO_FEW, centre_and_spread, grouped, median
 from preflight_checks.analysis.roles import class_name, is_flat, is_nnunet, or_skip, scan_of, skip_preprocessed
 
 Occurrence = tuple[Case, Volume, ClassStats]
@@ -103,7 +103,7 @@ def _odd_sizes(common: dict[str, list[Occurrence]], factor: float) -> Iterator[t
     for name, occurrences in common.items():
         sizes = [math.log(entry.count * (abs(math.prod(label.spacing or ())) or 1)) for _, label, entry in occurrences]
         usual, spread = centre_and_spread(sizes)
-        usual_count, _ = centre_and_spread([math.log(entry.count) for _, _, entry in occurrences])
+        usual_count = median(math.log(entry.count) for _, _, entry in occurrences)
         limit = max(math.log(factor), _FAR_OFF * spread)
         for (case, label, entry), size in zip(occurrences, sizes, strict=True):
             # The count must be off as well, or it is the spacing that is wrong.

@@ -11,7 +11,7 @@ from preflight_checks.analysis.labels import (
     undeclared_values,
     usable_labels,
 )
-from preflight_checks.analysis.phrases import called, counted, listed, number, span, values
+from preflight_checks.analysis.phrases import called, counted, likewise, listed, number, span, values
 from preflight_checks.analysis.remedies import exchange
 from preflight_checks.analysis.roles import library, or_skip
 from preflight_checks.analysis.stacks import among, in_rows, not_finite
@@ -135,7 +135,7 @@ def sharp_borders(dataset: Dataset) -> Iterator[Finding]:
     enough to threshold, in the loader or in the files: (array >= 128).astype(np.uint8).
     """
     if labels := [label for _, label in labels_with(dataset, "label-blurred")]:
-        more = f"; likewise {counted(len(labels) - 1, 'more label')}" if labels[1:] else ""
+        more = likewise(len(labels), "label")
         yield Finding(
             f"{_grey_borders(labels[0].stats)}; expected one value for each class{more}",
             *labels,

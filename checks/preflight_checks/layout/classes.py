@@ -80,7 +80,7 @@ def consecutive(dataset: Dataset) -> Iterator[Finding]:
         yield Finding(
             f"the labels are {values(declared)}; expected consecutive values, 0 to {len(declared) - 1}",
             declaration.path,
-            fix=f"Map {_mapping(declared)} in {where}, and declare the new values.",
+            fix=f"Map {_mapping(_ordered(declared))} in {where}, and declare the new values.",
             repair=None if trainer.detects else renumbering([*_ordered(declared), *ignore], dataset),
         )
     uses = Counter(held for name, held in declaration.labels.items() if name != "ignore")
@@ -93,8 +93,9 @@ def _ordered(declared: list[int]) -> list[int]:
     return sorted(declared, key=lambda value: (value < 0, value))
 
 
-def _mapping(declared: list[int]) -> str:
-    return listed([f"{old} to {new}" for new, old in enumerate(_ordered(declared)) if old != new], 40)
+def _mapping(order: list[int]) -> str:
+    """The changes that give these values the numbers 0, 1, 2."""
+    return listed([f"{old} to {new}" for new, old in enumerate(order) if old != new], 40)
 
 
 def _gap_in_masks(dataset: Dataset) -> Iterator[Finding]:
@@ -143,7 +144,7 @@ def ignore_label(dataset: Dataset) -> Iterator[Finding]:
         elif written["ignore"] != expected:
             classes = sorted({0, *_class_values(declaration)} - {written["ignore"]})
             order = [*classes, written["ignore"]] if written["ignore"] else []
-            moves = listed([f"{old} to {new}" for new, old in enumerate(order) if old != new], 40)
+            moves = _mapping(order)
             yield Finding(
                 f'"ignore" is {written["ignore"]}; expected {expected}, one above the highest class',
                 declaration.path,
