@@ -54,7 +54,8 @@ def _mismatch(found: Difference, case: Case) -> Finding:
     fix = f"{resampling(volume, case)}, after checking that the two belong to one scan."
     repair: repairs.Repair | None = None
     resample = repairs.Resample(reference.path, "linear" if is_image_of(case, volume) else "nearest")
-    if sorted(own) == sorted(wanted):
+    is_transposed = sorted(own) == sorted(wanted)
+    if is_transposed:
         unused = list(range(len(own)))
         order = tuple(unused.pop([own[axis] for axis in unused].index(length)) for length in wanted)
         if own[::-1] == wanted:  # the usual slip, between two libraries' orders
@@ -70,7 +71,7 @@ def _mismatch(found: Difference, case: Case) -> Finding:
         # A crop that kept its origin lies in the wrong place, unless it was cut at the far end.
         if volume.spacing and reference.spacing and _close(volume.spacing, reference.spacing, _SAME_SPACING):
             repair = resample
-    if volume.geometry is None and "transposed" not in message:
+    if volume.geometry is None and not is_transposed:
         fix = "Export it again from its source, cropped and resized exactly as its image was."
     return found.finding(message, fix, repair=repair)
 

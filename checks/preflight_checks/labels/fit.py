@@ -38,9 +38,6 @@ class Fit(NamedTuple):
     trusted: "Floats | None" = None
     """Where the trusted cases gave the usual ranks: the root of the mean misfit of each."""
 
-    def by_scan(self, rows: Iterable[int]) -> list[list[int]]:
-        return rows_by_scan(self.cohort.cases, rows)
-
 
 def rows_by_scan(cases: list[Case], rows: Iterable[int]) -> list[list[int]]:
     return list(grouped(rows, lambda row: scan_of(cases[row])).values())

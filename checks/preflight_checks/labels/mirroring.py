@@ -19,7 +19,7 @@ from preflight_checks.analysis.robust import (
     median,
 )
 from preflight_checks.analysis.roles import is_flat, labelled, or_skip, skip_preprocessed, with_labels
-from preflight_checks.labels.fit import FEWEST_SAMPLES, TELLING, Fit, fits, may_lie_on_nan, sum_by_unit
+from preflight_checks.labels.fit import FEWEST_SAMPLES, TELLING, Fit, fits, may_lie_on_nan, rows_by_scan, sum_by_unit
 
 
 class FitLimits(NamedTuple):
@@ -69,7 +69,7 @@ def _misfits(dataset: Dataset) -> list[Misfit]:
 
 
 def _judge_cohort(fit: Fit) -> list[Misfit] | None:
-    scans, rank = fit.by_scan(np.flatnonzero(fit.samples).tolist()), fit.cohort.rank
+    scans, rank = rows_by_scan(fit.cohort.cases, np.flatnonzero(fit.samples).tolist()), fit.cohort.rank
     singly = _judge(fit, [[row] for rows in scans for row in rows], _VOLUMES if rank == 3 else _PLANES)
     if rank == 3 or all(len(rows) == 1 for rows in scans):
         return singly

@@ -164,9 +164,9 @@ def probabilities(dataset: Dataset) -> Iterator[Finding]:
     for case, label in labels:
         low, high = label.stats.minimum, label.stats.maximum
         if low < -_OVERSHOOT or high > 1 + _OVERSHOOT:
-            fix = "Clip it to 0..1." if high < 2 else f"Divide it by its full scale ({100 if high <= 100 else 255})."
-            message = f"values from {span(low, high)}; expected probabilities from 0 to 1"
             scale = 1 if high < 2 else 100 if high <= 100 else 255
+            fix = "Clip it to 0..1." if scale == 1 else f"Divide it by its full scale ({scale})."
+            message = f"values from {span(low, high)}; expected probabilities from 0 to 1"
             repair = repairs.Rescale(1 / scale, limits=(0, 1)) if high <= 255 and low > -scale / 2 else None
             yield Finding(message, label, fix=fix, case=case, repair=repair)
     highest = max(label.stats.maximum for _, label in labels)

@@ -195,12 +195,10 @@ def declared_ending(dataset: Dataset) -> Iterator[Finding]:
 
 
 def _conversions(dataset: Dataset, ending: str, wanted: str) -> list[repairs.Repair]:
-    if dataset.declaration is None:
-        return []
     paths = [path for case in dataset.cases for path in case.files if path.endswith(ending)]
     return [
         *(repairs.Convert(path.removesuffix(ending) + wanted, level="safe").of(path) for path in paths),
-        repairs.SetEntries({"file_ending": wanted}, level="safe").of(dataset.declaration.path),
+        repairs.SetEntries({"file_ending": wanted}, level="safe"),
     ]
 
 

@@ -112,9 +112,9 @@ def usable_folds(dataset: Dataset) -> Iterator[Finding]:
 
     Fix: Write a splits_final.json with the folds that you will train, or train the fold "all".
     """
-    is_nnunet = trainer_of(dataset).makes_folds
+    makes_folds = trainer_of(dataset).makes_folds
     ids = {case.scan if dataset.preprocessed else case.id for case in dataset.cases if not case.test}
-    if not dataset.splits and not (is_nnunet and ids):
+    if not dataset.splits and not (makes_folds and ids):
         raise Skip(_NO_SPLITS)
     if not dataset.splits and len(ids) < _NNUNET_FOLDS:
         message = f"{counted(len(ids), 'training case')}; nnU-Net's own split needs at least {_NNUNET_FOLDS}"
@@ -126,14 +126,14 @@ def usable_folds(dataset: Dataset) -> Iterator[Finding]:
                 f"{split.name} is empty; at least 1 case that exists is expected",
                 split.source,
                 fix="List its cases.",
-                severity=None if is_nnunet else Severity.WARNING,
+                severity=None if makes_folds else Severity.WARNING,
                 explained_by=("split-unknown-case", "pair-image-missing") if split.source in with_gaps else None,
             )
     folds = folds_of(dataset)
-    if is_nnunet:
+    if makes_folds:
         yield from _repeated_folds(folds)
     # The lists of training and test cases in a dataset.json are no fold.
-    if is_nnunet and len(folds) < _NNUNET_FOLDS and any(split.role == "val" for split in dataset.splits):
+    if makes_folds and len(folds) < _NNUNET_FOLDS and any(split.role == "val" for split in dataset.splits):
         validated = {id for split in dataset.splits if split.role == "val" for id in split.cases}
         is_whole = len(folds) == 1 or all(validated.issuperset(split.cases) for split in dataset.splits)
         yield Finding(
