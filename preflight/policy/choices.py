@@ -13,7 +13,7 @@ from preflight.model.settings import Settings
 from preflight.plugins.registry import Part, Registry, discover
 from preflight.policy.config import find_config, read_config
 from preflight.policy.gate import Gate
-from preflight.policy.selection import may_be_of_a_plugin
+from preflight.policy.selection import may_be_of_a_plugin, split_names
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,19 +75,15 @@ def _without_unloaded(settings: Settings, registry: Registry, *, keep_select: bo
 
 def _overlaid(configured: Settings, choices: Choices, target: Path | None) -> Settings:
     """To select is to say afresh what runs; ignored checks and excluded paths add to the config's."""
-    select = _split(choices.select)
+    select = split_names(choices.select)
     return msgspec.structs.replace(
         configured,
         strict=configured.strict if choices.strict is None else choices.strict,
         select=select or configured.select,
-        ignore=(*(() if select else configured.ignore), *_split(choices.ignore)),
+        ignore=(*(() if select else configured.ignore), *split_names(choices.ignore)),
         exclude=(*configured.exclude, *(_within(target, pattern) for pattern in choices.exclude)),
         baseline=str(choices.baseline) if choices.baseline else configured.baseline,
     )
-
-
-def _split(lists: Sequence[str]) -> tuple[str, ...]:
-    return tuple(name for names in lists for name in names.replace(",", " ").split())
 
 
 def _within(target: Path | None, pattern: str) -> str:

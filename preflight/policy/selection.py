@@ -10,6 +10,11 @@ from preflight.plugins.registry import Registry, hint_for
 _MISSPELT = 0.85  # difflib's similarity: a letter or two of a check's id
 
 
+def split_names(lists: Iterable[str]) -> tuple[str, ...]:
+    """A flag may be repeated, and may hold several names with commas or spaces between them."""
+    return tuple(name for names in lists for name in names.replace(",", " ").split())
+
+
 def ids_named(name: str, registry: Registry, where: str) -> list[str]:
     """An id names its own check alone. Anything else is a prefix: of whole words, unless it ends in `*`."""
     name = name.strip().lower()

@@ -1,19 +1,15 @@
 """Make one round of repairs in a copy. The repairs of a step are made together, or not at all."""
 
-import hashlib
 import os
 import posixpath
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec.structs import asdict, replace
 
 from preflight.layouts.common import names
@@ -24,15 +20,17 @@ from preflight.model.report import Change, Step
 from preflight.model.text import encodable
 from preflight.model.volume import Volume
 from preflight.processes.progress import Progress
-from preflight.processes.workers import Failure, Tick, Workers
+from preflight.processes.workers import Failure, Workers
+from preflight.repair.batches import digest, digests, run_tasks
 from preflight.repair.copy import Copy, parts_of
 from preflight.repair.documents import Documents
 from preflight.repair.dropping import with_removals
-from preflight.repair.task import REWRITE_TASK, Rewrite, Rewritten
+from preflight.repair.task import REWRITE_TASK, Rewrite, Rewritten, header_of
 from preflight.repair.texts import CannotEdit
 
 _Place = tuple[str, str | None]
-_BLOCK_BYTES = 1 << 20
+_Cause = tuple[str, str, str]
+"""The name of a document, a check, and what was done."""
 
 
 @dataclass
@@ -51,17 +49,6 @@ class _Work:
     """The step's own, and the removal of each file of a case that it drops."""
 
 
-def digest(path: Path) -> str | None:
-    with suppress(OSError):
-        if path.is_file():
-            sha = hashlib.sha256()
-            with path.open("rb") as file:
-                while block := file.read(_BLOCK_BYTES):
-                    sha.update(block)
-            return sha.hexdigest()
-    return None
-
-
 class Round:
     def __init__(self, copy: Copy, dataset: Dataset, scratch: Path, workers: Workers, *, progress: bool) -> None:
         self._copy, self._dataset, self._scratch = copy, dataset, scratch
@@ -77,25 +64,10 @@ class Round:
         work = self._rewrite(work)
         documents, causes = self._edit(work)
         self._commit(work)
-        self.save(documents, causes)
+        self._made.changes += save_documents(documents, causes, self._copy, self._scratch)
         self._made.steps = [one.step for one in work]
         shutil.rmtree(self._scratch)
         return self._made
-
-    def save(self, documents: Documents, causes: Sequence[tuple[str, str, str]]) -> list[Change]:
-        """`causes` holds the name of a document, a check and what was done."""
-        digests: dict[str, tuple[str | None, str | None]] = {}
-        for name in dict.fromkeys(name for name, _, _ in causes):
-            if self._copy.holds(name) and self._copy.exists(name):
-                (file := self._scratch / "document").write_bytes(documents[name].encode())
-                if (before := digest(self._copy.path(name))) != (after := digest(file)):
-                    digests[name] = before, after
-                    self._copy.place(name, file)
-        for name, check, what in causes:
-            if name in digests:
-                before, after = digests[name]
-                self._made.changes.append(Change(check=check, path=name, what=what, before=before, after=after))
-        return self._made.changes
 
     def _without_conflicts(self, steps: Sequence[Step]) -> list[_Work]:
         """Every repair was computed from the files as they are, so no two may touch one array."""
@@ -104,7 +76,7 @@ class Round:
         work = []
         for step, own in zip(steps, with_removals(steps, self._dataset), strict=True):
             places = [place for repair in own for place in _places(repair)]
-            sources = {source for repair in own if (source := getattr(repair, "source", None))}
+            sources = _sources(own)
             if (
                 any(path in read or _overlap(key, written.get(path)) for path, key in places)
                 or sources & written.keys()
@@ -142,10 +114,10 @@ class Round:
         """Also on a disk where letter case does not count."""
         return name.lower() == path.lower() and self._copy.path(name).samefile(self._copy.path(path))
 
-    def _edit(self, work: list[_Work]) -> tuple[Documents, list[tuple[str, str, str]]]:
+    def _edit(self, work: list[_Work]) -> tuple[Documents, list[_Cause]]:
         """A step that is refused leaves `work`, and the editing starts again without it."""
         documents = Documents(self._dataset, self._copy.path)
-        causes: list[tuple[str, str, str]] = []
+        causes: list[_Cause] = []
         refused = []
         for one in work:
             try:
@@ -191,19 +163,15 @@ class Round:
     def _run(self, by_file: dict[str, list[repairs.AnyRepair]]) -> Iterator[tuple[str, Rewritten]]:
         paths = sorted(by_file, key=self._copy.size, reverse=True)
         jobs, sizes = [self._job(path, by_file[path]) for path in paths], list(map(self._copy.size, paths))
-        with Progress("repairing", sum(sizes), shown=self._progress) as progress:
-            for index, event in self._workers.events(REWRITE_TASK, jobs, sizes):
-                progress.advance(0 if isinstance(event, Tick) else sizes[index])
-                if isinstance(event, Failure):
-                    yield paths[index], Rewritten(event.detail)
-                elif isinstance(event, bytes):
-                    yield paths[index], msgspec.msgpack.decode(event, type=Rewritten)
+        bar = Progress("repairing", sum(sizes), shown=self._progress)
+        for index, result in run_tasks(self._workers, REWRITE_TASK, jobs, sizes, Rewritten, bar):
+            yield paths[index], Rewritten(result.detail) if isinstance(result, Failure) else result
 
     def _job(self, path: str, own: Sequence[repairs.AnyRepair]) -> Rewrite:
         folder = self._scratch / str(len(self._outputs))
         folder.mkdir()
         keys = dict.fromkeys(repair.key for repair in own if isinstance(repair, repairs.ArrayRepair))
-        sources = {source for repair in own if (source := getattr(repair, "source", None))}
+        sources = _sources(own)
         outputs = [to for repair in own for to in _new_paths(repair)] or [path]
         self._outputs[path] = folder, outputs
         file = self._dataset.files.get(path)
@@ -222,8 +190,7 @@ class Round:
         if not (stored := file and file.volume(key)):
             return None
         used = self._in_cases.get((path, stored.key), stored)
-        header = used if used.shape == stored.shape else stored
-        return replace(header, path=encodable(path), name=None, measured=None, channels=())
+        return header_of(used if used.shape == stored.shape else stored)
 
     def _commit(self, work: Sequence[_Work]) -> None:
         every = [(one.step, repair) for one in work for repair in one.repairs if _changes_files(repair)]
@@ -252,10 +219,11 @@ class Round:
         if _needs_worker(repair):
             folder, outputs = self._outputs[path]
             made = {names.join(names.parent(outputs[0]), file.name): file for file in folder.iterdir()}
-            for part in self._parts(path):
-                if part not in made and (part == path or not self._is_shared(part, path)):
+            for part in self._own_parts(path):
+                if part not in made:
                     copy.remove(part)
-                    yield from [] if part == path else [(part, None)]
+                    if part != path:
+                        yield part, None
             for name, file in sorted(made.items()):
                 copy.place(name, file)
                 yield path if name in outputs else name, name
@@ -267,10 +235,9 @@ class Round:
                 copy.move(old, new)
             yield from ((path, repair.other), (repair.other, path))
         else:
-            for part in self._parts(path):
-                if part == path or not self._is_shared(part, path):
-                    copy.remove(part)
-                    yield part, None
+            for part in self._own_parts(path):
+                copy.remove(part)
+                yield part, None
 
     def _parts(self, path: str) -> list[str]:
         file = self._dataset.files.get(path)
@@ -278,9 +245,11 @@ class Round:
             part for part in (parts_of(file) if file else [path]) if self._copy.holds(part) and self._copy.exists(part)
         ]
 
-    def _is_shared(self, part: str, path: str) -> bool:
-        """Whether another file still needs it. A DICOM label has the slices of its series among its parts."""
-        return any(user != path and self._copy.exists(user) for user in self._users[part])
+    def _own_parts(self, path: str) -> Iterator[str]:
+        """Those that no other file still needs. A DICOM label has the slices of its series among its parts."""
+        for part in self._parts(path):
+            if part == path or not any(user != path and self._copy.exists(user) for user in self._users[part]):
+                yield part
 
     @cached_property
     def _users(self) -> dict[str, list[str]]:
@@ -292,8 +261,29 @@ class Round:
 
     def _digests(self, paths: Iterable[str]) -> dict[str, str | None]:
         files = {path: self._copy.path(path) for path in paths}
-        with ThreadPoolExecutor() as pool:
-            return dict(zip(files, pool.map(digest, files.values()), strict=True))
+        found = digests(files.values())
+        return {path: found[file] for path, file in files.items()}
+
+
+def save_documents(documents: Documents, causes: Sequence[_Cause], copy: Copy, scratch: Path) -> list[Change]:
+    """Put those that have changed into the copy."""
+    changed: dict[str, tuple[str | None, str | None]] = {}
+    for name in dict.fromkeys(name for name, _, _ in causes):
+        if copy.holds(name) and copy.exists(name):
+            (file := scratch / "document").write_bytes(documents[name].encode())
+            if (before := digest(copy.path(name))) != (after := digest(file)):
+                changed[name] = before, after
+                copy.place(name, file)
+    return [
+        Change(check=check, path=name, what=what, before=changed[name][0], after=changed[name][1])
+        for name, check, what in causes
+        if name in changed
+    ]
+
+
+def _sources(own: Iterable[repairs.Repair]) -> set[str]:
+    """The files whose headers these repairs read."""
+    return {repair.source for repair in own if isinstance(repair, repairs.CopyHeader | repairs.Resample)}
 
 
 def _new_paths(repair: repairs.Repair) -> tuple[str, ...]:

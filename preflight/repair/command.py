@@ -18,17 +18,15 @@ from preflight.model.report import Change, Outcome
 from preflight.model.text import encodable
 from preflight.model.version import __version__
 from preflight.plugins.registry import Registry
-from preflight.policy.selection import ids_named
-from preflight.repair.applying import Round
+from preflight.policy.selection import ids_named, split_names
+from preflight.repair.applying import Round, save_documents
 from preflight.repair.copy import Copy, Inventory
 from preflight.repair.documents import Documents
 from preflight.repair.planning import Planner, Wishes
-from preflight.repair.scanner import Scanner
-from preflight.repair.stage import Stage, check_destination
+from preflight.repair.scanner import Scanner, dataset_of
+from preflight.repair.stage import GROWTH, Stage, check_destination
 
 _MOST_ROUNDS = 50
-_GROWTH = 1.25
-"""A rewritten file is compressed for speed, and may be so much larger."""
 _PAIR = re.compile(r"\s*(-?[0-9]{1,9})\s*=\s*(-?[0-9]{1,9})\s*")
 
 Say = Callable[[str], None]
@@ -52,21 +50,20 @@ class Repaired(NamedTuple):
 
 def wishes_from(accept: Sequence[str], pairs: Sequence[str], registry: Registry, *, drop: bool) -> Wishes:
     """From the texts of the flags."""
-    words = (word for text in accept for word in text.replace(",", " ").split())
     mapping: dict[int, int] = {}
     for text in (part for pair in pairs for part in pair.split(",")):
         if not (found := _PAIR.fullmatch(text)):
             raise UsageError(f"--map takes OLD=NEW with two whole numbers, such as 4=3, not {text!r}")
         if mapping.setdefault(int(found[1]), int(found[2])) != int(found[2]):
             raise UsageError(f"--map gives {found[1]} two new values")
-    accepted = frozenset(id for word in words for id in ids_named(word, registry, "--accept"))
+    accepted = frozenset(id for name in split_names(accept) for id in ids_named(name, registry, "--accept"))
     return Wishes(accepted, {old: new for old, new in mapping.items() if old != new}, drop)
 
 
 def plan(target: Path, scanner: Scanner, wishes: Wishes, say: Say) -> Outcome:
     """The scan of the source, with the repairs that it calls for."""
     outcome, planner = scanner.scan(target, cache=True, last=True), Planner(wishes)
-    steps = planner.everything(outcome.report, _dataset(outcome))
+    steps = planner.everything(outcome.report, dataset_of(outcome))
     _explain(planner, say)
     return dataclasses.replace(outcome, plan=tuple(steps))
 
@@ -75,12 +72,12 @@ def fix(target: Path, destination: Path, scanner: Scanner, wishes: Wishes, say: 
     """Write the repaired copy, and return its scan."""
     check_destination(destination, [target])  # before the scan, which takes time
     source = scanner.scan(target, cache=True)
-    inventory = Inventory(_dataset(source), target)
+    inventory = Inventory(dataset_of(source), target)
     check_destination(destination, inventory.source_folders)
     with Stage(destination) as stage:
         copy = Copy(inventory, stage.root, link=link)
         outcome, changes = repair(source, copy, stage, scanner, wishes, say)
-        changes += _relocate(copy, _dataset(outcome), copy.top, stage.destination, stage, scanner)
+        changes += _relocate(copy, dataset_of(outcome), copy.top, stage.destination, stage)
         changes = [_encodable(change) for change in changes]
         write_record(stage, changes)
         stage.publish()
@@ -93,12 +90,12 @@ def repair(source: Outcome, copy: Copy, stage: Stage, scanner: Scanner, wishes: 
     planner, outcome, progress = Planner(wishes), source, scanner.reading.progress
     changes: list[Change] = []
     for number in range(_MOST_ROUNDS):
-        dataset = _dataset(outcome)
+        dataset = dataset_of(outcome)
         steps = planner.next_round(outcome.report, dataset)
         if number and not steps:
             break
         rewritten = {one.path for step in steps for one in step.repairs if isinstance(one, ArrayRepair)}
-        extra = sum(copy.size(path) * (_GROWTH - copy.will_copy(path)) for path in rewritten)
+        extra = sum(copy.size(path) * (GROWTH - copy.will_copy(path)) for path in rewritten)
         stage.need_space(copy.bytes_to_copy() + int(extra))
         made = Round(copy, dataset, stage.scratch(), scanner.workers, progress=progress).make(steps)
         for step in (*made.steps, *(step for step, _ in made.refused)):
@@ -109,7 +106,7 @@ def repair(source: Outcome, copy: Copy, stage: Stage, scanner: Scanner, wishes: 
             planner.moved(change.path, change.to or change.path)
         changes += made.changes
         if not number:
-            changes += _relocate(copy, dataset, copy.source_top, copy.top, stage, scanner)
+            changes += _relocate(copy, dataset, copy.source_top, copy.top, stage)
             copy.fill(progress=progress)
         if made.changes or not number:
             outcome = scanner.scan(copy.target)
@@ -133,11 +130,11 @@ def write_record(stage: Stage, changes: Sequence[Change], conversion: dict[str, 
     path.write_bytes(msgspec.json.format(msgspec.json.encode(record)) + b"\n")
 
 
-def _relocate(copy: Copy, dataset: Dataset, old: Path, new: Path, stage: Stage, scanner: Scanner) -> list[Change]:
+def _relocate(copy: Copy, dataset: Dataset, old: Path, new: Path, stage: Stage) -> list[Change]:
     """A manifest with absolute paths would lead from the copy back to the source."""
     documents = Documents(dataset, copy.path)
     causes = [(name, "copy", "Make its absolute paths lead into the copy.") for name in documents.relocate(old, new)]
-    return Round(copy, dataset, stage.scratch(), scanner.workers, progress=False).save(documents, causes)
+    return save_documents(documents, causes, copy, stage.scratch())
 
 
 def _explain(planner: Planner, say: Say) -> None:
@@ -149,8 +146,3 @@ def _encodable(change: Change) -> Change:
     return replace(
         change, path=encodable(change.path), what=encodable(change.what), to=change.to and encodable(change.to)
     )
-
-
-def _dataset(outcome: Outcome) -> Dataset:
-    assert outcome.dataset is not None
-    return outcome.dataset

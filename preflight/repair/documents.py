@@ -22,12 +22,12 @@ class Documents:
 
     def __init__(self, dataset: Dataset, locate: Callable[[str], Path]) -> None:
         self._dataset, self._locate = dataset, locate
-        self.opened: dict[str, Text] = {}
+        self._opened: dict[str, Text] = {}
 
     def __getitem__(self, name: str) -> Text:
-        if name not in self.opened:
-            self.opened[name] = Text(name, self._locate(name))
-        return self.opened[name]
+        if name not in self._opened:
+            self._opened[name] = Text(name, self._locate(name))
+        return self._opened[name]
 
     @cached_property
     def _index(self) -> CaseIndex:

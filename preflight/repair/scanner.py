@@ -8,13 +8,14 @@ from typing import Any
 
 import msgspec
 
+from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import DatasetSettings, several
 from preflight.model.report import Outcome
 from preflight.policy.gate import Gate
 from preflight.processes.workers import Event, Workers
 from preflight.reading.listing import stamp
 from preflight.reading.reader import ReadOptions
-from preflight.reading.task import READ_TASK
+from preflight.reading.task import READ_TASK, ReadRequest
 from preflight.scanning import pipeline
 
 
@@ -48,7 +49,7 @@ class _Remembering(Workers):
             yield new[number], event
 
 
-def _key(request: Any) -> object:
+def _key(request: ReadRequest) -> object:
     """Renaming the folder above a file changes none of this, and rewriting the file does."""
     paths = (request.path, *request.members)
     return request.format, request.name, tuple((os.path.basename(path), stamp(path) or path) for path in paths)
@@ -66,7 +67,7 @@ class Scanner:
     def __init__(self, gate: Gate, reading: ReadOptions, settings: DatasetSettings, source: Path) -> None:
         self.gate, self.reading, self.settings = gate, reading, settings
         self.workers = reading.local_workers()
-        self._source = Path(os.path.abspath(source if source.is_dir() else source.parent))
+        self._source = _folder_of(source)
         self._shared = _SharedWorkers(**vars(reading), pool=_Remembering(self.workers))
 
     def __enter__(self) -> "Scanner":
@@ -79,7 +80,7 @@ class Scanner:
         """Only the `last` scan writes a baseline, which would otherwise accept what is still to be repaired."""
         gate = self.gate if last or not self.gate.record_to else dataclasses.replace(self.gate, record_to=None)
         reading = dataclasses.replace(self._shared, cache=cache and self.reading.cache)
-        settings = self._settings_for(Path(os.path.abspath(target if target.is_dir() else target.parent)))
+        settings = self._settings_for(_folder_of(target))
         return pipeline.measure(target, gate, reading, None, settings).judge("fix", env=True)
 
     def _settings_for(self, root: Path) -> DatasetSettings:
@@ -103,3 +104,12 @@ class Scanner:
         path = Path(os.path.abspath(text))
         from_outside = os.path.isabs(text) or not Path.cwd().is_relative_to(self._source)
         return path.relative_to(self._source).as_posix() if from_outside and path.is_relative_to(self._source) else text
+
+
+def dataset_of(scan: Outcome) -> Dataset:
+    assert scan.dataset is not None
+    return scan.dataset
+
+
+def _folder_of(target: Path) -> Path:
+    return Path(os.path.abspath(target if target.is_dir() else target.parent))

@@ -10,6 +10,8 @@ from pathlib import Path
 from preflight.model.errors import UsageError
 from preflight.model.units import size_text
 
+GROWTH = 1.25
+"""A rewritten file is compressed for speed, and may be so much larger."""
 _SPARE_BYTES = 1 << 20
 _HIDDEN = ".preflight-unfinished-"
 

@@ -88,11 +88,14 @@ def _is_grey(placed: Placed) -> bool:
 
 
 def _has_colour(volume: Volume) -> bool:
-    return volume.colour in THROUGH_RGB or (volume.colour in ("RGB", "RGBA") and not is_grey_in_colour(volume))
+    return volume.colour == "palette" or is_in_colour(volume)
 
 
-def is_grey_in_colour(volume: Volume) -> bool:
-    return len({stats.digest for stats in volume.channels[: len(RGB)]}) == 1
+def is_in_colour(volume: Volume) -> bool:
+    """Whether its pixels are stored as colours, and not all of them are grey."""
+    if volume.colour in ("RGB", "RGBA"):
+        return len({stats.digest for stats in volume.channels[: len(RGB)]}) != 1
+    return volume.colour == "CMYK"
 
 
 def _fits(volume: Volume, highest: int) -> bool:

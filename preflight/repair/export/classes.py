@@ -10,7 +10,6 @@ from preflight.layouts.common.lists import shown
 from preflight.model.dataset import Dataset
 from preflight.model.stats import Stats
 from preflight.model.volume import STRUCTURE, Volume
-from preflight.repair.export.channels import is_grey_in_colour
 from preflight.repair.export.samples import Obstacle, Placed, Sample
 from preflight.repair.export.task import MOST_COLOURS, RGB
 
@@ -34,10 +33,6 @@ class Meaning(NamedTuple):
     @property
     def keys(self) -> tuple[Key, ...]:
         return (*self.values.values(), *self.layers)
-
-
-def is_in_colour(label: Volume) -> bool:
-    return label.colour == "CMYK" or (label.colour in ("RGB", "RGBA") and not is_grey_in_colour(label))
 
 
 def is_structure(label: Volume, sample: Sample) -> bool:

@@ -20,7 +20,7 @@ from preflight.repair.copy import Copy, Inventory
 from preflight.repair.export.conversion import Choices, Conversion, check_exportable
 from preflight.repair.export.writing import TO, has_dicom
 from preflight.repair.planning import Planner, Wishes
-from preflight.repair.scanner import Scanner
+from preflight.repair.scanner import Scanner, dataset_of
 from preflight.repair.stage import Stage, check_destination
 
 _NAME = re.compile(r"Dataset[0-9]{3}_.+")
@@ -50,7 +50,7 @@ def export(target: Path, destination: Path, scanner: Scanner, wishes: Wishes, sa
     _check_name(destination)
     gate = scanner.gate
     source = _scan_source(target, scanner, wishes)
-    original = _dataset(source)
+    original = dataset_of(source)
     inventory = Inventory(original, target)
     check_destination(destination, inventory.source_folders)
     if scanner.settings.structures or "dicom-structures-overlap" in wishes.accepted:
@@ -60,7 +60,7 @@ def export(target: Path, destination: Path, scanner: Scanner, wishes: Wishes, sa
         changes = _without_dicom_names(changes, original)
         if stopping := [finding for finding in source.report.findings if _stops(finding, source.report)]:
             return _stopped(source, original, gate, stopping, say, droppable=not wishes.drop)
-        check_exportable(_dataset(source))
+        check_exportable(dataset_of(source))
         conversion = Conversion(source, stage, scanner, wishes, choices)
         if not conversion.write():
             droppable = not wishes.drop and all(one.droppable for _, one in conversion.obstacles.values())
@@ -97,7 +97,7 @@ def _scan_source(target: Path, scanner: Scanner, wishes: Wishes) -> Outcome:
     source = scanner.scan(target, cache=True)
     # A series is not rewritten, so what the user accepts for its grid is done to the export.
     later = wishes.accepted.intersection(_ON_ONE_GRID)
-    if later and _dataset(source).layout == "dicom":
+    if later and dataset_of(source).layout == "dicom":
         scanner.gate = _ignoring(scanner.gate, sorted(later))
         return scanner.scan(target, cache=True)
     return source
@@ -112,7 +112,7 @@ def _repaired(
     source: Outcome, inventory: Inventory, stage: Stage, scanner: Scanner, wishes: Wishes, say: Say
 ) -> Repaired:
     """In a copy made of links, which costs only the files that change."""
-    if not wishes.mapping and not Planner(wishes).next_round(source.report, _dataset(source)):
+    if not wishes.mapping and not Planner(wishes).next_round(source.report, dataset_of(source)):
         return Repaired(source, [])
     return repair(
         source, Copy(inventory, stage.scratch() / inventory.root.name, link=True), stage, scanner, wishes, say
@@ -123,9 +123,9 @@ def _repair_in_place(stage: Stage, scanner: Scanner, wishes: Wishes, say: Say) -
     """Some faults show only to nnU-Net's rules, or could not be repaired in the source's format."""
     outcome = scanner.scan(stage.root)
     accepted = wishes.accepted
-    if _CHOSEN_SCHEMES.isdisjoint(name.casefold() for name in _dataset(outcome).channels):
+    if _CHOSEN_SCHEMES.isdisjoint(name.casefold() for name in dataset_of(outcome).channels):
         accepted |= {_NAMING_CT}
-    inventory = Inventory(_dataset(outcome), stage.root)
+    inventory = Inventory(dataset_of(outcome), stage.root)
     inventory.names.clear()  # all are in place
     copy = Copy(inventory, stage.root, link=False)
     return repair(outcome, copy, stage, scanner, Wishes(accepted, drop=wishes.drop), say).changes
@@ -179,7 +179,7 @@ def _stopped(
     by_user = bool(gate.settings.select or gate.settings.ignore)
     gaps = tuple(gap for gap in report.unchecked if by_user or not gap.startswith("deselected"))
     report = replace(report, verdict="fail", findings=findings, checks=checks, unchecked=gaps)
-    return dataclasses.replace(source, report=report, dataset=replace(_dataset(source), root=original.root))
+    return dataclasses.replace(source, report=report, dataset=replace(dataset_of(source), root=original.root))
 
 
 def _gate_for(conversion: Conversion, source: Outcome, gate: Gate) -> Gate:
@@ -197,8 +197,3 @@ def _gate_for(conversion: Conversion, source: Outcome, gate: Gate) -> Gate:
     select = gate.settings.select and (*gate.settings.select, _NAMING_CT)
     settings = replace(gate.settings, waivers=tuple(waivers), baseline=None, exclude=(), select=select)
     return _ignoring(dataclasses.replace(gate, settings=settings), _ABOUT_THE_POLICY)
-
-
-def _dataset(outcome: Outcome) -> Dataset:
-    assert outcome.dataset is not None
-    return outcome.dataset

@@ -12,15 +12,15 @@ from preflight.model.finding import Severity
 from preflight.model.report import Change, Outcome, ReportedFinding
 from preflight.model.text import encodable
 from preflight.policy.judge import Judge
-from preflight.repair.applying import digest
+from preflight.repair.batches import digest
 from preflight.repair.export import folds, samples
-from preflight.repair.export.channels import NIFTI, Channels
-from preflight.repair.export.classes import Classes, Meaning, Meanings, is_in_colour, is_structure
+from preflight.repair.export.channels import NIFTI, Channels, is_in_colour
+from preflight.repair.export.classes import Classes, Meaning, Meanings, is_structure
 from preflight.repair.export.ids import ids_for
 from preflight.repair.export.samples import Obstacle, Sample
 from preflight.repair.export.writing import TO, Export, Writer, known_spacing
 from preflight.repair.planning import Wishes
-from preflight.repair.scanner import Scanner
+from preflight.repair.scanner import Scanner, dataset_of
 from preflight.repair.stage import Stage
 from preflight.reports.wording import count
 
@@ -46,8 +46,7 @@ class Conversion:
     """After `write`, either there are `obstacles` or the stage holds the dataset."""
 
     def __init__(self, source: Outcome, stage: Stage, scanner: Scanner, wishes: Wishes, choices: Choices) -> None:
-        assert source.dataset is not None
-        self._dataset, self._report = source.dataset, source.report
+        self._dataset, self._report = dataset_of(source), source.report
         self._stage, self._scanner, self._wishes, self._choices = stage, scanner, wishes, choices
         self._writer = Writer(source, stage, scanner)
         alarms = [one for one in (*source.report.findings, *source.report.explained) if one.severity != Severity.INFO]

@@ -3,10 +3,8 @@
 import math
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -16,20 +14,19 @@ from preflight.model.report import Change, Outcome
 from preflight.model.text import encodable
 from preflight.model.volume import Volume
 from preflight.processes.progress import Progress
-from preflight.processes.workers import Failure, Tick
+from preflight.processes.workers import Failure
 from preflight.reading.task import Plugins, ReadRequest
 from preflight.repair import copy
-from preflight.repair.applying import digest
+from preflight.repair.batches import digests, run_tasks
 from preflight.repair.export.channels import NIFTI, PNG, THROUGH_RGB, Pick
 from preflight.repair.export.classes import Classes, Meaning
 from preflight.repair.export.samples import Placed, Sample
 from preflight.repair.export.task import COLOURS_TASK, RGB, WRITE_TASK, ImageFile, Job, Mask, Output, Part, Written
-from preflight.repair.scanner import Scanner
-from preflight.repair.stage import Stage
+from preflight.repair.scanner import Scanner, dataset_of
+from preflight.repair.stage import GROWTH, Stage
+from preflight.repair.task import header_of
 
 TO = "--to"
-_Result = TypeVar("_Result")
-_GROWTH = 1.25
 _LABEL_SHARE = 0.05
 """Of a byte for each voxel. Label maps compress well."""
 _PLAIN_TYPES = ("uint8", "int8", "int16", "uint16", "int32", "uint32", "float32", "float64")
@@ -53,16 +50,16 @@ class Export:
 
 class Writer:
     def __init__(self, source: Outcome, stage: Stage, scanner: Scanner) -> None:
-        assert source.dataset is not None
-        self._dataset, self._plugins = source.dataset, Plugins(source.worker_plugins, {})
+        self._dataset, self._plugins = dataset_of(source), Plugins(source.worker_plugins, {})
         self._stage, self._scanner = stage, scanner
         # A converter may have put a patient's name into the header of a file beside the series.
-        self._private = has_dicom(source.dataset)
+        self._private = has_dicom(self._dataset)
 
     def colours(self, labels: Sequence[Placed]) -> dict[str, dict[int, int]]:
         parts = [self._part(label, as_rgb=True) for label in labels]
         sizes = [label.volume.stats.voxels for label in labels]
-        found = self._run("reading colours", COLOURS_TASK, parts, sizes, dict[int, int])
+        bar = self._bar("reading colours", sum(sizes))
+        found = run_tasks(self._scanner.workers, COLOURS_TASK, parts, sizes, dict[int, int], bar)
         return {labels[n].volume.where: result for n, result in found if not isinstance(result, Failure)}
 
     def write(
@@ -72,16 +69,16 @@ class Writer:
         jobs = [(export, job) for export, job in jobs if job.images or job.label]
         jobs.sort(key=lambda pair: -math.prod(pair[1].shape))
         kept = [(self._path(volume.path), name) for export in exports for volume, name in export.unchanged]
-        needed = self._bytes_to_write(jobs) + (0 if link else sum(copy.size_of(path) for path, _ in kept))
-        self._stage.need_space(needed)
+        kept_bytes = sum(copy.size_of(path) for path, _ in kept)
+        self._stage.need_space(self._bytes_to_write(jobs) + (0 if link else kept_bytes))
         sizes = [math.prod(job.shape) * max(1, len(job.images)) for _, job in jobs]
-        for index, result in self._run("converting", WRITE_TASK, [job for _, job in jobs], sizes, Written):
+        payloads, bar = [job for _, job in jobs], self._bar("converting", sum(sizes))
+        for index, result in run_tasks(self._scanner.workers, WRITE_TASK, payloads, sizes, Written, bar):
             written = Written(result.detail) if isinstance(result, Failure) else result
             if written.disk_error:
                 raise OSError(f"could not write the case {jobs[index][0].ids[0]}: {written.disk_error}")
             yield jobs[index][0], written
-        total = sum(copy.size_of(path) for path, _ in kept)
-        with Progress("copying", total, shown=self._scanner.reading.progress) as progress:
+        with self._bar("copying", kept_bytes) as progress:
             for path, name in kept:
                 # A repaired file is gone once the export is finished.
                 bring = copy.link if link and not self._stage.holds(path.resolve()) else copy.copy_file
@@ -92,15 +89,14 @@ class Writer:
         """DICOM files may be named after a patient or a UID, so their case stands for them."""
         paths = {self._stage.root / name for export in exports for _, name in export.files}
         paths.update(self._path(v.path) for export in exports for v, _ in export.files if not self._private)
-        with ThreadPoolExecutor() as pool:
-            digests = dict(zip(paths, pool.map(digest, paths), strict=True))
+        digest_of = digests(paths)
         return [
             Change(
                 check=TO,
                 path=encodable(export.sample.case.id if self._private else volume.where),
                 what=f"{'Keep it' if (volume, name) in export.unchanged else 'Write it'} as {name}.",
-                before=digests.get(self._path(volume.path)),
-                after=digests[self._stage.root / name],
+                before=digest_of.get(self._path(volume.path)),
+                after=digest_of[self._stage.root / name],
                 to=name,
             )
             for export in exports
@@ -169,15 +165,17 @@ class Writer:
     def _part(self, placed: Placed, *, as_rgb: bool) -> Part:
         volume, file = placed.volume, self._dataset.files[placed.volume.path]
         path, *members = (os.fsencode(self._path(name)) for name in (volume.path, *file.members))
-        facts = {"name": None, "measured": None, "channels": (), "rows": None, "slices": (), "signature": b""}
         return Part(
             source=ReadRequest(path, file.format, tuple(members), plugins=self._plugins),
-            header=msgspec.structs.replace(volume, path=encodable(volume.path), **facts),
+            header=header_of(volume),
             channel_axis=placed.channel_axis,
             orientation=placed.orientation,
             transposed=placed.transposed,
             as_rgb=as_rgb,
         )
+
+    def _bar(self, title: str, total: int) -> Progress:
+        return Progress(title, total, shown=self._scanner.reading.progress)
 
     def _path(self, name: str) -> Path:
         return Path(self._dataset.root, name)
@@ -186,18 +184,7 @@ class Writer:
         """An estimate. A disk that fills all the same ends the export as cleanly."""
         sources = {p.volume.path for export, job in jobs if job.images for p in export.sample.images}
         labels = sum(math.prod(job.shape) for _, job in jobs if job.label)
-        return int(_GROWTH * sum(self._dataset.files[path].size for path in sources) + _LABEL_SHARE * labels)
-
-    def _run(
-        self, title: str, task: str, payloads: Sequence[object], sizes: Sequence[int], result: type[_Result]
-    ) -> Iterator[tuple[int, _Result | Failure]]:
-        with Progress(title, sum(sizes), shown=self._scanner.reading.progress) as progress:
-            for index, event in self._scanner.workers.events(task, payloads, sizes):
-                progress.advance(0 if isinstance(event, Tick) else sizes[index])
-                if isinstance(event, Failure):
-                    yield index, event
-                elif isinstance(event, bytes):
-                    yield index, msgspec.msgpack.decode(event, type=result)
+        return int(GROWTH * sum(self._dataset.files[path].size for path in sources) + _LABEL_SHARE * labels)
 
 
 def has_dicom(dataset: Dataset) -> bool:
