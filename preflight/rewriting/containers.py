@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from preflight.rewriting.voxels import Array, Voxels
+from preflight.rewriting.voxels import Array, Tick, Voxels
 
 Arrays = Mapping[str, Callable[[], Voxels]]
 """Each is made when it is needed, since one file may hold every case."""
 _BLOCK_BYTES = 16 << 20
 
 
-def _copy(source: Any, target: Any, tick: Callable[[], None]) -> None:
+def _copy(source: Any, target: Any, tick: Tick) -> None:
     while block := source.read(_BLOCK_BYTES):
         target.write(block)
         tick()
@@ -39,9 +39,7 @@ def write_npy(voxels: Voxels, file: Any) -> None:
     np.save(file, array, allow_pickle=False)
 
 
-def write_npz(
-    original: Path, path: Path, arrays: Arrays, moves: Mapping[str, str | None], tick: Callable[[], None]
-) -> None:
+def write_npz(original: Path, path: Path, arrays: Arrays, moves: Mapping[str, str | None], tick: Tick) -> None:
     """`moves` gives keys their new names, all at once; None removes one."""
     with zipfile.ZipFile(original) as old, zipfile.ZipFile(path, "w") as new:
         new.comment = old.comment
@@ -55,9 +53,7 @@ def write_npz(
                 write_npy(arrays[key](), target) if key in arrays else _copy(source, target, tick)
 
 
-def write_hdf5(
-    original: Path, path: Path, arrays: Arrays, moves: Mapping[str, str | None], tick: Callable[[], None]
-) -> None:
+def write_hdf5(original: Path, path: Path, arrays: Arrays, moves: Mapping[str, str | None], tick: Tick) -> None:
     import h5py
     import hdf5plugin  # noqa: F401  (it registers its filters)
 

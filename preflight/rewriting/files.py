@@ -1,6 +1,6 @@
 """Load an array from a file in any format, and save it in the format that a name asks for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,9 +9,8 @@ import numpy as np
 from preflight.formats import BUILT_IN_FORMATS, by_extension, format_of
 from preflight.model.plugin import Companion, Format, Stream, Unreadable
 from preflight.model.volume import Volume
-from preflight.rewriting.voxels import Refused, Voxels, from_streams
+from preflight.rewriting.voxels import Array, Refused, Tick, Voxels, from_streams
 
-Tick = Callable[[], None]
 CONTAINERS = ("hdf5", "npz")
 _NIFTI, _ITK = ("nifti", "analyze"), ("nrrd", "metaimage", "gipl")
 _SAME_PLACE = 0.01
@@ -28,7 +27,7 @@ class Source:
     members: Sequence[Path] = ()
 
 
-def load(source: Source, tick: Tick = lambda: None) -> Voxels:
+def load(source: Source, tick: Tick) -> Voxels:
     path, format, header = source.path, source.format, source.header
     if format.name == "hdf5" and header.key:  # its own reader would pass every key before this one
         from preflight.rewriting.containers import read_hdf5
@@ -43,7 +42,7 @@ def load(source: Source, tick: Tick = lambda: None) -> Voxels:
     return from_streams(items, header, tick, can_skip=format.name in CONTAINERS)
 
 
-def save(voxels: Voxels, path: Path, source: Source | None = None, tick: Tick = lambda: None) -> None:
+def save(voxels: Voxels, path: Path, source: Source | None, tick: Tick) -> None:
     """One array in a file of its own. Where `source` is of the same kind, all that is not in `voxels` is kept."""
     format = format_of(path.name, by_extension(BUILT_IN_FORMATS))
     if format is None or path.suffix.lower() in (".jpg", ".jpeg"):
@@ -97,7 +96,7 @@ def _verify(voxels: Voxels, path: Path, format: Format, tick: Tick) -> None:
             raise Refused(f"nibabel and SimpleITK would not both find it in its place in a {path.suffix} file")
 
 
-def _channels_last(voxels: Voxels) -> "np.typing.NDArray[np.generic]":
+def _channels_last(voxels: Voxels) -> Array:
     axis = voxels.header.channel_axis
     return np.squeeze(
         np.moveaxis(voxels.values(), axis, -1) if axis is not None and voxels.header.geometry else voxels.values()

@@ -8,7 +8,7 @@ import numpy as np
 import SimpleITK
 
 from preflight.model.volume import Volume
-from preflight.rewriting.voxels import Refused, Voxels
+from preflight.rewriting.voxels import Refused, Voxels, in_common_type
 
 _HEADER_BYTES = 1 << 16
 _COMPRESSED = re.compile(rb"^(?:encoding: *(?:gz|bz)|CompressedData *= *True)", re.MULTILINE | re.IGNORECASE)
@@ -23,8 +23,7 @@ def write(voxels: Voxels, path: Path, original: Path | None, before: Volume | No
     header, array = voxels.header, voxels.values()
     if header.channel_axis is not None:
         array = np.moveaxis(array, header.channel_axis, 0)
-    if array.dtype.name in ("bool", "float16"):
-        array = array.astype(np.uint8 if array.dtype == bool else np.float32)
+    array = in_common_type(array)
     image = itk.GetImageFromArray(array.T, isVector=header.channel_axis is not None)
     if grid := header.geometry:
         rank = image.GetDimension()

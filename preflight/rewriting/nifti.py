@@ -1,7 +1,6 @@
 """NIfTI and Analyze. nibabel reads and writes the header; the voxels pass through ISA-L a slab at a time."""
 
 import io
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from isal import igzip
 
 from preflight.formats.gzip_stream import GZIP_MAGIC
 from preflight.model.volume import NiftiHeader, Volume
-from preflight.rewriting.voxels import Refused, Voxels, affine_of
+from preflight.rewriting.voxels import Array, Refused, Tick, Voxels, affine_of, in_common_type
 
 _SLAB_BYTES = 4 << 20
 _LEVEL = 2
@@ -44,7 +43,7 @@ def read_fields(path: Path, facts: NiftiHeader, *, is_pair: bool) -> Any:
         return kinds[facts.version][is_pair].from_fileobj(file, check=False)
 
 
-def read(path: Path, header: Volume, data: Path | None, tick: Callable[[], None]) -> Voxels:
+def read(path: Path, header: Volume, data: Path | None, tick: Tick) -> Voxels:
     """`data` is the second file of a pair."""
     assert header.nifti
     fields = read_fields(path, header.nifti, is_pair=data is not None)
@@ -62,7 +61,7 @@ def read(path: Path, header: Volume, data: Path | None, tick: Callable[[], None]
     return Voxels(header, flat.reshape(header.shape, order="F"))
 
 
-def write(voxels: Voxels, path: Path, fields: Any, before: Volume | None, tick: Callable[[], None]) -> None:
+def write(voxels: Voxels, path: Path, fields: Any, before: Volume | None, tick: Tick) -> None:
     """`fields` is the header to start from, of which `before` says what it holds; None for a new one."""
     header, array = voxels
     if fields is None:
@@ -72,8 +71,7 @@ def write(voxels: Voxels, path: Path, fields: Any, before: Volume | None, tick: 
         array = array.reshape(*(*array.shape[:-1], 1, 1)[:3], -1) if array.ndim < 4 else array
     elif header.colour and header.channel_axis:
         array = np.moveaxis(array, header.channel_axis, 0)
-    if array.dtype.name in ("bool", "float16"):
-        array = array.astype(np.uint8 if array.dtype == bool else np.float32)
+    array = in_common_type(array)
     if before and before.big_endian and not header.big_endian:
         extensions, fields = getattr(fields, "extensions", None), fields.as_byteswapped("<")
         if extensions:
@@ -100,7 +98,7 @@ def write(voxels: Voxels, path: Path, fields: Any, before: Volume | None, tick: 
     _write_slabs(data, start, array, tick, fields.endianness)
 
 
-def _set_array(fields: Any, header: Volume, array: Any, before: Volume | None) -> None:
+def _set_array(fields: Any, header: Volume, array: Array, before: Volume | None) -> None:
     shape = array.shape[1:] if header.colour else array.shape
     if before and before.nifti and before.channel_axis == 3 and array.shape[3:] == before.shape[3:]:
         shape = (*shape[:3], *before.nifti.dims[3:])  # the axes after the third were taken together
@@ -136,7 +134,7 @@ def _set_placement(fields: Any, voxels: Voxels, before: Volume | None) -> None:
         fields.set_dim_info(*(None if axis is None else int(follows[axis]) for axis in fields.get_dim_info()))
 
 
-def _write_slabs(path: Path, start: bytes, array: Any, tick: Callable[[], None], byte_order: str = "=") -> None:
+def _write_slabs(path: Path, start: bytes, array: Array, tick: Tick, byte_order: str = "=") -> None:
     dtype = array.dtype.newbyteorder(byte_order)
     with path.open("wb") as file, compressed(file) if path.suffix.lower() == ".gz" else file as stream:
         stream.write(start)

@@ -29,7 +29,7 @@ def repaired(voxels: Voxels, repair: repairs.ArrayRepair, partners: Mapping[str,
         case repairs.Turn():
             return _turned(voxels, repair)
         case repairs.MapValues():
-            return mapped(voxels, dict(repair.mapping))
+            return _mapped(voxels, dict(repair.mapping))
         case repairs.Round():
             return _rounded(voxels, repair.within)
         case repairs.Rescale():
@@ -55,7 +55,7 @@ def _turned(voxels: Voxels, repair: repairs.Turn) -> Voxels:
     return voxels.holding(array, channel_axis=None if axis is None else order.index(axis))
 
 
-def mapped(voxels: Voxels, mapping: Mapping[int, int]) -> Voxels:
+def _mapped(voxels: Voxels, mapping: Mapping[int, int]) -> Voxels:
     values = voxels.values()
     result = values.astype(np.result_type(values.dtype, *map(np.min_scalar_type, mapping.values())))
     for old, new in mapping.items():

@@ -13,6 +13,8 @@ from preflight.model.plugin import Stream
 from preflight.model.volume import Volume
 
 Array = NDArray[Any]
+Tick = Callable[[], None]
+"""Called now and then, to show that a worker has not stalled."""
 
 
 class Refused(Exception):
@@ -53,7 +55,7 @@ class Voxels(NamedTuple):
         return self.holding(values).scaled_by(1, 0)
 
 
-def from_streams(items: Iterable[object], header: Volume, tick: Callable[[], None], *, can_skip: bool) -> Voxels:
+def from_streams(items: Iterable[object], header: Volume, tick: Tick, *, can_skip: bool) -> Voxels:
     """The array that a format's reader gives for this header. With `can_skip`, the arrays before it stay unread."""
     for item in items:
         if not isinstance(item, Stream):
@@ -78,3 +80,10 @@ def affine_of(grid: Geometry) -> Array:
     matrix = np.eye(4)
     matrix[:3, :3], matrix[:3, 3] = np.transpose(grid.axes) * grid.spacing, grid.origin
     return matrix
+
+
+def in_common_type(array: Array) -> Array:
+    """NIfTI and ITK have neither bool nor float16."""
+    if array.dtype.name in ("bool", "float16"):
+        return array.astype(np.uint8 if array.dtype == bool else np.float32)
+    return array
