@@ -43,7 +43,7 @@ class Gate:
     unchecked: tuple[str, ...] = ()
     """Gaps that are known before the run."""
     configured: Settings | None = None
-    """What the config alone says, where flags were laid over it. Unlike a flag, it is not before the user's eyes."""
+    """What the config alone says, where flags were laid over it. The user sees a flag, but may forget the config."""
 
     def __post_init__(self) -> None:
         settings, registry = self.settings, self.registry
@@ -151,7 +151,7 @@ class Gate:
         return bool(s.select or s.ignore or s.exclude or s.severity or s.waivers or s.baseline or self.record_to)
 
     def _left_out(self, deselected: Sequence[str]) -> Iterator[tuple[str, bool]]:
-        """Each gap, and whether it says no more than a flag did. What a wildcard matched is news."""
+        """Each gap, and whether it only repeats a flag. A list of what a wildcard matched does not."""
         config, given = self.configured or self.settings, self.settings
         if deselected:
             by_config = (config.select and config.select == given.select) or set(config.ignore) & set(given.ignore)
@@ -252,9 +252,9 @@ def _gaps_of_skips(judgements: Sequence[Judgement]) -> list[str]:
 
 def _silenced_files(found: SortedFindings, dataset: Dataset | None) -> list[str]:
     """No other check sees a file that cannot be read, so silencing its one finding silences them all."""
-    alarming = {path for finding in found.standing if finding.severity == "error" for path in finding.files}
+    with_errors = {path for finding in found.standing if finding.severity is Severity.ERROR for path in finding.files}
     files = dataset.files if dataset else {}
-    unread = [path for path, file in files.items() if not file.readable and path not in alarming]
+    unread = [path for path, file in files.items() if not file.readable and path not in with_errors]
     return [f"unreadable: {_few(unread, 'files')} not checked"] if unread else []
 
 

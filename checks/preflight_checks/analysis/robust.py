@@ -14,7 +14,7 @@ FEWEST_SCANS = 5
 TOO_FEW = f"fewer than {FEWEST_SCANS} usable scans to compare"
 
 FEWEST_SLICES = 3
-"""Fewer slices do not speak for their scan."""
+"""With fewer slices, nothing can be said about their scan."""
 
 MAD_TO_SIGMA = 1.4826
 

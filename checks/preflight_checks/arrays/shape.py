@@ -58,7 +58,7 @@ def _mismatch(found: Difference, case: Case) -> Finding:
     if is_transposed:
         unused = list(range(len(own)))
         order = tuple(unused.pop([own[axis] for axis in unused].index(length)) for length in wanted)
-        if own[::-1] == wanted:  # the usual slip, between two libraries' orders
+        if own[::-1] == wanted:  # the usual mistake, between two libraries' orders
             order = tuple(reversed(range(len(own))))
         message += "; its axes are transposed"
         fix = f"Save it as array.transpose{order}, and look at an overlay."

@@ -108,7 +108,7 @@ def patients_stay_together(dataset: Dataset) -> Iterator[Finding]:
     if not any(case.patient for case in dataset.cases):
         raise Skip("the names give no patients; --patient says how to find them", applies=bool(folds))
     if not folds:
-        yield from _left_to_chance(dataset)
+        yield from _without_splits(dataset)
         return
     overlapping = {id: subject for subject, ids, _ in _overlaps(dataset, folds) for id in ids}
     leaks = _leaks(folds, lambda id: cases[id].patient if id in cases else None, overlapping)
@@ -124,11 +124,11 @@ def patients_stay_together(dataset: Dataset) -> Iterator[Finding]:
             severity=None if dataset.patients_known and leak.touches_training else Severity.WARNING,
             case=overlapping.get(leak.through or "") or patient,
             explained_by="split-overlap" if leak.through else None,
-            repair=_gathering(by_patient[patient], dataset),
+            repair=_moves_to_one_side(by_patient[patient], dataset),
         )
 
 
-def _gathering(cases: list[Case], dataset: Dataset) -> list[repairs.Repair]:
+def _moves_to_one_side(cases: list[Case], dataset: Dataset) -> list[repairs.Repair]:
     """To the side that most of them are on. Slices cannot join a list of volumes."""
     members = _members(dataset)
     places = {case.id: tuple(split for split, ids in members if case.id in ids) for case in cases}
@@ -156,7 +156,7 @@ def _members(dataset: Dataset) -> list[tuple[Split, set[str]]]:
     return [(Split(name=s.name, source=s.source, role=s.role, fold=s.fold), set(s.cases)) for s in splits]
 
 
-def _left_to_chance(dataset: Dataset) -> Iterator[Finding]:
+def _without_splits(dataset: Dataset) -> Iterator[Finding]:
     if not has_numbered_files(dataset):
         raise Skip("no two splits to compare")
     by_patient = grouped((case for case in dataset.cases if case.patient and not case.test), lambda case: case.patient)

@@ -24,7 +24,7 @@ from preflight.repair.scanner import Scanner, dataset_of
 from preflight.repair.stage import Stage, check_destination
 
 _NAME = re.compile(r"Dataset[0-9]{3}_.+")
-_CURED = (
+_FIXED_BY_EXPORT = (
     "declaration-consecutive",
     "declaration-ignore",
     "dicom-decoder",
@@ -35,7 +35,7 @@ _CURED = (
     "name-reserved",
     "split-folds",
 )
-"""What the export puts right by itself, so that it neither stops it nor costs a case."""
+"""What the export fixes by itself, so that it neither stops it nor costs a case."""
 _ON_ONE_GRID = ("shape-mismatch", "geometry-misaligned", "geometry-lost")
 _NAMING_CT = "channel-normalisation"
 _CHOSEN_SCHEMES = frozenset({"nonorm", "zscore", "rescale_to_0_1", "rgb_to_0_1"})
@@ -93,7 +93,7 @@ def _check_name(destination: Path) -> None:
 
 
 def _scan_source(target: Path, scanner: Scanner, wishes: Wishes) -> Outcome:
-    scanner.gate = _ignoring(scanner.gate, _CURED)
+    scanner.gate = _ignoring(scanner.gate, _FIXED_BY_EXPORT)
     source = scanner.scan(target, cache=True)
     # A series is not rewritten, so what the user accepts for its grid is done to the export.
     later = wishes.accepted.intersection(_ON_ONE_GRID)
@@ -172,7 +172,7 @@ def _stopped(
     report, failed = source.report, dict.fromkeys(finding.check for finding in reasons)
     is_of_cases = all(finding.case and finding.check not in _STOPPING_WARNINGS for finding in reasons)
     hint = ", or add --drop to leave their cases out" if droppable and is_of_cases else ""
-    say(f"nothing was written: put right the errors of this report{hint}")
+    say(f"nothing was written: fix the errors in this report{hint}")
     errors = [replace(finding, severity=Severity.ERROR) for finding in reasons]
     findings = (*errors, *(finding for finding in report.findings if not _stops(finding, report)))
     checks = (*(CheckResult(id, "failed") for id in failed), *(one for one in report.checks if one.id not in failed))
