@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
+from pathlib import PurePosixPath
 
 from preflight import Case, Dataset, Location, Skip, Volume
 from preflight_checks.analysis.memo import once_per_dataset
@@ -59,8 +60,8 @@ def _is_stack(case: Case, among_few: bool, among_scans: bool) -> bool:
     count, *sides = image.shape
     if _has_classes(case) or (count >= _LONGER * max(sides) and not is_in_order(image)):
         return True
-    name = f"{image.path.rpartition('/')[2]} {image.key or ''}".lower()
-    is_named = _NAME_OF_A_SET.search(name) and not (re.search(r"\d", name.replace(".h5", "")) and is_in_order(image))
+    name = f"{PurePosixPath(image.path).stem} {image.key or ''}".lower()
+    is_named = _NAME_OF_A_SET.search(name) and not (re.search(r"\d", name) and is_in_order(image))
     is_long = count > max(sides) and not among_scans
     return among_few and bool(is_named or is_long or len(image.spatial_shape) > 3)
 

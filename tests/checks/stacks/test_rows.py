@@ -47,6 +47,13 @@ def test_scattered_blank_slices_are_a_note(tmp_path):
     only(scan_data(split_npz(tmp_path, images, masks)), "stack-blank", "info", "7 rows")
 
 
+@pytest.mark.parametrize("ending", [".h5", ".hdf5"])
+def test_a_digit_in_the_ending_is_no_case_number(tmp_path, ending):
+    image = np.pad(tissue(shape=(24, 40, 40)), ((0, 9), (0, 0), (0, 0)))
+    write_h5(tmp_path / f"train{ending}", image, (image > 600).astype(np.uint8))
+    only(scan_data(tmp_path), "stack-blank", "warning", "9 rows (24 to 32)")
+
+
 def test_a_padded_volume_is_no_stack(tmp_path):
     image = np.pad(tissue(), ((0, 9), (0, 0), (0, 0)))
     write_h5(tmp_path / "patient.h5", image, (image > 600).astype(np.uint8))
