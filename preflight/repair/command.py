@@ -78,7 +78,7 @@ def fix(target: Path, destination: Path, scanner: Scanner, wishes: Wishes, say: 
         copy = Copy(inventory, stage.root, link=link)
         outcome, changes = repair(source, copy, stage, scanner, wishes, say)
         changes += _relocate(copy, dataset_of(outcome), copy.top, stage.destination, stage)
-        changes = [_encodable(change) for change in changes]
+        changes = list(map(encodable_change, changes))
         write_record(stage, changes)
         stage.publish()
     final = scanner.scan(copy.root_under(stage.destination) / (inventory.target or ""), cache=True, last=True)
@@ -142,7 +142,7 @@ def _explain(planner: Planner, say: Say) -> None:
         say(note)
 
 
-def _encodable(change: Change) -> Change:
+def encodable_change(change: Change) -> Change:
     return replace(
         change, path=encodable(change.path), what=encodable(change.what), to=change.to and encodable(change.to)
     )

@@ -15,7 +15,7 @@ from preflight.model.report import Change, CheckResult, Outcome, Report, Reporte
 from preflight.model.settings import Waiver
 from preflight.model.text import encodable
 from preflight.policy.gate import Gate
-from preflight.repair.command import Repaired, Say, repair, write_record
+from preflight.repair.command import Repaired, Say, encodable_change, repair, write_record
 from preflight.repair.copy import Copy, Inventory
 from preflight.repair.export.conversion import Choices, Conversion, check_exportable
 from preflight.repair.export.writing import TO, has_dicom
@@ -72,7 +72,7 @@ def export(target: Path, destination: Path, scanner: Scanner, wishes: Wishes, sa
             changes.append(Change(check=TO, path=case.id, what=what, before=None, after=None))
         scanner.gate, scanner.settings = _gate_for(conversion, source, gate), DatasetSettings(layout="nnunet")
         changes += [*conversion.changes, *_repair_in_place(stage, scanner, wishes, say)]
-        changes = [replace(one, path=encodable(one.path), what=encodable(one.what)) for one in changes]
+        changes = list(map(encodable_change, changes))
         write_record(stage, changes, conversion.record)
         stage.publish()
     final = scanner.scan(stage.destination, cache=True, last=True)

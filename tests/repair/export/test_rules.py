@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import sys
 
 import nibabel
 import numpy as np
@@ -43,6 +44,16 @@ def test_classes_are_made_consecutive_and_the_record_says_how(root):
 def test_map_comes_first(root):
     out = export(pairs(root, change=valued(0, 3, 7)), mapping={7: 3})
     assert np.array_equal(out.label("c0"), scan(0)[1] > 0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_repaired_name_that_is_not_utf_8_is_recorded(tmp_path):
+    root, name = nnunet_dataset(tmp_path), os.fsdecode(b"caf\xe9")
+    (root / "imagesTr/case_003_0000.nii.gz").rename(root / f"imagesTr/{name}.nii.gz")
+    (root / "labelsTr/case_003.nii.gz").rename(root / f"labelsTr/{name}.nii.gz")
+    edit_json(root / "dataset.json", overwrite_image_reader_writer="NibabelIO")
+    changes = export(root).json("preflight_repairs.json")["changes"]
+    assert "imagesTr/caf\\xe9_0000.nii.gz" in [change["to"] for change in changes]
 
 
 def test_a_stray_value_does_not_become_a_class(root):
