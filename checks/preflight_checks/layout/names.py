@@ -40,7 +40,7 @@ def no_hidden_files(dataset: Dataset) -> Iterator[Finding]:
 def _removal(path: str) -> repairs.Repair:
     """Any other hidden file may be the only copy of something."""
     name = path.rpartition("/")[2]
-    is_junk = name.startswith("._") or name in (".DS_Store", "Thumbs.db") or "__MACOSX" in path.split("/")
+    is_junk = name.startswith("._") or name == ".DS_Store" or "__MACOSX" in path.split("/")
     return repairs.Remove(level="safe" if is_junk else "judged").of(path)
 
 
