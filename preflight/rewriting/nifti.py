@@ -2,7 +2,7 @@
 
 import io
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import nibabel
 import numpy as np
@@ -134,7 +134,7 @@ def _set_placement(fields: Any, voxels: Voxels, before: Volume | None) -> None:
         fields.set_dim_info(*(None if axis is None else int(follows[axis]) for axis in fields.get_dim_info()))
 
 
-def _write_slabs(path: Path, start: bytes, array: Array, tick: Tick, byte_order: str = "=") -> None:
+def _write_slabs(path: Path, start: bytes, array: Array, tick: Tick, byte_order: Literal["<", ">", "="] = "=") -> None:
     dtype = array.dtype.newbyteorder(byte_order)
     with path.open("wb") as file, compressed(file) if path.suffix.lower() == ".gz" else file as stream:
         stream.write(start)
