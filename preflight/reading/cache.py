@@ -37,6 +37,7 @@ _LIBRARIES = (
     "imagecodecs",
     "blosc2",
     "pydicom",
+    "scipy",
 )
 _FLUSH_SECONDS = 3.0
 _SEGMENT_ENTRIES = 2000

@@ -5,6 +5,7 @@ import subprocess
 import h5py
 import numpy as np
 import pytest
+import scipy.io
 
 from tests.support.phantoms import hdf5_dataset
 from tests.support.running import json_report
@@ -68,6 +69,15 @@ def test_a_changed_reader_outdates_the_cache(tmp_path, opened):
     for text in ("", "# edited"):
         plugin.write_text(MOODY.read_text() + text)
         assert opened(root, plugin=plugin) == ["a"]
+
+
+def test_a_matlab_file_is_read_once_scipy_is_installed(tmp_path, cache):
+    scipy.io.savemat(path := tmp_path / "a.mat", {"image": np.arange(64.0).reshape(8, 8)})
+    (tmp_path / "absent").mkdir()
+    (tmp_path / "absent/scipy.py").write_text("raise ImportError")
+    without = {"PYTHONPATH": os.pathsep.join(filter(None, [str(tmp_path / "absent"), os.environ.get("PYTHONPATH")]))}
+    assert "needs scipy" in str(json_report("scan", path, "--no-env", env=without))
+    assert "needs scipy" not in str(json_report("scan", path, "--no-env"))
 
 
 def test_a_change_to_a_file_that_another_needs(tmp_path, cache):
