@@ -26,7 +26,7 @@ _channel: BinaryIO | None = None
 _last_sent = 0.0
 
 
-def send(stream: BinaryIO, kind: int, body: bytes = b"") -> None:
+def send(stream: BinaryIO, kind: int, body: bytes) -> None:
     stream.write(_FRAME.pack(kind, len(body)) + body)
     stream.flush()
 
@@ -106,7 +106,7 @@ def _watch_on_windows(parent: int) -> Callable[[], bool] | None:
     return None
 
 
-def _answer(kind: int, body: bytes = b"") -> None:
+def _answer(kind: int, body: bytes) -> None:
     global _last_sent
     if _channel:
         try:

@@ -51,7 +51,7 @@ def read_dataset(
         check_decoded_size(chunks, dtype.itemsize, MAX_PIECE_BYTES)
         _require_filters(filters, creation)
         if layout == h5d.VIRTUAL:
-            yield from _virtual_sources(dataset, creation, path)
+            yield from _virtual_sources(creation, path)
         elif not chunks and creation.get_external_count():
             yield from _external_storage(creation, path)
         elif gap := _never_written(dataset, shape, chunks, dtype.itemsize):
@@ -106,7 +106,7 @@ def _require_filters(filters: tuple[int, ...], creation: Any) -> None:
             raise Unreadable("unsupported", f"it needs HDF5 filter {id} ({name}), which h5py and hdf5plugin lack")
 
 
-def _virtual_sources(dataset: Any, creation: Any, path: Path) -> Iterator[Companion]:
+def _virtual_sources(creation: Any, path: Path) -> Iterator[Companion]:
     """HDF5 reads a source that is gone as the fill value, in silence."""
     indices = range(creation.get_virtual_count())
     for name, inner in dict.fromkeys(

@@ -11,7 +11,7 @@ from preflight.model.volume import Volume
 Item = Stream | Problem | Companion | Note
 
 
-def header(key: str, shape: Shape, dtype: str, beside: Collection[Shape] = ()) -> Volume:
+def header(key: str, shape: Shape, dtype: str, beside: Collection[Shape]) -> Volume:
     """MATLAB stores a number as 1 x 1 and a list as 1 x N, which would look like pictures."""
     if len(shape) == 2 and 1 in shape:
         shape = tuple(length for length in shape if length != 1)

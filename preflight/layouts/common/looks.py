@@ -33,10 +33,6 @@ def mostly_labels(volumes: Iterable[Volume | None]) -> bool:
     return majority([looks_like_label(volume) for volume in volumes if volume and not volume.stats.constant])
 
 
-def mostly_intensities(volumes: Iterable[Volume | None]) -> bool:
-    return majority([not looks_like_label(volume) for volume in volumes if volume])
-
-
 def are_classes(label: Volume, image: Volume) -> bool:
     """Whether a label is a number or a short row for each sample, rather than a map."""
     if len(label.shape) < 2 or (set(label.shape[1:]) == {1} and set(image.shape[1:]) != {1}):

@@ -119,7 +119,7 @@ def table_of(document: Document, sheet: Sheet, is_entry: Callable[[str], object]
     first = sheet.rows.index(known[0])
     first -= len(list(takewhile(fits, reversed(sheet.rows[:first]))))
     width = Counter(map(_filled, known)).most_common(1)[0][0]
-    header = _header(sheet.rows[:first], key)
+    header = _header(sheet.rows[:first])
     rows: list[Row] = []
     notes: list[Row] = []
     for row in sheet.rows[first:]:
@@ -187,7 +187,7 @@ def _form(cell: str) -> str:
     return names.ending(cell).lower() or re.sub(r"[0-9]+", "0", plain_number(cell))
 
 
-def _header(above: Sequence[Row], key: int) -> Sequence[str]:
+def _header(above: Sequence[Row]) -> Sequence[str]:
     """A title has fewer cells than the header, and the units come after it."""
     above = [row for row in above if not re.fullmatch(r"sep=.?", row.cells[0])]
     widest = max(map(_filled, above), default=0)

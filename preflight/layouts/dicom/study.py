@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -79,8 +79,7 @@ class _Study:
         chosen = [p for p in picks[0] if p in label_files or p in others or self._person[p] not in labelled]
         masks = [self._files[label].volumes for path in chosen for label in label_files.get(path, ())]
         classes = Classes(masks, self._settings) if masks else None
-        lone = {path for path in chosen if len(self._files[path].members) < 2}
-        ids, broken = _case_ids(chosen, lone, draft.folder), self._broken(chosen)
+        ids, broken = _case_ids(chosen, draft.folder), self._broken(chosen)
         for path in chosen:
             channels = [path, *self._further_channels(ids[path], path, picks[1:], patterns[1:])]
             parts = (
@@ -88,7 +87,6 @@ class _Study:
                 if path in label_files
                 else self._ranked(others[path])
             )
-            others.pop(path, None)
             self._add(ids[path], channels, *parts, [*label_files.get(path, ()), *broken[path]], len(labelled))
         return self._finished(classes, len(patterns) or 1)
 
@@ -226,13 +224,15 @@ def _called(facts: Dicom) -> str:
     return f"{facts.modality} {facts.description!r}" if facts.description else facts.modality
 
 
-def _case_ids(paths: Sequence[str], lone: set[str], folder: Folder) -> dict[str, str]:
+def _case_ids(paths: Sequence[str], folder: Folder) -> dict[str, str]:
     """The fewest folder names that tell the series apart, and a number where they share a folder.
 
     A source of one file goes by its own name then, as in any other layout.
     """
     parts = {path: names.parent(path).split("/") for path in paths}
     homes = {tuple(own) for own in parts.values()}
+    if all(len(folder.files[path].members) < 2 for path in paths) and (folder.target or len(homes) < len(paths)):
+        return names.unique_ids(paths)
     depth = min(map(len, homes), default=0)
     varying = [level for level in range(depth) if len({home[level] for home in homes}) > 1]
     without_splits = [level for level in varying if not all(names.folder_split(home[level]) for home in homes)]
@@ -240,11 +240,7 @@ def _case_ids(paths: Sequence[str], lone: set[str], folder: Folder) -> dict[str,
     levels = next(
         (c for c in choices if depth and len({tuple(home[n] for n in c) for home in homes}) == len(homes)), None
     )
-    ids: Mapping[str, str] = {
-        p: "/".join([own[n] for n in levels] if levels else own) or folder.root.name for p, own in parts.items()
-    }
-    if len(lone) == len(paths) and (folder.target or len(homes) < len(paths)):
-        return names.unique_ids(paths)
+    ids = {p: "/".join([own[n] for n in levels] if levels else own) or folder.root.name for p, own in parts.items()}
     counts, seen, unique = Counter(ids.values()), Counter[str](), {}
     for path, id in ids.items():
         seen[id] += 1
