@@ -54,6 +54,15 @@ def check_decoded_size(shape: Sequence[int], itemsize: int, limit: int = MAX_DEC
         )
 
 
+def check_count(count: int, noun: str) -> None:
+    if count > MAX_ARRAYS:
+        raise Unreadable("too-large", f"it has over {MAX_ARRAYS:,} {noun}; that is the limit")
+
+
+def cut_in_header(size: int) -> Unreadable:
+    return Unreadable("truncated", f"truncated after {size_text(size)}, within the header")
+
+
 def damaged(reason: str) -> Unreadable:
     return Unreadable("corrupt", f"the header is damaged: {reason}")
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preflight.formats.raw import boxes
+from preflight.formats.refusals import cut_in_header
 from preflight.model.plugin import Stream, Unreadable
 from preflight.model.volume import Volume
 
@@ -38,7 +39,7 @@ def _check_frame(path: Path) -> None:
         raise Unreadable("wrong-content", "not a Blosc2 array: the frame's signature is missing")
     size = path.stat().st_size
     if size < _LENGTH_FIELD.stop:
-        raise Unreadable("truncated", f"truncated after {size} bytes, inside the header")
+        raise cut_in_header(size)
     if size < (expected := int.from_bytes(head[_LENGTH_FIELD], "big")):
         raise Unreadable("truncated", f"truncated after {size:,} of {expected:,} bytes")
 

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, cast
 from preflight.formats.arrays import npy
 from preflight.formats.gzip_stream import Inflated
 from preflight.formats.raw import ByteStream
-from preflight.formats.refusals import MAX_ARRAYS, MAX_PADDING_BYTES
+from preflight.formats.refusals import MAX_PADDING_BYTES, check_count
 from preflight.model.file import Problem
 from preflight.model.plugin import Note, Stream, Unreadable
 from preflight.model.units import size_text
@@ -31,8 +31,7 @@ def read(path: Path) -> Iterator[Stream | Problem | Note]:
     with path.open("rb") as file, _open(file) as archive:
         # Of two members with one name, NumPy loads the later.
         entries = list({entry.filename: entry for entry in archive.infolist()}.values())
-        if len(entries) > MAX_ARRAYS:
-            raise Unreadable("too-large", f"it has over {MAX_ARRAYS:,} keys; that is the limit")
+        check_count(len(entries), "keys")
         for start in range(0, len(entries), _OPEN_AT_ONCE):
             yield from _arrays(archive, file, entries[start : start + _OPEN_AT_ONCE])
 

@@ -13,7 +13,7 @@ from h5py import h5d, h5f, h5g, h5l, h5o, h5p
 
 from preflight.formats.hdf5.dataset import HDF5_ERRORS, damage, external_file, read_dataset
 from preflight.formats.raw import guess_channel_axis
-from preflight.formats.refusals import MAX_ARRAYS, MAX_NESTING
+from preflight.formats.refusals import MAX_NESTING, check_count
 from preflight.model.file import EMPTY_GROUP, Problem
 from preflight.model.plugin import Companion, Note, Stream, Unreadable
 from preflight.model.units import size_text
@@ -80,8 +80,7 @@ class _Walk:
         if prefix and not names:
             yield Note(prefix, EMPTY_GROUP)
         self._links += len(names)
-        if self._links > MAX_ARRAYS:
-            raise Unreadable("too-large", f"it has over {MAX_ARRAYS:,} keys; that is the limit")
+        check_count(self._links, "keys")
         # The shapes beside an array tell which of its axes holds channels. Few are held open, since each costs memory.
         for start in range(0, len(names), _OPEN_AT_ONCE):
             members = []

@@ -8,9 +8,8 @@ import numpy as np
 
 from preflight.formats.itk.data_files import Storage
 from preflight.formats.itk.readings import itk_volume, located
-from preflight.formats.itk.text_header import cut_short
 from preflight.formats.raw import Plain
-from preflight.formats.refusals import damaged
+from preflight.formats.refusals import cut_in_header, damaged
 from preflight.model.file import Problem
 from preflight.model.plugin import Stream, Unreadable
 
@@ -27,7 +26,7 @@ def read(path: Path) -> Iterator[Stream | Problem]:
         *lengths, code, magic = _HEADER.unpack(start.ljust(_HEADER.size, b"\0"))
         # The signature comes last, so a short file is told from text by its type, whose first byte is 0.
         if len(start) < _HEADER.size and code < 256:
-            raise cut_short(file)
+            raise cut_in_header(file.tell())
         if magic not in _MAGICS:
             raise Unreadable("wrong-content", "it has no GIPL signature")
         if code in _COMPLEX_OR_SURFACE:

@@ -20,7 +20,7 @@ from preflight.formats.itk.decoded import Decoded, from_text
 from preflight.formats.itk.readings import itk_volume, located
 from preflight.formats.itk.text_header import integer, integers, required
 from preflight.formats.raw import ByteStream, Plain
-from preflight.formats.refusals import damaged
+from preflight.formats.refusals import cut_in_header, damaged
 from preflight.model.file import Problem
 from preflight.model.plugin import Companion, Stream, Unreadable
 
@@ -66,7 +66,7 @@ def _read_fields(file: io.BufferedReader) -> Fields:
             if fields["ElementDataFile"] != "LOCAL" and "LOCAL".startswith(value[0].lstrip(" ")):
                 break
             return fields
-    raise text_header.cut_short(file)
+    raise cut_in_header(file.tell())
 
 
 def _dtype(fields: Fields) -> "np.dtype[Any]":

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from preflight.formats.itk import text_header
 from preflight.formats.itk.readings import itk_volume
 from preflight.formats.itk.text_header import required
-from preflight.formats.refusals import damaged
+from preflight.formats.refusals import cut_in_header, damaged
 from preflight.model.plugin import Unreadable
 from preflight.model.volume import Volume
 
@@ -112,7 +112,7 @@ def read_header(file: io.BufferedReader) -> NrrdHeader:
         if header.fields.get("data file", "").split()[:1] == ["LIST"]:
             header.listed_files = [name for rest in lines if (name := rest.strip())]
     if "data file" not in header.fields:
-        raise text_header.cut_short(file)
+        raise cut_in_header(file.tell())
     return header
 
 

@@ -21,10 +21,6 @@ def lines(file: io.BufferedReader) -> Iterator[str]:
         yield line.decode(errors="surrogateescape")
 
 
-def cut_short(file: io.BufferedReader) -> Unreadable:
-    return Unreadable("truncated", f"truncated after {size_text(file.tell())}, within the header")
-
-
 def required(fields: Mapping[str, str], name: str) -> str:
     if not fields.get(name):
         raise damaged(f"it lacks the field {name!r}")

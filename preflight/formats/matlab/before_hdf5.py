@@ -12,7 +12,7 @@ import numpy as np
 from preflight.formats.gzip_stream import Inflated
 from preflight.formats.matlab.variables import Item, cell_key, check_limits, header
 from preflight.formats.raw import BLOCK_VOXELS
-from preflight.formats.refusals import MAX_PIECE_BYTES
+from preflight.formats.refusals import MAX_PIECE_BYTES, cut_in_header
 from preflight.model.plugin import Note, Stream, Unreadable
 from preflight.model.units import size_text
 
@@ -30,7 +30,7 @@ def read(path: Path, head: bytes) -> Iterator[Item]:
         if order := _BYTE_ORDERS.get(head[124:_HEADER_BYTES]):
             start, variables = head[:_HEADER_BYTES], _variables(file, size, order)
         elif size < _HEADER_BYTES and b"MATLAB".startswith(head[:6]):
-            raise Unreadable("truncated", f"truncated after {size} bytes, within the header")
+            raise cut_in_header(size)
         else:
             start, variables = b"", _version_4_variables(file, size)
         count, lacks_scipy = 0, False

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from preflight.formats.hdf5.dataset import HDF5_ERRORS, damage, read_dataset
 from preflight.formats.hdf5.reader import open_file
 from preflight.formats.matlab.variables import Item, cell_key, check_limits, header
-from preflight.model.plugin import Note, Stream, Unreadable
-from preflight.model.units import size_text
+from preflight.formats.refusals import cut_in_header
+from preflight.model.plugin import Note, Stream
 
 _HEADER_AND_SIGNATURE_BYTES = 512 + 96
 _INTERNAL = ("#refs#", "#subsystem#")
@@ -19,7 +19,7 @@ _INTERNAL = ("#refs#", "#subsystem#")
 
 def read(path: Path) -> Iterator[Item]:
     if (size := path.stat().st_size) <= _HEADER_AND_SIGNATURE_BYTES:
-        raise Unreadable("truncated", f"truncated after {size_text(size)}, within the header")
+        raise cut_in_header(size)
     try:
         with h5py.File(open_file(path)) as file:
             found: dict[str, Any] = {}

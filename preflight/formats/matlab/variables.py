@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from preflight.formats.raw import Shape, guess_channel_axis
-from preflight.formats.refusals import MAX_ARRAYS, MAX_NESTING
+from preflight.formats.refusals import MAX_NESTING, check_count
 from preflight.model.file import Problem
 from preflight.model.plugin import Companion, Note, Stream, Unreadable
 from preflight.model.volume import Volume
@@ -26,7 +26,6 @@ def cell_key(key: str, index: int, count: int) -> str:
 
 
 def check_limits(count: int, depth: int) -> None:
-    if count > MAX_ARRAYS:
-        raise Unreadable("too-large", f"it has over {MAX_ARRAYS:,} keys; that is the limit")
+    check_count(count, "keys")
     if depth > MAX_NESTING:
         raise Unreadable("too-large", f"its structs and cells nest over {MAX_NESTING} deep; that is the limit")

@@ -9,7 +9,7 @@ import numpy as np
 from isal import isal_zlib
 
 from preflight.formats.gzip_stream import Inflated
-from preflight.formats.refusals import MAX_PIECE_BYTES, check_decoded_size, damaged
+from preflight.formats.refusals import MAX_PIECE_BYTES, check_decoded_size, cut_in_header, damaged
 from preflight.model.plugin import Unreadable
 from preflight.model.units import size_text
 
@@ -96,7 +96,7 @@ def verify_bmp(data: bytes) -> None:
         else:
             width, height, bits, compression, length = struct.unpack_from("<IixxHII", data, 18)
     except struct.error:
-        raise Unreadable("truncated", f"truncated after {len(data)} bytes, within the header") from None
+        raise cut_in_header(len(data)) from None
     if compression in _BMP_UNCOMPRESSED:
         length = (width * bits + 31) // 32 * 4 * abs(height)
     if len(data) < start + length:
@@ -131,7 +131,7 @@ def verify_netpbm(data: bytes) -> None:
     for _ in range(2 if kind in b"14" else 3):
         if not (number := _NETPBM_NUMBER.match(data, at)):
             if _NETPBM_UNFINISHED.fullmatch(data[at:]):
-                raise Unreadable("truncated", f"truncated after {len(data)} bytes, within the header")
+                raise cut_in_header(len(data))
             raise damaged("it gives no width, height or largest value")
         numbers.append(int(number[1]))
         at = number.end()

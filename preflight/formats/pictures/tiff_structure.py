@@ -10,7 +10,7 @@ import re
 import struct
 from typing import Any
 
-from preflight.formats.refusals import MAX_ARRAYS
+from preflight.formats.refusals import check_count, cut_in_header
 from preflight.model.plugin import Unreadable
 from preflight.model.units import size_text
 
@@ -27,7 +27,7 @@ def count_pages(file: io.BufferedReader) -> int:
     if not any(signature.startswith(start) for signature in _LAYOUTS):
         raise Unreadable("wrong-content", "it has no TIFF signature")
     if start not in _LAYOUTS:
-        raise Unreadable("truncated", f"truncated after {len(start)} bytes, within the header")
+        raise cut_in_header(len(start))
     return _Chain(file, _LAYOUTS[start]).follow()
 
 
@@ -48,8 +48,7 @@ class _Chain:
         while at:
             if at in self._seen:
                 raise Unreadable("corrupt", f"damaged: page {len(self._seen):,} leads back to an earlier page")
-            if len(self._seen) >= MAX_ARRAYS:
-                raise Unreadable("too-large", f"it has over {MAX_ARRAYS:,} pages; that is the limit")
+            check_count(len(self._seen) + 1, "pages")
             following = self._page(at)
             self._seen.add(at)
             at = following
