@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preflight.formats.dicom.identity import without_identity
-from preflight.formats.dicom.masks import Drawing, Mask, Structure, quoted
+from preflight.formats.dicom.masks import Drawing, Mask, References, Structure, quoted
 from preflight.formats.dicom.tags import Tags
 from preflight.model.plugin import Unreadable
 
@@ -26,8 +26,7 @@ class _Contour(NamedTuple):
     exclusive: bool
 
 
-def references(tags: Tags) -> tuple[list[str], list[str], list[str]]:
-    """The UIDs of the frames of reference, the series and the images that it was drawn on."""
+def references(tags: Tags) -> References:
     series = list(tags.items(*_SERIES))
     images = [image for item in series for image in item.items("ContourImageSequence")]
     images = images or list(tags.items("ROIContourSequence", "ContourSequence", "ContourImageSequence"))

@@ -14,6 +14,8 @@ from preflight.model.dicom import DicomFault, FaultKind
 from preflight.model.volume import STRUCTURE, Volume
 
 Mask = NDArray[np.bool_]
+References = tuple[list[str], list[str], list[str]]
+"""The UIDs of the frames of reference, the series and the images that a label was drawn on."""
 _SAME_PLANE_MM = 0.01
 _MOST_SHOWN = 3
 

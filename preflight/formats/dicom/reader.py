@@ -11,7 +11,7 @@ from pydicom import uid
 from preflight.formats.dicom import contours, segments
 from preflight.formats.dicom.frames import Decoding, Frame, frames_of
 from preflight.formats.dicom.identity import digest, identifying, patient_digest, without_identity
-from preflight.formats.dicom.masks import Drawing
+from preflight.formats.dicom.masks import Drawing, References
 from preflight.formats.dicom.pixels import Pixels
 from preflight.formats.dicom.stack import Stack
 from preflight.formats.dicom.tags import Header, Tags, read_header
@@ -24,7 +24,6 @@ _VOLUME_MODALITIES = ("CT", "MR", "PT")
 _NOT_IMAGES = ("RTDOSE", "RTPLAN", "SR", "DOC", "PR", "KO", "REG")
 _SEGMENTATIONS = (uid.SegmentationStorage, "1.2.840.10008.5.1.4.1.1.66.7")
 _REPEATING_SCANS = ("DIFFUSION", "PERFUSION", "FMRI", "MOSAIC", "CINE", "ASL", "DYNAMIC", "GATED", "EP", "EPI")
-_References = tuple[list[str], list[str], list[str]]
 _LOCALISER = re.compile(r"locali[sz]er|scout|topogram|surview|(?<![a-z])(survey|pilot|3.?pl(ane)?.loc)(?![a-z])", re.I)
 _COLOURS = {"PALETTE COLOR": "palette"}
 
@@ -190,7 +189,7 @@ def _facts(header: Header) -> Dicom:
     )
 
 
-def _label_facts(header: Header, references: _References) -> Dicom:
+def _label_facts(header: Header, references: References) -> Dicom:
     frames, series, images = (tuple(dict.fromkeys(map(digest, filter(None, uids)))) for uids in references)
     return replace(
         _facts(header),
@@ -202,7 +201,7 @@ def _label_facts(header: Header, references: _References) -> Dicom:
     )
 
 
-def _references(header: Header) -> _References:
+def _references(header: Header) -> References:
     return segments.references(header.tags) if header.pixel_tag else contours.references(header.tags)
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from preflight.formats.dicom.frames import Frame, frame_of, frame_tags
 from preflight.formats.dicom.identity import without_identity
-from preflight.formats.dicom.masks import Drawing, Structure, quoted
+from preflight.formats.dicom.masks import Drawing, References, Structure, quoted
 from preflight.formats.dicom.pixels import Pixels
 from preflight.formats.dicom.tags import Header, Tags
 
@@ -17,8 +17,7 @@ _SAME_PIXEL = 0.05
 _SAME_GAP = 0.1
 
 
-def references(tags: Tags) -> tuple[list[str], list[str], list[str]]:
-    """The UIDs of the frames of reference, the series and the images that it was drawn on."""
+def references(tags: Tags) -> References:
     series = list(tags.items("ReferencedSeriesSequence"))
     images = [image for item in series for image in item.items("ReferencedInstanceSequence")]
     images = images or list(

@@ -5,7 +5,7 @@ h5py's low-level interface is used throughout, since its objects would cost more
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +15,13 @@ from preflight.formats.hdf5.dataset import HDF5_ERRORS, damage, external_file, r
 from preflight.formats.raw import guess_channel_axis
 from preflight.formats.refusals import MAX_NESTING, check_count
 from preflight.model.file import EMPTY_GROUP, Problem
-from preflight.model.plugin import Companion, Note, Stream, Unreadable
+from preflight.model.plugin import Companion, Item, Note, Unreadable
 from preflight.model.units import size_text
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _SUPERBLOCK_BYTES = 96
 _OPEN_AT_ONCE = 64
 
-Item = Stream | Problem | Companion | Note
 
 _ACCESS = h5p.create(h5p.FILE_ACCESS)
 _ACCESS.set_cache(0, 1, 0, 0.0)  # no chunk is asked for twice, and a cache would be set up for every dataset
@@ -95,7 +94,7 @@ class _Walk:
                 elif isinstance(member, h5g.GroupID) and member not in (*above, group):
                     yield from self.group(member, f"{key}/", (*above, group))
 
-    def _follow(self, group: Any, name: bytes, key: str) -> Any:
+    def _follow(self, group: Any, name: bytes, key: str) -> Generator[Item, None, Any]:
         kind = group.links.get_info(name).type
         target = None
         if kind == h5l.TYPE_EXTERNAL:

@@ -10,10 +10,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from preflight.formats.gzip_stream import Inflated
-from preflight.formats.matlab.variables import Item, cell_key, check_limits, header
+from preflight.formats.matlab.variables import cell_key, check_limits, header
 from preflight.formats.raw import BLOCK_VOXELS
 from preflight.formats.refusals import MAX_PIECE_BYTES, cut_in_header
-from preflight.model.plugin import Note, Stream, Unreadable
+from preflight.model.plugin import Item, Note, Stream, Unreadable
 from preflight.model.units import size_text
 
 _HEADER_BYTES = 128

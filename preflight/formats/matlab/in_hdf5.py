@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from preflight.formats.hdf5.dataset import HDF5_ERRORS, damage, read_dataset
 from preflight.formats.hdf5.reader import open_file
-from preflight.formats.matlab.variables import Item, cell_key, check_limits, header
+from preflight.formats.matlab.variables import cell_key, check_limits, header
 from preflight.formats.refusals import cut_in_header
-from preflight.model.plugin import Note, Stream
+from preflight.model.plugin import Item, Note, Stream
 
 _HEADER_AND_SIGNATURE_BYTES = 512 + 96
 _INTERNAL = ("#refs#", "#subsystem#")

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from preflight.formats.matlab import before_hdf5
-from preflight.formats.matlab.variables import Item
 from preflight.formats.refusals import HEAD_BYTES
-from preflight.model.plugin import Note, Unreadable
+from preflight.model.plugin import Item, Note, Unreadable
 
 _TEXT_MATRIX = re.compile(rb"\s*/NumWaves|/ContrastName|[-+.\deE\s]{8,}\Z")
 """FSL gives the same ending to its transforms and designs."""

@@ -4,11 +4,8 @@ from collections.abc import Collection
 
 from preflight.formats.raw import Shape, guess_channel_axis
 from preflight.formats.refusals import MAX_NESTING, check_count
-from preflight.model.file import Problem
-from preflight.model.plugin import Companion, Note, Stream, Unreadable
+from preflight.model.plugin import Unreadable
 from preflight.model.volume import Volume
-
-Item = Stream | Problem | Companion | Note
 
 
 def header(key: str, shape: Shape, dtype: str, beside: Collection[Shape]) -> Volume:
