@@ -3,7 +3,7 @@
 import abc
 import io
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -93,6 +93,15 @@ def boxes(shape: Shape, most: int = BLOCK_VOXELS, multiple_of: Sequence[int] = (
     else:
         for index in range(length):
             yield from (((index, *corner), (1, *extent)) for corner, extent in boxes(inner, most, multiple_of[1:]))
+
+
+def box_slices(corner: Shape, extent: Shape) -> tuple[slice, ...]:
+    return tuple(slice(start, start + length) for start, length in zip(corner, extent, strict=True))
+
+
+def in_slabs(flat: NDArray[Any], voxels: int = BLOCK_VOXELS) -> Generator[NDArray[Any], None, None]:
+    """Cut values that are in memory already."""
+    return (flat[start : start + voxels] for start in range(0, flat.size, voxels))
 
 
 def slabs(stream: ByteStream, header: Volume, dtype: "np.dtype[Any]") -> Iterator[NDArray[Any]]:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from preflight.formats import BUILT_IN_FORMATS
+from preflight.formats.raw import in_slabs
 from preflight.measure.volume import measure
 from preflight.model.errors import describe
 from preflight.model.finding import Finding, Severity, Skip
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
 MOST_SECONDS = 4 * 3600
 MOST_VOXELS = 1 << 31
 _MOST_REPAIRED_VOXELS = 300_000_000
-_SLAB_VOXELS = 1 << 20
 _FORMATS = {format.name: format for format in BUILT_IN_FORMATS}
 _RANDOM_ACCESS = ("hdf5", "npz")
 """Their arrays can be passed over unread, which matters where one file holds every case."""
@@ -97,10 +97,7 @@ def _repaired(
     except Refused as refusal:
         raise ValueError(f"preflight fix would refuse it: {refusal}") from None
     flat = voxels.values().ravel("F" if volume.first_axis_fastest else "C")
-
-    def slabs() -> Generator[NDArray[Any], None, None]:
-        return (flat[start : start + _SLAB_VOXELS] for start in range(0, flat.size, _SLAB_VOXELS))
-
+    slabs = functools.partial(in_slabs, flat)
     return measure(Stream(replace(voxels.header, dtype=flat.dtype.name), slabs())), slabs
 
 

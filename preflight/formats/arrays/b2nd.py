@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from preflight.formats.raw import boxes
+from preflight.formats.raw import box_slices, boxes, in_slabs
 from preflight.formats.refusals import cut_in_header
 from preflight.model.plugin import Stream, Unreadable
 from preflight.model.volume import Volume
@@ -62,13 +62,11 @@ def _open(path: Path) -> Any:
 def _slabs(array: Any) -> Iterator[NDArray[Any]]:
     """In bands of whole blocks where memory allows, so that each block is decoded once."""
     total, done = math.prod(array.shape), 0
-    step = _SLAB_BYTES // array.dtype.itemsize
     for corner, extent in boxes(array.shape, _BAND_BYTES // array.dtype.itemsize, array.blocks):
-        band = tuple(slice(start, start + length) for start, length in zip(corner, extent, strict=True))
         try:
-            values = array[band].reshape(-1)
+            values = array[box_slices(corner, extent)].reshape(-1)
         except _DAMAGE:
             detail = f"a compressed chunk cannot be decoded, after {done:,} of {total:,} values"
             raise Unreadable("corrupt", detail) from None
         done += values.size
-        yield from (values[start : start + step] for start in range(0, values.size, step))
+        yield from in_slabs(values, _SLAB_BYTES // array.dtype.itemsize)

@@ -17,7 +17,7 @@ from h5py import h5d, h5z
 from numpy.typing import NDArray
 
 from preflight.formats.hdf5.chunks import RawChunks, is_plain
-from preflight.formats.raw import BLOCK_VOXELS, Shape, boxes
+from preflight.formats.raw import BLOCK_VOXELS, Shape, box_slices, boxes
 from preflight.formats.refusals import MAX_PADDING_BYTES, MAX_PIECE_BYTES, check_decoded_size
 from preflight.model.file import Problem
 from preflight.model.plugin import Companion, Note, Stream, Unreadable
@@ -175,9 +175,8 @@ def _slabs(
 
 
 def _by_library(dataset: Any, corner: Shape, extent: Shape) -> Iterator[NDArray[Any]]:
-    box = tuple(slice(start, start + length) for start, length in zip(corner, extent, strict=True))
     try:
-        yield np.asarray(h5py.Dataset(dataset)[box])
+        yield np.asarray(h5py.Dataset(dataset)[box_slices(corner, extent)])
     except HDF5_ERRORS as error:
         where = f"a chunk at index {corner[0]} to {corner[0] + extent[0] - 1} of axis 0" if corner else "its value"
         raise damage(error, where) from None

@@ -11,7 +11,7 @@ import numpy as np
 
 from preflight.formats.gzip_stream import Inflated
 from preflight.formats.matlab.variables import cell_key, check_limits, header
-from preflight.formats.raw import BLOCK_VOXELS
+from preflight.formats.raw import in_slabs
 from preflight.formats.refusals import MAX_PIECE_BYTES, cut_in_header
 from preflight.model.plugin import Item, Note, Stream, Unreadable
 from preflight.model.units import size_text
@@ -154,6 +154,4 @@ def _items(found: dict[str, Any]) -> Iterator[Item]:
         if isinstance(value, str):
             yield Note(key, value)
         else:
-            flat = value.ravel("F")
-            slabs = [flat[start : start + BLOCK_VOXELS] for start in range(0, flat.size, BLOCK_VOXELS)]
-            yield Stream(header(key, value.shape, value.dtype.name, shapes), slabs)
+            yield Stream(header(key, value.shape, value.dtype.name, shapes), in_slabs(value.ravel("F")))

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from preflight.measure.drawing.sampling import Drawable, Points
 from preflight.model.geometry import Geometry
+from preflight.rewriting.voxels import affine_of
 
 _LARGEST_ENTRY = 1e9
 _LONGEST = 4.0
@@ -91,7 +91,7 @@ def planes(source: Drawable, centre: tuple[int, ...], pixels: int) -> list[Plane
 def moved(points: Points, origin: Geometry, target: Geometry) -> Points | None:
     """The indices, in another grid, of the same places in the world. None where a header allows no such map."""
     try:
-        matrix = np.linalg.inv(_affine(target)) @ _affine(origin)
+        matrix = np.linalg.inv(affine_of(target)) @ affine_of(origin)
     except np.linalg.LinAlgError:
         return None
     if not (np.abs(matrix) < _LARGEST_ENTRY).all():
@@ -127,10 +127,3 @@ def _indices(shape: tuple[int, ...], direction: _Direction, most: int, centre: t
 def _place(shape: tuple[int, ...], direction: _Direction, centre: tuple[int, ...]) -> float:
     share = (centre[direction.axis] + 0.5) / shape[direction.axis]
     return round(100 * (1 - share if direction.backwards else share), 2)
-
-
-def _affine(geometry: Geometry) -> NDArray[np.float64]:
-    matrix = np.eye(4)
-    matrix[:3, :3] = np.array(geometry.axes).T * geometry.spacing
-    matrix[:3, 3] = geometry.origin
-    return matrix
