@@ -15,6 +15,11 @@ def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> defaultdict
     return groups
 
 
+def thinned(items: Sequence[_Item], most: int) -> Sequence[_Item]:
+    """At most so many, at equal steps."""
+    return items[:: len(items) // most + 1]
+
+
 def majority(votes: Sequence[bool]) -> bool:
     return 2 * sum(votes) > len(votes)
 

@@ -28,6 +28,11 @@ def looks_like_label(volume: Volume) -> bool:
     return in_patches or len(foreground) <= _FEW_CLASSES
 
 
+def is_label(volume: Volume, *, named: bool) -> bool:
+    """For an array without a partner. Its name decides where it is blank, or where its values could be classes."""
+    return named if volume.stats.constant else looks_like_label(volume) or (named and bool(volume.stats.classes))
+
+
 def mostly_labels(volumes: Iterable[Volume | None]) -> bool:
     """Whether most of those that hold anything look like labels. Blank images are as likely as blank labels."""
     return majority([looks_like_label(volume) for volume in volumes if volume and not volume.stats.constant])

@@ -162,10 +162,15 @@ def split_role(found: Iterable[str]) -> SplitRole | None:
     return "other" if len(roles) > 1 else next(iter(roles), None)
 
 
+def split_in(text: str) -> SplitRole | None:
+    """The split that the words of a name give."""
+    return split_role(words(text))
+
+
 @functools.lru_cache(maxsize=4096)
 def folder_split(folder: str) -> SplitRole | None:
     """The split of the innermost folder that names one."""
-    return next(filter(None, (split_role(words(name)) for name in reversed(folder.split("/")))), None)
+    return next(filter(None, map(split_in, reversed(folder.split("/")))), None)
 
 
 def unique_ids(paths: Iterable[str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from preflight.layouts.common import names
 from preflight.layouts.common.documents import Document
-from preflight.layouts.common.lists import majority, shown
+from preflight.layouts.common.lists import majority, shown, thinned
 from preflight.layouts.common.sheets import Row, Sheet, plain_number
 from preflight.model.manifest import LeftOut
 
@@ -81,7 +81,7 @@ class Table:
 
     def values(self, column: int, *, sampled: bool = False) -> list[str]:
         """Those that are not missing."""
-        rows = self.rows[:: len(self.rows) // _ROWS_TO_SAMPLE + 1] if sampled else self.rows
+        rows = thinned(self.rows, _ROWS_TO_SAMPLE) if sampled else self.rows
         return [cell for row in rows if not is_missing(cell := row.cell(column))]
 
     def note_long_rows(self) -> None:
@@ -134,8 +134,8 @@ def table_of(document: Document, sheet: Sheet, is_entry: Callable[[str], object]
 
 def _key_column(rows: Sequence[Row], is_entry: Callable[[str], object]) -> int | None:
     """Numbers name cases by chance, so text wins a tie, and a count of the rows gives way to any column of ids."""
-    sample = rows[:: len(rows) // _ROWS_TO_SAMPLE + 1]
-    few = sample[:: len(sample) // _ROWS_TO_TELL_MEASURES + 1]
+    sample = thinned(rows, _ROWS_TO_SAMPLE)
+    few = thinned(sample, _ROWS_TO_TELL_MEASURES)
     width = max((len(row.cells) for row in sample), default=0)
     columns = [
         c for c in range(width) if not c or not majority([bool(_FRACTION.fullmatch(row.cell(c)[:40])) for row in few])
@@ -168,7 +168,7 @@ def _filled(row: Row) -> int:
 
 def _likeness(known: Sequence[Row], key: int) -> Callable[[Row], bool]:
     """A test of whether a row looks like these, although it names nothing that exists."""
-    sample = known[:: len(known) // _ROWS_TO_SAMPLE + 1]
+    sample = thinned(known, _ROWS_TO_SAMPLE)
     forms = {(column, _form(cell)) for row in sample for column, cell in enumerate(row.cells) if cell}
 
     def fits(row: Row) -> bool:

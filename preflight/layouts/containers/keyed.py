@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, GapKind, Part, Roles, data_files
-from preflight.layouts.common.lists import majority
+from preflight.layouts.common.lists import majority, thinned
 from preflight.layouts.common.names import key_role
 from preflight.model.dataset import Dataset, Reader, Split
 from preflight.model.dataset_settings import several
@@ -104,7 +104,7 @@ def _empty_cases(file: DataFile, cases: Collection[str]) -> list[str]:
 def _choose_slots(folder: Folder, units: Sequence[_Unit]) -> Roles:
     """The slots that most cases have, by their names where those tell, and else by their values."""
     counts = Counter(slot for unit in units for slot in unit.keys)
-    spread = units[:: len(units) // _SAMPLE + 1]
+    spread = thinned(units, _SAMPLE)
     filled = sum(bool(unit.keys) for unit in units)
     common = [slot for slot, count in counts.items() if 2 * count >= filled]
     arrays = {slot: [v for unit in spread if (v := unit.volumes.get(slot)) and len(v.shape) > 1] for slot in common}
@@ -206,7 +206,7 @@ def _part_of(unit: _Unit) -> str | None:
     folder = names.parent(unit.path)
     if names.says_unlabelled(folder):
         return "unlabelled"
-    return names.folder_split(folder) or names.split_role(names.words(f"{names.stem(unit.path)} {unit.name}"))
+    return names.folder_split(folder) or names.split_in(f"{names.stem(unit.path)} {unit.name}")
 
 
 def _lack_key(draft: Draft, unit: _Unit, slot: str, slots: Roles, *, usual: bool) -> None:
@@ -230,8 +230,8 @@ def _add_splits(draft: Draft, units: Sequence[_Unit]) -> None:
     rests = {tuple(word for word in names.words(path) if word not in names.SPLIT_WORDS) for path in paths}
     for unit in units:
         stem = names.stem(unit.path)
-        file_role = names.split_role(names.words(stem)) if len(rests) == 1 else names.SPLIT_WORDS.get(stem.lower())
-        if role := file_role or names.split_role(names.words(unit.name)):
+        file_role = names.split_in(stem) if len(rests) == 1 else names.SPLIT_WORDS.get(stem.lower())
+        if role := file_role or names.split_in(unit.name):
             members[unit.path, role].append(unit.id)
     if len({role for _, role in members}) > 1:
         # Files that each hold every split are datasets of their own, such as one set at several sizes.
@@ -284,7 +284,7 @@ def _are_cases(cases: dict[str, dict[str, str]]) -> bool:
     paired = sum("label" in found and bool(found & {"image", None}) for found in roles)
     if paired > 1:
         return True
-    counted = sum(bool(names.numbers(case) or names.split_role(names.words(case))) for case in cases)
+    counted = sum(bool(names.numbers(case) or names.split_in(case)) for case in cases)
     if paired == 1:
         return counted > 1
     alike = len({frozenset(slots) for slots in cases.values()}) == 1 and all(len(slots) > 1 for slots in cases.values())

@@ -77,7 +77,7 @@ def is_label(file: DataFile) -> bool:
         return named and not file.readable
     if len(volume.spatial_shape) < 3 or names.is_output(file.path):
         return False
-    return named if volume.stats.constant else looks.looks_like_label(volume) or (named and bool(volume.stats.classes))
+    return looks.is_label(volume, named=named)
 
 
 def _covers_the_same(label: Volume | None, image: Volume | None) -> bool:

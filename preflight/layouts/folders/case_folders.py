@@ -19,6 +19,7 @@ from preflight.layouts.folders.groups import (
     lack_slots,
     lack_structures,
     path_like,
+    slot_counts,
     usual_slots,
 )
 from preflight.layouts.folders.patterns import describe_patterns
@@ -97,7 +98,7 @@ def _without_case(stem: str, case: str) -> str:
 
 
 def _roles(folder: Folder, cases: dict[str, Slots]) -> Roles:
-    counts = Counter(slot for slots in cases.values() for slot in slots)
+    counts = slot_counts(cases.values())
     usual = set(usual_slots(list(cases.values())))
     structures = sorted(slot for slot in counts if names.folder_role(names.parent(slot)) == "label")
     parts = sorted(slot for slot in counts if names.parent(slot) in _HELPER_FOLDERS)
@@ -134,7 +135,7 @@ def _is_mask(slot: str) -> bool:
 
 
 def _fits(folder: Folder, cases: dict[str, Slots], roles: Roles, file_count: int) -> bool:
-    counts = Counter(slot for slots in cases.values() for slot in slots)
+    counts = slot_counts(cases.values())
     holds_all = counts.total() == file_count
     if _holds_series(counts, roles) or _holds_a_role_each(folder, cases, roles):
         return False
@@ -229,7 +230,7 @@ def _folders_in(folder: Folder, place: str) -> list[str]:
 
 def _point_to_odd_files(draft: Draft, first: int, cases: dict[str, Slots], groups: dict[str, FileGroup]) -> None:
     """Where a case lacks one file and holds one that no other case has, that is the file under another name."""
-    counts = Counter(slot for slots in cases.values() for slot in slots)
+    counts = slot_counts(cases.values())
     gaps = Counter(gap.case for gap in draft.gaps[first:])
     odd = {group.id: [p for slot, p in cases[home].items() if counts[slot] == 1] for home, group in groups.items()}
     for index, gap in enumerate(draft.gaps[first:], first):

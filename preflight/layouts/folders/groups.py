@@ -1,7 +1,7 @@
 """Turn files that are grouped by case into cases and gaps, by comparing each case with the others."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -48,9 +48,14 @@ PathOf = Callable[[FileGroup, str], str]
 """The path that a case's file in a slot should have."""
 
 
+def slot_counts(slotted: Iterable[dict[str, str]]) -> Counter[str]:
+    """How many cases fill each slot."""
+    return Counter(slot for slots in slotted for slot in slots)
+
+
 def usual_slots(slotted: Sequence[dict[str, str]]) -> list[str]:
     """The slots that at least half of the cases fill, among those that fill any."""
-    counts = Counter(slot for slots in slotted for slot in slots)
+    counts = slot_counts(slotted)
     filled = sum(map(bool, slotted))
     return sorted(slot for slot, count in counts.items() if 2 * count >= filled)
 

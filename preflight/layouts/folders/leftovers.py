@@ -9,7 +9,7 @@ from preflight.layouts.common import names
 from preflight.layouts.common.draft import Draft
 from preflight.layouts.common.lists import grouped
 from preflight.layouts.folders import evidence
-from preflight.layouts.folders.groups import FileGroup
+from preflight.layouts.folders.groups import FileGroup, slot_counts
 from preflight.layouts.folders.matching import Match
 from preflight.layouts.folders.roles import place_of, role_folder
 from preflight.layouts.folders.targets import PICTURE_OF_A_VOLUME
@@ -44,7 +44,7 @@ class Leftovers:
             for place in {place_of(path) for path in (*group.images.values(), *group.labels.values())}:
                 self._neighbours[place].append(group)
         # Where each image has a file for each structure that it shows, one without any may be right.
-        slots = Counter(slot for group in self._paired for slot in group.labels)
+        slots = slot_counts(group.labels for group in self._paired)
         self._structures_vary = len(slots) > 1 and max(slots.values()) < _NEARLY_ALL * len(self._paired)
         self._names_differ = self._by_folder and len({next(iter(g.images)) for g in self._paired}) > 1
         taken = {path for group in paired for path in group.paths}

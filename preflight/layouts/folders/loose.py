@@ -100,9 +100,7 @@ def _add_arrays(draft: Draft, paths: list[str]) -> bool:
 
 def _is_label(volume: Volume, among_labels: bool) -> bool:
     named = names.names_label(volume.key or names.stem(volume.path))
-    if volume.stats.constant:
-        return named or among_labels
-    return looks.looks_like_label(volume) or (named and volume.stats.classes is not None)
+    return looks.is_label(volume, named=named) or (among_labels and volume.stats.constant)
 
 
 def _values(label: Volume) -> str:

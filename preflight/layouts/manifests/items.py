@@ -55,7 +55,7 @@ def json_items(document: Document, content: object, settings: DatasetSettings) -
     items: list[Item] = []
     left_out, malformed = [], []
     for section, entries in json_sections(content).items():
-        role = names.split_role(names.words(section)) or (role_of(section) if "label" in section.lower() else None)
+        role = names.split_in(section) or (role_of(section) if "label" in section.lower() else None)
         for number, entry in enumerate(entries, 1):
             place = f'item {number} of "{section}"'
             blank = Item(

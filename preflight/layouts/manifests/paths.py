@@ -9,6 +9,7 @@ from preflight.formats import BUILT_IN_FORMATS
 from preflight.layouts.common import disk, names
 from preflight.layouts.common.documents import Document, file_names
 from preflight.layouts.common.draft import normalised
+from preflight.layouts.common.lists import thinned
 from preflight.model.plugin import Folder
 
 SAMPLE = 16
@@ -28,10 +29,6 @@ def is_data_path(text: str) -> bool:
     return text.lower().endswith(_DATA_ENDINGS) and "://" not in text and "\n" not in text
 
 
-def sampled(paths: Sequence[str]) -> Sequence[str]:
-    return paths[:: len(paths) // SAMPLE + 1]
-
-
 class Locator:
     """Finds files although their paths were written on another machine, and remembers where it had to."""
 
@@ -44,7 +41,7 @@ class Locator:
 
     def start(self, paths: Sequence[str], title: str | None = None) -> str | None:
         """The folder from which paths start: the manifest's own, the one above, or for a column one further down."""
-        sample = sampled(paths)
+        sample = thinned(paths, SAMPLE)
         for start in [self.default] if self.default else ["", ".."]:
             if any(self._find(start, path) for path in sample):
                 return start

@@ -9,11 +9,11 @@ from preflight.layouts.common import disk, looks, names
 from preflight.layouts.common.columns import Columns, columns_of
 from preflight.layouts.common.documents import Document
 from preflight.layouts.common.draft import data_files
-from preflight.layouts.common.lists import majority, shown
+from preflight.layouts.common.lists import majority, shown, thinned
 from preflight.layouts.common.sheets import Row, is_table, read_sheets
 from preflight.layouts.common.tables import Table, is_no_path, note_rows, table_of
 from preflight.layouts.manifests.items import Item
-from preflight.layouts.manifests.paths import Locator, is_data_path, sampled
+from preflight.layouts.manifests.paths import SAMPLE, Locator, is_data_path
 from preflight.model.dataset_settings import several
 from preflight.model.manifest import LeftOut
 from preflight.model.plugin import Folder
@@ -41,7 +41,7 @@ class PathTable:
     def section(self) -> str | None:
         """The name of the sheet or the file, where that says which split it holds."""
         found = (self.table.sheet, names.stem(self.table.document.path))
-        return next((name for name in found if names.split_role(names.words(name))), None)
+        return next((name for name in found if names.split_in(name)), None)
 
     def inferred(self) -> list[str]:
         table = self.table
@@ -67,7 +67,7 @@ def chosen_tables(folder: Folder, named: Document | None, locator: Locator) -> l
     found = [listed for document in documents for listed in _path_tables(folder, document, locator)]
     asked = folder.settings.layout == "datalist"
     paired = sorted((listed for listed in found if listed.labels or asked), key=lambda listed: -len(listed.table.rows))
-    roles = [names.split_role(names.words(listed.section or "")) for listed in found]
+    roles = [names.split_in(listed.section or "") for listed in found]
     parts = [listed for listed, role in zip(found, roles, strict=True) if role in ("train", "val", "test")]
     are_parts = any(listed in paired for listed in parts) and all(
         roles.count(role) < 2 for role in ("train", "val", "test")
@@ -116,7 +116,9 @@ def _with_roles(folder: Folder, table: Table, locator: Locator) -> PathTable:
     cells = {c: own for c, own in cells.items() if c == table.key or majority([is_path(cell) for cell in own])}
     found = {column: locator.start(own, table.title(column)) for column, own in cells.items()}
     starts = {column: locator.default if start is None else start for column, start in found.items()}
-    samples = {column: [locator.peek(starts[column], cell) for cell in sampled(own)] for column, own in cells.items()}
+    samples = {
+        column: [locator.peek(starts[column], cell) for cell in thinned(own, SAMPLE)] for column, own in cells.items()
+    }
     folder.read(path for paths in samples.values() for path in paths)
     # Other tables of paths, such as of reports, hold no image; and a column of bare names may repeat one of paths.
     usable = [c for c in cells if _holds_images(folder, samples[c]) and not _repeats(c, samples, found)] or [table.key]
@@ -177,7 +179,7 @@ def table_items(listed: PathTable, locator: Locator) -> tuple[list[Item], list[L
     table, columns = listed.table, listed.columns
     groups = {row.line: group for group in columns.groups() if not group.fold for row in group.rows}
     section = next((group.name for group in groups.values() if group.role == "train"), listed.section or "training")
-    role = names.split_role(names.words(section)) or "other"
+    role = names.split_in(section) or "other"
     items, lost = [], []
     table.note_long_rows()
 
