@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from preflight.layouts.common import names
 from preflight.layouts.common.lists import grouped, majority, shown
 from preflight.layouts.common.names import SplitRole
@@ -168,14 +170,7 @@ def merged(categories: Sequence[Category]) -> Category:
     first = next((category for category in categories if category.missing), categories[0])
     found = tuple(dict.fromkeys(name for category in categories for name in category.names))
     lines = tuple(dict.fromkeys(c.line for c in categories if c.line)) if len({c.names for c in categories}) > 1 else ()
-    return Category(
-        names=found,
-        source=first.source,
-        line=first.line,
-        missing=first.missing,
-        certain=first.certain,
-        disagreeing=lines,
-    )
+    return replace(first, names=found, disagreeing=lines)
 
 
 def _named(table: Table, name: str | None) -> list[int] | None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, GapKind, Part, Roles, data_files
-from preflight.layouts.common.lists import majority, thinned
+from preflight.layouts.common.lists import grouped, majority, thinned
 from preflight.layouts.common.names import key_role
 from preflight.model.dataset import Dataset, Reader, Split
 from preflight.model.dataset_settings import several
@@ -177,11 +177,8 @@ def _add_cases(draft: Draft, units: Sequence[_Unit], slots: Roles, classified: b
 
 def _note_absent_helpers(draft: Draft, units: Sequence[_Unit], slots: Roles) -> None:
     """A second label that nearly all labelled cases in a folder have may be the one that the loader reads."""
-    neighbours: dict[tuple[str, str | None], list[_Unit]] = defaultdict(list)
-    for unit in units if slots.helpers else ():
-        if unit.keys.keys() & slots.labels:
-            neighbours[names.parent(unit.path), _part_of(unit)].append(unit)
-    for group in neighbours.values():
+    labelled = [unit for unit in units if unit.keys.keys() & slots.labels] if slots.helpers else []
+    for group in grouped(labelled, lambda unit: (names.parent(unit.path), _part_of(unit))).values():
         for slot in slots.helpers:
             lacking = [unit for unit in group if slot not in unit.keys]
             for unit in lacking if names.is_rule(len(group) - len(lacking), len(group)) else ():

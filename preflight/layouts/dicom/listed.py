@@ -6,11 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from preflight.layouts.common import disk, looks, names
+from preflight.layouts.common.documents import MOST_BYTES
 from preflight.layouts.common.lists import majority
 from preflight.model.file import DataFile
 from preflight.model.plugin import Folder
-
-_MOST_BYTES = 64 << 20
 
 
 def listed_series(folder: Folder, paths: Collection[str]) -> dict[str, str]:
@@ -43,7 +42,7 @@ def trained_by_slice(root: Path, listed: Iterable[str], files: Mapping[str, Data
         ):
             with suppress(OSError):
                 cells.update(
-                    re.findall(r"[\w.-]*[A-Za-z][\w.-]*", disk.first_bytes(root / path, _MOST_BYTES).decode("latin-1"))
+                    re.findall(r"[\w.-]*[A-Za-z][\w.-]*", disk.first_bytes(root / path, MOST_BYTES).decode("latin-1"))
                 )
 
     def is_own_case(path: str) -> bool:

@@ -24,7 +24,8 @@ def people(sources: Mapping[str, Dicom]) -> dict[str, str]:
         return path
 
     for tag in ("patient", "study", "frame") if _has_real_ids(sources) else ("study", "frame"):
-        for value, paths in grouped(sources, lambda path, tag=tag: getattr(sources[path], tag)).items():  # type: ignore[misc]
+        values = {path: getattr(facts, tag) for path, facts in sources.items()}
+        for value, paths in grouped(values, values.__getitem__).items():
             if value and len({sources[path].patient for path in paths}) <= _MOST_IDS_OF_ONE_PERSON:
                 leaders = set(map(find, paths))
                 leader.update(dict.fromkeys(leaders, min(leaders)))

@@ -9,7 +9,7 @@ from preflight.layouts.common import names
 from preflight.layouts.common.draft import Draft
 from preflight.layouts.common.lists import grouped, majority
 from preflight.layouts.folders import evidence
-from preflight.layouts.folders.groups import FileGroup
+from preflight.layouts.folders.groups import FileGroup, Role
 from preflight.layouts.folders.roles import place_of
 from preflight.model.manifest import Stray
 from preflight.model.volume import Volume
@@ -98,19 +98,18 @@ class _Chooser:
 
     def _rank(self, kind: _Kind, most: int) -> tuple[object, ...]:
         """First what covers a fair share of the images, fits them, is named like a target and tells classes apart."""
-        flat = self._shows_volumes(kind)
+        flat, covered = self._shows_volumes(kind), self._covered[kind.role]
         called = names.label_rank(kind.role) if kind.role else 2
-        rare = len(kind.links) < _RARE_SHARE * self._covered[kind.role]
+        rare = len(kind.links) < _RARE_SHARE * covered
         in_colour = self._mostly(kind, lambda mask: mask.channel_count > 1)
-        fewer = 2 * self._covered[kind.role] < most
+        fewer = 2 * covered < most
         binary = self._mostly(kind, evidence.is_binary)
         # A file that the first rater lacks does not put the second one in front.
-        covered = self._covered[kind.role]
         count = covered if len(kind.links) >= (1 - _RARE_SHARE) * covered else len(kind.links)
         return flat, fewer, called, rare, in_colour, binary, -count, kind.name, kind.role
 
     def _shows_volumes(self, kind: _Kind) -> bool:
-        return self._mostly_beside(kind, "images", evidence.is_picture_of)
+        return self._mostly_beside(kind, "image", evidence.is_picture_of)
 
     def _is_field(self, kind: _Kind) -> bool:
         """A field of view, where something else is drawn in a fair share of the images."""
@@ -136,13 +135,13 @@ class _Chooser:
     def _is_structure(self, kind: _Kind, rival: _Kind) -> bool:
         if kind.role in self._varied and kind.name:
             return True
-        if not (kind.name and rival.name) or self._mostly(kind, evidence.is_binary) > self._mostly(
-            rival, evidence.is_binary
-        ):
+        if not (kind.name and rival.name):
+            return False
+        if self._mostly(kind, evidence.is_binary) and not self._mostly(rival, evidence.is_binary):
             return False
         # Two files with equal values are no two raters, and are a fault for the checks to find.
         return not self._mostly_beside(
-            kind, "labels", lambda a, b: evidence.same_drawing(a, b) and a.stats.digest != b.stats.digest
+            kind, "label", lambda a, b: evidence.same_drawing(a, b) and a.stats.digest != b.stats.digest
         )
 
     def _is_slip(self, kind: _Kind) -> bool:
@@ -150,18 +149,17 @@ class _Chooser:
         if len(kind.links) >= _RARE_SHARE * self._covered[kind.role] or not all(g.labels for _, g in kind.links):
             return False
         lone = self._spellings[kind.role, names.outline(kind.name)] == 1
-        return lone or self._mostly_beside(kind, "labels", evidence.same_drawing)
+        return lone or self._mostly_beside(kind, "label", evidence.same_drawing)
 
     def _mostly(self, kind: _Kind, test: Callable[[Volume], bool]) -> bool:
         masks = evidence.volumes((path for path, _ in evidence.sample(kind.links, _SAMPLE)), self._draft.folder.files)
         return majority([test(mask) for mask in masks if not mask.stats.constant])
 
-    def _mostly_beside(self, kind: _Kind, role: str, test: Callable[[Volume, Volume], bool]) -> bool:
+    def _mostly_beside(self, kind: _Kind, role: Role, test: Callable[[Volume, Volume], bool]) -> bool:
         """Compare each mask with the first image or label of its case."""
         votes = []
         for path, group in evidence.sample(kind.links, _SAMPLE):
-            others = group.images if role == "images" else group.labels
-            both = evidence.volumes((path, *[*others.values()][:1]), self._draft.folder.files)
+            both = evidence.volumes((path, *[*group.slots(role).values()][:1]), self._draft.folder.files)
             votes += [test(*both)] if len(both) == 2 and not both[0].stats.constant else []
         return majority(votes)
 
