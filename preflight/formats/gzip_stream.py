@@ -1,4 +1,4 @@
-"""Inflate a gzip or zlib stream to its end, and prove it whole."""
+"""Inflate a gzip or zlib stream to its end, and verify its checksum."""
 
 import functools
 import io
@@ -23,8 +23,8 @@ _ISAL_COMPLAINTS = (EOFError, BadGzipFile, isal_zlib.error)
 class Inflated(ByteStream):
     """The decoded bytes of a stream that starts at the file's position.
 
-    ISA-L does the work. At its first complaint zlib starts over and has the last word, so that a valid file is never
-    blamed for a quirk of the fast path, and a cut is placed to the byte.
+    ISA-L does the work. At its first error zlib starts over and decides, so that a valid file is never
+    blamed for a bug in the fast path, and a cut is placed to the byte.
     """
 
     def __init__(self, file: BinaryIO, *, gzip: bool = True) -> None:

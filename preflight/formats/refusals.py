@@ -75,7 +75,7 @@ def read_through(path: Path, on_block: Callable[[], None] = lambda: None) -> Non
 
 
 def explain(problem: Problem, head: bytes) -> Problem:
-    """A more telling problem, where the first bytes give one."""
+    """A more specific problem, where the first bytes give one."""
     if head.startswith(b"version https://git-lfs"):
         return Problem("pointer", "it is a Git LFS pointer, not the data", variant="git-lfs")
     if head.startswith(b"/annex/objects/") or b".git/annex/objects/" in head[:80]:

@@ -126,11 +126,11 @@ def _jumps(flat: _Floats) -> float:
     # In a symmetric body a slice's mirror image is nearer than its neighbours, so the second nearest counts.
     rank = int(count >= _SLICES_TO_SPARE_ONE)
     jumping = usable & (squares[beside].min(0) > _JUMP**2 * np.partition(squares, rank)[:, rank])
-    likest = squares.argmin(1)[jumping]
-    # A slice without noise is the likest of many noisy ones, so each counts once.
-    if (jumps := len(set(likest.tolist()))) < _FEWEST_JUMPS:
+    nearest = squares.argmin(1)[jumping]
+    # A slice without noise is the nearest to many noisy ones, so each counts once.
+    if (jumps := len(set(nearest.tolist()))) < _FEWEST_JUMPS:
         return 0.0
-    centres = tried[jumping] + likest  # equal for mirror images
+    centres = tried[jumping] + nearest  # equal for mirror images
     return 0.0 if (abs(centres - np.median(centres)) <= 1).mean() >= _MIRRORED else jumps / int(usable.sum())
 
 

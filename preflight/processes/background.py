@@ -24,7 +24,7 @@ def in_background(work: Callable[[], T]) -> Callable[[], T]:
 
     def wait() -> T:
         while thread.is_alive():
-            thread.join(0.2)  # on Windows a join without a timeout is deaf to Ctrl-C
+            thread.join(0.2)  # on Windows a join without a timeout ignores Ctrl-C
         return future.result(0)
 
     return wait

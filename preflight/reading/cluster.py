@@ -30,7 +30,7 @@ _LOOK_SECONDS = 2
 
 
 class DaskPool:
-    """Stands in for local workers. What no node can read, for want of the data or of nodes, is read here."""
+    """Stands in for local workers. What no node can read, since none is left or sees the data, is read here."""
 
     def __init__(self, options: ReadOptions, root: Path, names: Sequence[str]) -> None:
         sample = names[:: max(1, len(names) // 4)]

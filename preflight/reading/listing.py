@@ -85,8 +85,8 @@ def system_problem(error: OSError, path: str | Path) -> Problem:
             return Problem("changed", "it vanished during the scan")
         if "annex/objects/" in target:
             return Problem("pointer", "it is a git-annex link whose content was not fetched", variant="git-annex")
-        fate = "leads back to itself" if error.errno == errno.ELOOP else "does not exist"
-        return Problem("broken-link", f"it is a link to {target}, which {fate}")
+        why = "leads back to itself" if error.errno == errno.ELOOP else "does not exist"
+        return Problem("broken-link", f"it is a link to {target}, which {why}")
     return Problem("io-error", f"reading {what} failed: {error.strerror} (errno {error.errno})")
 
 

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 MOST_DEFAULT_WORKERS = 32
 _MOST_STALLS = 8
+_CLOCK_STEP_NS = 20_000_000
+_COARSE_STEP_NS = 2_000_000_000
 
 
 @dataclass(frozen=True)
@@ -241,10 +243,6 @@ def _decode(
         except msgspec.DecodeError as error:
             outcome = Failure("internal", f"the format {format.name} gave a malformed header: {error}")
     return ReadResult(DataFile(format=format.name, size=size, problems=(Problem(outcome.kind, outcome.detail),)))
-
-
-_CLOCK_STEP_NS = 20_000_000
-_COARSE_STEP_NS = 2_000_000_000
 
 
 def _once_settled(stamps: Iterable[Stamp | None]) -> int:

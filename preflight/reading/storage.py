@@ -1,4 +1,4 @@
-"""Ask the file system from other threads: a stalled mount holds a thread for ever, deaf to signals."""
+"""Ask the file system from other threads: a stalled mount blocks a thread for ever, and no signal ends that."""
 
 import errno
 import os

@@ -34,7 +34,7 @@ class RawChunks:
         self._shuffled = h5z.FILTER_SHUFFLE in filters and dtype.itemsize > 1
 
     def fill(self, band: NDArray[Any], corner: Shape) -> bool:
-        """False where a chunk is absent, stored another way or damaged: the library then has the last word."""
+        """False where a chunk is absent, stored another way or damaged: h5py then reads it and decides."""
         chunks = self._chunks
         few = band.size <= min(_REMEMBERED_VOXELS, 256 * math.prod(chunks))
         previous = None

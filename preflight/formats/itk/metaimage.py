@@ -45,7 +45,7 @@ def read(path: Path) -> Iterator[Stream | Problem | Companion]:
         volume = itk_volume((channels, *sizes), dtype, [0]) if channels > 1 else itk_volume(sizes, dtype)
         files = data_files.beside(path, _file_names(fields, sizes, file))
         if len(files) == 1 and not os.path.exists(files[0]) and os.path.exists(gzipped := f"{files[0]}.gz"):
-            yield Companion(files[0])  # ITK falls back on the gzipped twin, for as long as this one is absent
+            yield Companion(files[0])  # ITK falls back on the gzipped file, for as long as this one is absent
             files, fields = [Path(gzipped)], fields | {"CompressedData": "True", "CompressedDataSize": "0"}
         storage = Storage(dtype, functools.partial(_open, fields, dtype), files)
         yield from storage.require_files()

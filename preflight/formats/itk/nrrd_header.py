@@ -75,7 +75,7 @@ class NrrdHeader:
 
     @property
     def components(self) -> list[int]:
-        """The axes that hold layers, colours or time points: by their kind, or for want of a direction."""
+        """The axes that hold layers, colours or time points: by their kind, or because they have no direction."""
         kinds, rank = self._kinds, len(self.sizes)
         directions = _DIRECTION.findall(self.fields.get("space directions", ""))[:rank]
         by_kind = [axis for axis, kind in enumerate(kinds) if kind not in _DOMAIN_KINDS]

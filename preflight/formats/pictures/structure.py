@@ -1,4 +1,4 @@
-"""Prove a picture whole before it is decoded. Pillow stops at the last pixel and checks no CRC on the way."""
+"""Verify a picture before it is decoded. Pillow stops at the last pixel and checks no CRC on the way."""
 
 import io
 import re

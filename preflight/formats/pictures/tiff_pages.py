@@ -80,9 +80,7 @@ class Pages:
 
         key = page.keyframe
         name = getattr(key.compression, "name", key.compression)
-        refusal = Unreadable(
-            "unsupported", f"its compression is {name}, which takes imagecodecs if anything decodes it"
-        )
+        refusal = Unreadable("unsupported", f"its compression is {name}; imagecodecs is missing or cannot decode it")
         if not _plain_for_pillow(key) or not isinstance(page.index, int):
             raise refusal
         check_decoded_size((key.imagelength, key.imagewidth), 4, MAX_PIECE_BYTES)

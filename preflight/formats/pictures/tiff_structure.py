@@ -1,4 +1,4 @@
-"""Prove that a TIFF has all its pages: that their chain is whole, and as long as its description says.
+"""Verify that a TIFF has all its pages: that their chain is complete, and as long as its description says.
 
 tifffile logs a break in the chain, and returns the pages before it. Too few pages mean a cut, or a description that
 belongs to a larger whole, such as a set of files. tifffile returns what there is for both, or makes up blank planes.

@@ -144,8 +144,8 @@ def _sources(draft: Draft, mask: _File, images: Sequence[_File]) -> list[_File]:
     ]
     raw = [image for image in fitting if "derivatives/" not in image.path] or fitting
     datatype = names.base(names.parent(mask.path))
-    akin = [image for image in raw if datatype.startswith(("sub-", "ses-")) or f"/{datatype}/" in image.path]
-    return [image for image in raw if _on_one_grid(draft, image.path, mask.path)] or akin[:1]
+    same_datatype = [image for image in raw if datatype.startswith(("sub-", "ses-")) or f"/{datatype}/" in image.path]
+    return [image for image in raw if _on_one_grid(draft, image.path, mask.path)] or same_datatype[:1]
 
 
 def _on_one_grid(draft: Draft, *paths: str) -> bool:

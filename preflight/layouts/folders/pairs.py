@@ -100,7 +100,7 @@ def _is_lossy(path: str) -> bool:
 
 
 def _set_copies_aside(draft: Draft, cases: int) -> None:
-    """A second file in one case is a slip. In most cases, it is the dataset in another format."""
+    """A second file in one case is a mistake. In most cases, it is the dataset in another format."""
     twins = grouped(draft.strays, lambda stray: (names.ending(stray.path), names.ending(stray.proper or "")))
     for (ending, kept), strays in twins.items():
         if ending != kept and 2 * len(strays) > cases > 1:

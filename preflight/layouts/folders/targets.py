@@ -75,7 +75,7 @@ class _Chooser:
             rival = self._first_target.get(kind.role)
             if self._is_new(kind) or (rival and self._is_structure(kind, rival)):
                 self._take(kind)
-            elif rival and self._is_slip(kind):
+            elif rival and self._is_stray(kind):
                 twins = [(path, twin) for path, group in kind.links for twin in [*group.labels.values()][:1]]
                 self._draft.strays += [Stray(path=path, kind="ambiguous", proper=twin) for path, twin in twins]
             elif self._shows_volumes(kind):
@@ -144,7 +144,7 @@ class _Chooser:
             kind, "label", lambda a, b: evidence.same_drawing(a, b) and a.stats.digest != b.stats.digest
         )
 
-    def _is_slip(self, kind: _Kind) -> bool:
+    def _is_stray(self, kind: _Kind) -> bool:
         """A few files that are another version of the label, or one whose name follows no rule."""
         if len(kind.links) >= _RARE_SHARE * self._covered[kind.role] or not all(g.labels for _, g in kind.links):
             return False

@@ -47,7 +47,7 @@ def _spacing_of(source: Drawable) -> tuple[float, ...] | None:
 
 
 def proportions(source: Drawable) -> tuple[list[float], str]:
-    """The extent of each axis, and a note where it is not the true one. No view is left a sliver."""
+    """The extent of each axis, and a note where it is not the true one. No view is too thin to see."""
     spacing = _spacing_of(source)
     extents = [length * size for length, size in zip(source.shape, spacing or (1, 1, 1), strict=True)]
     if 1 in source.shape:

@@ -73,8 +73,8 @@ class Drawable:
         indices = [
             offsets // max(stride, 1) % size for stride, size in zip(self._strides()[0], self.shape, strict=True)
         ]
-        company = [_company(along) for along in indices]
-        best = int(np.argmax(company[0] * company[1] * company[2]))
+        weights = [_plane_weights(along) for along in indices]
+        best = int(np.argmax(weights[0] * weights[1] * weights[2]))
         return tuple(int(along[best]) for along in indices)
 
     def _strides(self) -> tuple[list[int], int]:
@@ -101,7 +101,7 @@ class Drawable:
         raise ValueError("the file holds fewer values than when it was scanned")
 
 
-def _company(along: NDArray[np.int64]) -> NDArray[np.float64]:
+def _plane_weights(along: NDArray[np.int64]) -> NDArray[np.float64]:
     """How many candidates share each one's plane, with a slight pull to the middle that settles ties."""
     _, plane, counts = np.unique(along, return_inverse=True, return_counts=True)
     distance = np.abs(along - np.median(along))
