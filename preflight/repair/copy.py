@@ -160,11 +160,16 @@ def size_of(path: Path) -> int:
 
 
 def link(source: Path, new: Path) -> None:
-    """Symbolic, since a hard link changes the source's status time. Windows lets few users make those."""
-    try:
-        new.symlink_to(os.path.realpath(source))
-    except OSError:
-        os.link(source, new)
+    """Symbolic, since a hard link changes the source's status time.
+
+    Windows lets few users make those, Wine only pretends to, and a hard link cannot leave its drive.
+    """
+    for make in (os.symlink, os.link):
+        with suppress(OSError):
+            make(os.path.realpath(source), new)
+        if os.path.lexists(new):
+            return
+    copy_file(source, new)
 
 
 def copy_file(source: Path, new: Path) -> None:

@@ -1,5 +1,6 @@
 """What `preflight fix` promises about the source, the copy and its record."""
 
+import errno
 import gzip
 import hashlib
 import json
@@ -206,6 +207,17 @@ def test_links_stand_for_unchanged_data_only(root):
     report, copy = fix(root, "geometry-lost", link=True)
     own = {name for name in contents(copy) if not (copy / name).samefile(root / name)}
     assert (report.verdict, own) == ("pass", {LABEL, "labelsTr/case_001.nii.gz", "dataset.json"})
+
+
+def test_where_no_link_can_be_made_the_file_is_copied(root, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EXDEV, "another drive")
+
+    monkeypatch.setattr(os, "symlink", refuse)
+    monkeypatch.setattr(os, "link", refuse)
+    report, copy = fix(root, link=True)
+    assert (report.verdict, contents(copy)) == ("pass", contents(root))
+    assert not (copy / LABEL).samefile(root / LABEL)
 
 
 def test_absolute_paths_lead_into_the_copy(root):
