@@ -60,3 +60,16 @@ def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
 
     vars(call)["__prepare_scriptable__"] = lambda: original  # what torch.jit.script is to compile
     setattr(owner, name, call)
+
+
+def wrap_when_imported(module: str, function: str, around: Callable[..., Any]) -> None:
+    """`function` may be dotted, as in "File.__init__"."""
+    *owners, name = function.split(".")
+
+    def change(owner: Any) -> None:
+        for each in owners:
+            owner = getattr(owner, each, None)
+        if owner is not None:
+            wrap(owner, name, around)
+
+    when_imported(module, change)

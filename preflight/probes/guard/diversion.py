@@ -9,7 +9,7 @@ import shutil
 import sys
 from typing import Any, Callable, Iterator
 
-from ..imports import when_imported, wrap
+from ..imports import wrap, wrap_when_imported
 from .shadow import Shadow, failure, real
 
 _PATHS = (str, bytes, os.PathLike)
@@ -209,13 +209,7 @@ class _Diversion:
                 holder[key] = os.fspath(self._place(path, "x" if how == "w-" else how))
             return original(*arguments, **options)
 
-        def change(owner: Any) -> None:
-            *owners, name = function.split(".")
-            for each in owners:
-                owner = getattr(owner, each, None)
-            wrap(owner, name, around)
-
-        when_imported(module, change)
+        wrap_when_imported(module, function, around)
 
 
 def install(folder: str, free: list[str]) -> None:

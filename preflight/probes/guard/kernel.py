@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any, Iterator
 
 from .. import procfs
-from ..imports import when_imported, wrap
+from ..imports import wrap_when_imported
 
 _NEW_MOUNTS, _NEW_USER = 0x20000, 0x10000000
 _BIND, _RECURSIVE, _PRIVATE, _SLAVE = 0x1000, 0x4000, 0x40000, 0x80000
@@ -175,4 +175,4 @@ def keep_real_locks(scratch: str) -> None:
                         raise
         original(file, name, mode, *arguments, **options)
 
-    when_imported("h5py", lambda h5py: wrap(h5py.File, "__init__", open_both))
+    wrap_when_imported("h5py", "File.__init__", open_both)

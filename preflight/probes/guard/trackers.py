@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from ..imports import when_imported, wrap
+from ..imports import when_imported, wrap, wrap_when_imported
 
 _VARIABLES = {
     "WANDB_MODE": "disabled",
@@ -37,7 +37,7 @@ def switch_off(scratch: str) -> None:
     for module, function, forced in _FORCED:
         _force(module, function, forced)
     for module in _LOGINS:
-        when_imported(module, lambda library: wrap(library, "login", lambda *_, **__: True))
+        wrap_when_imported(module, "login", lambda *_, **__: True)
 
     def keep_local(mlflow: Any) -> None:
         for name in ("set_tracking_uri", "set_registry_uri"):
@@ -50,9 +50,7 @@ def switch_off(scratch: str) -> None:
 
 
 def _force(module: str, function: str, forced: dict[str, Any]) -> None:
-    def change(library: Any) -> None:
-        owner, _, name = function.rpartition(".")
-        home = getattr(library, owner, None) if owner else library
-        wrap(home, name, lambda original, *arguments, **options: original(*arguments, **{**options, **forced}))
+    def call(original: Any, *arguments: Any, **options: Any) -> Any:
+        return original(*arguments, **{**options, **forced})
 
-    when_imported(module, change)
+    wrap_when_imported(module, function, call)

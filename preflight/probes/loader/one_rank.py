@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ..imports import when_imported, wrap
+from ..imports import wrap_when_imported
 
 _ALONE = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1", "LOCAL_WORLD_SIZE": "1", "SLURM_PROCID": "0"}
 _ALONE.update(SLURM_LOCALID="0", SLURM_NTASKS="1", SLURM_NTASKS_PER_NODE="1", SLURM_NNODES="1")
@@ -16,12 +16,12 @@ _ALONE.update(SLURM_LOCALID="0", SLURM_NTASKS="1", SLURM_NTASKS_PER_NODE="1", SL
 
 def install() -> None:
     os.environ.update({name: value for name, value in _ALONE.items() if name in os.environ})
-    when_imported("torch.distributed.distributed_c10d", lambda module: wrap(module, "init_process_group", _join))
-    when_imported("torch.multiprocessing.spawn", lambda module: wrap(module, "start_processes", _run_first))
+    wrap_when_imported("torch.distributed.distributed_c10d", "init_process_group", _join)
+    wrap_when_imported("torch.multiprocessing.spawn", "start_processes", _run_first)
     for package in ("lightning.pytorch", "pytorch_lightning"):
-        when_imported(package, lambda module: wrap(module.Trainer, "__init__", _one_device))
+        wrap_when_imported(package, "Trainer.__init__", _one_device)
     for package in ("lightning.fabric", "lightning_fabric"):
-        when_imported(package, lambda module: wrap(module.Fabric, "__init__", _one_device))
+        wrap_when_imported(package, "Fabric.__init__", _one_device)
 
 
 def _join(original: Any, *arguments: Any, **options: Any) -> Any:

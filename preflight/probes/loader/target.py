@@ -5,7 +5,7 @@ from __future__ import annotations
 import multiprocessing.spawn
 from typing import Any, Callable
 
-from ..imports import when_imported, wrap
+from ..imports import wrap, wrap_when_imported
 from ..rehearsal.passes import Passes
 from . import events, made, source
 from .script import BadTarget, Script
@@ -42,7 +42,7 @@ def prepare(request: dict[str, Any], work: Work) -> None:
             passes.current.state.steps += 1
         return original(*arguments, **options)
 
-    when_imported("torch.autograd", lambda module: wrap(module, "backward", on_backward))
+    wrap_when_imported("torch.autograd", "backward", on_backward)
     try:
         source.apply_remedy(request)
         made.Hooks.on_read = None if script.name else on_read

@@ -6,7 +6,7 @@ import os
 import traceback
 from typing import Any
 
-from ..imports import when_imported, wrap
+from ..imports import wrap_when_imported
 from ..loader import events, made, source
 from ..loader.script import BadTarget, Script
 from ..procfs import memory_limits
@@ -26,7 +26,7 @@ class _Rehearsal:
         self._gpu_peak = 0
         made.Hooks.on_read, made.Hooks.on_made = self._on_read, self._on_made
         if request["feed"]:
-            when_imported("torch.utils.data._utils.fetch", lambda m: wrap(m._MapDatasetFetcher, "fetch", self._fetch))
+            wrap_when_imported("torch.utils.data._utils.fetch", "_MapDatasetFetcher.fetch", self._fetch)
 
     def _on_made(self, entry: made.Made) -> None:
         loader = entry.loader

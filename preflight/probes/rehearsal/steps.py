@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Mapping
 from typing import Any, Callable
 
-from ..imports import when_imported, wrap
+from ..imports import when_imported, wrap, wrap_when_imported
 from ..loader import events
 from .losses import Losses
 from .passes import Passes
@@ -36,7 +36,7 @@ class Steps:
         self.torch: Any = None
         when_imported("torch", self._change)
         when_imported("torch.nn.functional", self._losses.watch)
-        when_imported("safetensors.torch", lambda module: wrap(module, "save_file", self._save))
+        wrap_when_imported("safetensors.torch", "save_file", self._save)
         sys.addaudithook(self._audit)
 
     def _change(self, torch: Any) -> None:
