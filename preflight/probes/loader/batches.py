@@ -86,7 +86,7 @@ class BatchLoader:
             with events.trace_lines() if self._request.get("trace") else nullcontext():
                 sample = load(visit.key)
         except BaseException as error:
-            events.send("raised", **events.error_facts(error))
+            events.send_error(error)
             return _FAILED
         if sample is not _END:
             self._inspect(sample, time.monotonic() - started)
@@ -126,7 +126,7 @@ class BatchLoader:
             try:
                 self._send("batch", batch)
             except Exception as error:
-                events.send("raised", **events.error_facts(error))
+                events.send_error(error)
 
     def _collate(self, samples: list[Any]) -> Any:
         if self._source.collate is None:
@@ -144,7 +144,7 @@ class BatchLoader:
                 self._collate([sample])
             except BaseException as error:
                 failed_alone += 1
-                events.send("raised", **events.error_facts(error))
+                events.send_error(error)
         if not failed_alone:
             events.begin("collate", **place)
             events.send("mismatched", **error_facts)

@@ -43,13 +43,12 @@ def layout(sample: Any) -> list[tuple[str, str, list[int] | None]]:
 
 
 def invalid_values(sample: Any) -> list[dict[str, Any]]:
-    found = [flaw for path, value in _leaves(sample) for flaw in _flaws(_dotted(path), value)]
-    return list({flaw["kind"]: flaw for flaw in reversed(found)}.values())
+    return _first_of_each_kind([flaw for path, value in _leaves(sample) for flaw in _flaws(_dotted(path), value)])
 
 
 def flaws(sample: Any, classes: list[int] | None, label_keys: list[str]) -> dict[str, Any]:
-    parts = list(_leaves(sample.subject if isinstance(sample, Patches) else sample))
-    found = invalid_values(sample.subject if isinstance(sample, Patches) else sample)
+    parts = list(_leaves(_whole(sample)))
+    found = invalid_values(_whole(sample))
     numeric = [part for part in parts if _is_numeric(part[1])]
     labels = _labels(numeric, label_keys or _label_maps(sample))
     held: set[float] = set()
@@ -70,14 +69,22 @@ def flaws(sample: Any, classes: list[int] | None, label_keys: list[str]) -> dict
     if flat and len(flat) == len(images):  # one of several crops may well be background
         with_foreground = flat[0]["kind"] == "constant" and masked and len(held) > 1
         found.append({**flat[0], "kind": "constant-labelled"} if with_foreground else flat[0])
-    first = {flaw["kind"]: flaw for flaw in reversed(found)}  # several crops of one bad volume are one fault
     return {
-        "flaws": list(first.values()),
+        "flaws": _first_of_each_kind(found),
         "labelled": bool(labels),
         "values": sorted(held)[: _MOST_CLASSES + 1],
         "masked": masked,
         "pictures": len(pictures),
     }
+
+
+def _whole(sample: Any) -> Any:
+    return sample.subject if isinstance(sample, Patches) else sample
+
+
+def _first_of_each_kind(found: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Several crops of one bad volume are one fault."""
+    return list({flaw["kind"]: flaw for flaw in reversed(found)}.values())
 
 
 def _is_picture(value: Any) -> bool:
@@ -87,7 +94,7 @@ def _is_picture(value: Any) -> bool:
 
 def _flat_image(place: str, value: Any) -> Iterator[dict[str, Any]]:
     """Background lies at the lowest value as a matter of course, so there only nearly all counts."""
-    array = _array(value) if _is_tensor(value) else value
+    array = _array(value)
     if "complex" in str(array.dtype) or "bool" in str(array.dtype):
         return
     low, high, size = float(array.min()), float(array.max()), math.prod(array.shape)
@@ -106,7 +113,7 @@ def _flat_image(place: str, value: Any) -> Iterator[dict[str, Any]]:
 def paths(sample: Any) -> list[str]:
     """The files that a sample says it came from, as those of MONAI and TorchIO do."""
     found = []
-    for _, value in _leaves(sample.subject if isinstance(sample, Patches) else sample):
+    for _, value in _leaves(_whole(sample)):
         named = getattr(value, "meta", None)
         named = named.get("filename_or_obj") if isinstance(named, dict) else value
         if isinstance(named, (str, os.PathLike)) and os.path.isfile(named):
@@ -163,7 +170,7 @@ def _looks_like_image(value: Any) -> bool:
     """An interpolated label has many values too, but only along its edges."""
     if not _is_picture(value):
         return False
-    flat = (_array(value) if _is_tensor(value) else value).ravel()
+    flat = _array(value).ravel()
     flat = flat[:: len(flat) // _PIXELS_LOOKED_AT | 1]
     values = _values(flat)
     whole = [each for each in values if not each % 1]
@@ -177,7 +184,7 @@ def _looks_like_image(value: Any) -> bool:
 
 def _label_maps(sample: Any) -> list[str]:
     """TorchIO says which images are labels, whatever they are called."""
-    parts = _leaves(sample.subject if isinstance(sample, Patches) else sample)
+    parts = _leaves(_whole(sample))
     return [_dotted((*path[:-1], "data")) for path, value in parts if path[-1:] == ("type",) and str(value) == "label"]
 
 
@@ -205,9 +212,11 @@ def _not_finite(array: Any) -> tuple[int, int]:
     return (0, 0) if numpy.isfinite(array).all() else (int(numpy.isnan(array).sum()), int(numpy.isinf(array).sum()))
 
 
-def _array(tensor: Any) -> Any:
+def _array(value: Any) -> Any:
     """A NumPy view where there is one: torch's own operators would start thread pools that training might not."""
-    plain = tensor.detach().as_subclass(sys.modules["torch"].Tensor).cpu()
+    if not _is_tensor(value):
+        return value
+    plain = value.detach().as_subclass(sys.modules["torch"].Tensor).cpu()
     try:
         return plain.numpy()
     except (TypeError, RuntimeError):
@@ -215,7 +224,7 @@ def _array(tensor: Any) -> Any:
 
 
 def _values(value: Any) -> list[float]:
-    value = _array(value) if _is_tensor(value) else value
+    value = _array(value)
     if _is_tensor(value):
         return list(value.unique().tolist())
     if not _is_array(value):

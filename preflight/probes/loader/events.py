@@ -15,7 +15,7 @@ from types import FrameType
 from typing import Any, Iterable, Iterator
 
 from .. import procfs
-from ..channel import emit
+from ..channel import SCRATCH, emit
 
 _PROBES = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _FATAL_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGFPE", "SIGILL")
@@ -164,7 +164,7 @@ def _note(path: object) -> None:
 
 
 def _is_data(path: str) -> bool:
-    ours = path.startswith((os.environ["PREFLIGHT_PROBE_SCRATCH"], os.path.dirname(_State.dump.name)))
+    ours = path.startswith((SCRATCH, os.path.dirname(_State.dump.name)))
     library = "site-packages" in path or "__pycache__" in path or path.startswith(_SYSTEM) or path.endswith(_CODE)
     device = path.startswith("/dev/") and not path.startswith("/dev/shm/")
     return not (ours or library or device or os.path.isdir(path))
@@ -209,6 +209,10 @@ def error_facts(error: BaseException) -> dict[str, Any]:
     _note(getattr(error, "filename", None))
     _State.loading = False
     return {"error": describe(error), "stack": _frames(frames)}
+
+
+def send_error(error: BaseException, **more: object) -> None:
+    send("raised", **more, **error_facts(error))
 
 
 def stack_here() -> list[tuple[str, int, str]]:

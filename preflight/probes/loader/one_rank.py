@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from ..channel import SCRATCH
 from ..imports import wrap_when_imported
 
 _ALONE = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1", "LOCAL_WORLD_SIZE": "1", "SLURM_PROCID": "0"}
@@ -31,7 +32,7 @@ def _join(original: Any, *arguments: Any, **options: Any) -> Any:
     if hasattr(torch.distributed, "HashStore"):
         store = torch.distributed.HashStore()
     else:
-        store = torch.distributed.FileStore(os.path.join(os.environ["PREFLIGHT_PROBE_SCRATCH"], "group"), 1)
+        store = torch.distributed.FileStore(os.path.join(SCRATCH, "group"), 1)
     return original(**{**given, "init_method": None, "store": store, "rank": 0, "world_size": 1})
 
 

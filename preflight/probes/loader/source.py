@@ -116,8 +116,7 @@ def seed(number: int) -> None:
 def reseed(dataset: Any, number: int) -> None:
     """Give a sample the same random transforms wherever it is loaded, so that its failure can be repeated."""
     seed(number)
-    while _is(dataset, "torch.utils.data", "Subset"):
-        dataset = dataset.dataset
+    dataset = _without_subsets(dataset)
     if _is(dataset, "monai.data", "Dataset") and hasattr(dataset.transform, "set_random_state"):
         dataset.transform.set_random_state(seed=number % 2**32)
 
@@ -196,8 +195,7 @@ def _streams(dataset: Any) -> bool:
 
 
 def _usual_collate(dataset: Any) -> Any:
-    while _is(dataset, "torch.utils.data", "Subset"):
-        dataset = dataset.dataset
+    dataset = _without_subsets(dataset)
     if _is(dataset, "torchio", "SubjectsDataset") or _is(dataset, "torchio", "Queue"):
         loader = getattr(sys.modules["torchio"], "SubjectsLoader", None)
         if loader:
@@ -207,6 +205,12 @@ def _usual_collate(dataset: Any) -> Any:
     if "torch.utils.data" in sys.modules:
         return sys.modules["torch.utils.data.dataloader"].default_collate
     return contents.collate
+
+
+def _without_subsets(dataset: Any) -> Any:
+    while _is(dataset, "torch.utils.data", "Subset"):
+        dataset = dataset.dataset
+    return dataset
 
 
 def _is(value: Any, module: str, name: str) -> bool:

@@ -90,7 +90,7 @@ def _refuse(error: BaseException) -> None:
     if isinstance(error, BadTarget):
         events.send("bad_target", message=str(error))
     else:
-        events.send("raised", **events.error_facts(error))
+        events.send_error(error)
     events.leave()
 
 

@@ -36,7 +36,7 @@ def _measure(request: dict[str, Any], _: object, found: Any, source: SampleSourc
         batches = _batches(request, found, source)
         events.send("rate", rate=_rate(batches, max(1, source.workers), request["seconds"]) * source.batch_size)
     except Exception as error:
-        events.send("raised", **events.error_facts(error))
+        events.send_error(error)
 
 
 def _batches(request: dict[str, Any], found: Any, source: SampleSource) -> Any:

@@ -27,7 +27,7 @@ def _visit(request: dict[str, Any], script: Script, found: Any, source: SampleSo
         return
     except Exception as error:
         events.begin("sampler")
-        events.send("raised", **events.error_facts(error))
+        events.send_error(error)
         return
     events.send("ready", **_describe(script, source, plan))
     if not source.workers:  # before a sample opens a handle that a worker would have opened for itself
@@ -56,7 +56,7 @@ def _describe(script: Script, source: SampleSource, plan: Plan) -> dict[str, Any
         "indexed": not (source.streams or source.is_queue),
         "later": script.later_loaders(),
         "mixes": plan.mixes,
-        "libraries": [name for name in ("cv2", "h5py", "torch") if name in sys.modules],
+        "libraries": [name for name in ("cv2", "h5py") if name in sys.modules],
         "training_line": script.training_line,
         "script_broke": script.broke,
     }

@@ -37,7 +37,7 @@ def _enter_spawned(request: dict[str, Any]) -> ScriptImport:
         apply_remedy(request)
         Script(request, in_child=True).run()
     except BaseException as error:
-        events.send("raised", **events.error_facts(error))
+        events.send_error(error)
         raise
     return ScriptImport(request)
 
@@ -56,7 +56,7 @@ def _work(
     try:
         _become_worker(source, number, epoch * source.workers + number)
     except BaseException as error:
-        events.send("raised", **events.error_facts(error))
+        events.send_error(error)
     else:
         loader = BatchLoader(source, script_import.request, send)
         if source.streams:
@@ -113,7 +113,7 @@ class _Worker:
             kind = "batch"
             self.process.join(0.1)
             if self.process.exitcode is None:
-                events.send("raised", worker=self.process.pid, **events.error_facts(error))
+                events.send_error(error, worker=self.process.pid)
         self.done = kind == "done"
         if kind == "step":
             self.begun.add(value)
@@ -138,7 +138,7 @@ def run(source: SampleSource, request: dict[str, Any], batches: list[Batch], epo
                 workers.append(_Worker(source, request, *waiting.popleft(), epoch))
             except Exception as error:
                 part = source.start_method != "fork" and unpicklable_part(source)
-                events.send("raised", unpicklable=part or None, **events.error_facts(error))
+                events.send_error(error, unpicklable=part or None)
                 return False
             events.begin("idle")
         wait([worker.pipe for worker in workers], timeout=0.1)

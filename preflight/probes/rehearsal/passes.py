@@ -218,7 +218,7 @@ def _streams(loader: Any) -> bool:
 
 
 def _numbers(batch: Any) -> list[int]:
-    """None where the sampler draws other keys."""
+    """Empty where the sampler draws other keys."""
     try:
         return [operator.index(key) for key in (batch if hasattr(batch, "__iter__") else [batch])]
     except TypeError:

@@ -91,7 +91,7 @@ class _Rehearsal:
         stage = "save" if "_save" in names else stage
         text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
         events.send("crashed", stage=stage, traceback=text[-20_000:], **place)
-        events.send("raised", **events.error_facts(error))
+        events.send_error(error)
 
 
 @events.report_own_errors()
