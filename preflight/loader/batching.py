@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from preflight.loader.evidence import Evidence, LoadedSample, Part
-from preflight.loader.facts import Flawed
+from preflight.loader.facts import Flawed, in_part
 from preflight.loader.runner import LoaderRunner
 from preflight.model.loader import LoaderSample
 from preflight.processes.supervisor import Record
@@ -78,7 +78,7 @@ def _other_parts(own: list[Part], usual: list[Part]) -> tuple[str, str] | None:
 def _other_shape(own: list[Part], usual: list[Part]) -> tuple[str, str] | None:
     for (place, _, shape), (_, _, expected) in zip(own, usual, strict=True):
         if shape is not None and expected is not None and shape != expected:
-            return place, f"has the shape {tuple(shape)}{_within(place)}; other samples have {tuple(expected)}"
+            return place, f"has the shape {tuple(shape)}{in_part(place)}; other samples have {tuple(expected)}"
     return None
 
 
@@ -87,9 +87,5 @@ def _other_type(own: list[Part], usual: list[Part], *, arrays_only: bool = False
     for place, kind, shape in own:
         expected, expected_shape = theirs.get(place, (kind, shape))
         if kind != expected and not (arrays_only and None in (shape, expected_shape)):
-            return place, f"has the dtype {kind}{_within(place)}; other samples have {expected}"
+            return place, f"has the dtype {kind}{in_part(place)}; other samples have {expected}"
     return "", ""
-
-
-def _within(place: str) -> str:
-    return f" in part {place!r}" if place else ""

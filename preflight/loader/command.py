@@ -18,7 +18,6 @@ from preflight.model.report import Outcome, Summary
 from preflight.policy.gate import Gate
 from preflight.processes.cpus import allotted_cpus
 from preflight.processes.progress import Progress
-from preflight.processes.supervisor import Record
 
 _MOST_KILLS_TRACED = 4
 _MOST_VALUES = 32
@@ -80,7 +79,7 @@ def gaps_of(visits: list[Visit]) -> list[str]:
 
 def _conclude(runner: LoaderRunner, full_pass: FullPass) -> LoaderRun:
     evidence, options = full_pass.evidence, runner.options
-    loader: Record = full_pass.loader
+    loader = full_pass.loader
     if not loader:
         return LoaderRun(dataset="dataset", is_loader=True, faults=tuple(facts.faults(evidence.failures, {})))
     failures = full_pass.suspects()
@@ -129,13 +128,13 @@ def _describe(run: LoaderRun) -> str:
 
 def _gaps(full_pass: FullPass, options: LoaderOptions, run: LoaderRun) -> Iterator[str]:
     evidence = full_pass.evidence
-    loader: Record = full_pass.loader
+    loader = full_pass.loader
     if loader.get("script_broke"):
         yield f"{loader['script_broke']}: the rest of the script not run"
     if "limit" in evidence.cuts:
         yield f"stopped after {run.visited:,} samples (see --limit): the rest of the stream not checked"
     if loader.get("streams"):
-        if "failure" in evidence.cuts or any(failure.ending in ("crash", "hang") for failure in evidence.failures):
+        if "failure" in evidence.cuts or any(failure.is_fatal for failure in evidence.failures):
             yield "a stream cannot go on after a failure: later samples not checked"
         return
     planned = loader.get("planned", 0)

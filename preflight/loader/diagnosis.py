@@ -135,13 +135,12 @@ class Diagnoser:
 
 def _resembling(failure: LoadFailure) -> Callable[[LoadFailure], bool]:
     """A test for the same failure again. Broken thread pools hang in one run and crash in the next."""
-    fatal = ("crash", "hang")
 
     def resembles(other: LoadFailure) -> bool:
         if other.place.stage not in ("load", "collate", "send"):
             return True
-        same_error = failure.ending not in fatal and other.detail.partition(":")[0] == failure.detail.partition(":")[0]
-        return same_error or other.ending in fatal
+        same_error = not failure.is_fatal and other.detail.partition(":")[0] == failure.detail.partition(":")[0]
+        return same_error or other.is_fatal
 
     return resembles
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from preflight.loader.stacks import Frame
+from preflight.layouts.common.lists import grouped
+from preflight.loader.stacks import Frame, own_frames
 from preflight.model.loader import Ending, Usage
 from preflight.processes.supervisor import Record
 
@@ -38,6 +39,15 @@ class LoadFailure:
     signal: str | None = None
 
     @property
+    def is_fatal(self) -> bool:
+        """Its process did not go on."""
+        return self.ending in ("crash", "hang")
+
+    @property
+    def is_from_argparse(self) -> bool:
+        return self.detail.startswith("SystemExit") and any("argparse" in frame.file for frame in self.stack)
+
+    @property
     def lacks_stack(self) -> bool:
         """A process that is killed has no time to write one."""
         return self.ending == "crash" and not self.stack
@@ -45,17 +55,14 @@ class LoadFailure:
     @property
     def kind(self) -> Kind:
         """Equal for failures that probably have one cause."""
-        own = [frame for frame in self.stack if not frame.in_library] or self.stack
+        own = own_frames(self.stack) or self.stack
         lock = re.search(r"lock file, errno = \d+", self.detail)
         name = self.detail.partition(":")[0]
         return self.ending, self.place.stage, name, own[-1] if own else None, lock and lock[0]
 
 
 def by_kind(failures: Iterable[LoadFailure]) -> dict[Kind, list[LoadFailure]]:
-    kinds: dict[Kind, list[LoadFailure]] = {}
-    for failure in failures:
-        kinds.setdefault(failure.kind, []).append(failure)
-    return kinds
+    return grouped(failures, lambda failure: failure.kind)
 
 
 @dataclass
@@ -120,4 +127,4 @@ class Evidence:
 
     def add_failure(self, failure: LoadFailure) -> None:
         self.failures.append(failure)
-        self.streak = self.streak + 1 if failure.ending in ("crash", "hang") else 0
+        self.streak = self.streak + 1 if failure.is_fatal else 0

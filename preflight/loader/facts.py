@@ -71,8 +71,12 @@ def value_flaws(evidence: Evidence) -> Iterator[Flawed]:
             yield flaw["kind"], flaw["part"], batch
 
 
+def in_part(part: str) -> str:
+    return f" in part {part!r}" if part else ""
+
+
 def _detail(flaw: dict[str, Any]) -> str:
-    within = f" in part {flaw['part']!r}" if flaw["part"] else ""
+    within = in_part(flaw["part"])
     if flaw["kind"] == "cuda":
         return f"has a CUDA tensor{within}"
     if flaw["kind"].startswith("constant"):

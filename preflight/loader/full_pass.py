@@ -6,6 +6,7 @@ from preflight.loader.diagnosis import Diagnoser, Diagnosis
 from preflight.loader.evidence import Evidence, Kind, LoadFailure, by_kind
 from preflight.loader.runner import LoaderRunner
 from preflight.processes.progress import Progress
+from preflight.processes.supervisor import Record
 
 # A broken set-up fails every sample, so a new kind of failure is looked into early.
 _NEW_HANGS, _NEW_FAILURES = 2, 24
@@ -16,7 +17,7 @@ _MOST_DIAGNOSES = 12
 class FullPass:
     def __init__(self, runner: LoaderRunner, progress: Progress) -> None:
         self.evidence = Evidence()
-        self.loader: dict[str, object] = {}
+        self.loader: Record = {}
         """The description from the first pass, before any remedy."""
         self.diagnoses: dict[Kind, Diagnosis] = {}
         self.gave_up = False

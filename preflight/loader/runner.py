@@ -15,7 +15,7 @@ from preflight.loader import stacks
 from preflight.loader.evidence import Evidence, LoadFailure
 from preflight.loader.options import LoaderOptions
 from preflight.loader.protection import scratch
-from preflight.loader.watcher import SampleWatcher, kill
+from preflight.loader.watcher import SampleWatcher, kill_with_descendants
 from preflight.model.errors import UsageError
 from preflight.processes.cpus import allotted_cpus
 from preflight.processes.remedy import Remedy
@@ -61,7 +61,7 @@ class LoaderRunner:
 
         They are not set from the start, since other scripts take them as the order to use NCCL.
         """
-        own = {frame.file for frame in failure.stack if not frame.in_library and os.path.isfile(frame.file)}
+        own = {frame.file for frame in stacks.own_frames(failure.stack) if os.path.isfile(frame.file)}
         texts = [failure.detail, *(Path(file).read_text(errors="replace") for file in own)]
         needed = _AS_UNDER_TORCHRUN not in self.adopted and any(map(_RANK_VARIABLES.search, texts))
         likely = re.match(
@@ -113,7 +113,7 @@ class LoaderRunner:
 
 
 def import_failure(failure: LoadFailure, output: str) -> str:
-    own = [frame for frame in failure.stack if not frame.in_library]
+    own = stacks.own_frames(failure.stack)
     where = f" (at {stacks.shortened(own or failure.stack)[-1]})" if failure.stack else ""
     if failure.ending == "hang":
         return (
@@ -122,7 +122,7 @@ def import_failure(failure: LoadFailure, output: str) -> str:
         )
     if failure.ending == "crash":
         return f"Python ended with {failure.detail}{where}"
-    if failure.detail.startswith("SystemExit") and any("argparse" in frame.file for frame in failure.stack):
+    if failure.is_from_argparse:
         said = "".join(f": {reason}" for reason in re.findall(r": error: (.*)", output)[-1:])
         return f"its argument parser stopped it{where}{said}. Give the script's own arguments after --"
     if failure.detail.startswith("ModuleNotFoundError"):
@@ -136,4 +136,4 @@ def _end_detached(mark: str) -> None:
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if process.create_time() >= born and process.environ().get(_MARKER) == mark:
-                kill([process, *process.children(recursive=True)])
+                kill_with_descendants(process)

@@ -46,6 +46,11 @@ def users_part(frames: Iterable[Sequence[Any]]) -> tuple[Frame, ...]:
     return tuple(f for f, own in zip(stack[start:], ours[start:], strict=True) if not own and "<frozen" not in f.file)
 
 
+def own_frames(stack: Iterable[Frame]) -> list[Frame]:
+    """Those in the user's files, and not in a library."""
+    return [frame for frame in stack if not frame.in_library]
+
+
 def from_dump(text: str) -> tuple[Frame, ...]:
     """The stack of the thread that crashed, or else of the main one, which faulthandler lists last."""
     threads = re.split(r"(?m)^(?=Current thread|Thread 0x|Stack \(most)", text)

@@ -19,6 +19,7 @@ from preflight.processes.children import describe_exit, signal_name
 from preflight.processes.supervisor import ProbeRun, Record
 
 _TIMED_AS_A_SAMPLE = ("init", "load", "collate", "send", "script")
+_ENDED_BY_AN_ERROR = ("import", "script", "sampler", "start")
 # Collating in a worker takes shared memory and descriptors, and a lack of them is not the samples' fault.
 _SHORTAGE = re.compile(r"shared memory|</torch_|No space left|Too many open files")
 _LAG = 0.25
@@ -108,16 +109,11 @@ class SampleWatcher:
             ending: Ending = "exception" if event == "raised" or _SHORTAGE.search(record["error"]) else "mismatch"
             stack, unpicklable = stacks.users_part(record["stack"]), record.get("unpicklable")
             require_no_refusal(record["error"], self._protection, self._dumps)
-            if all(frame.in_library for frame in stack):  # as with MONAI's own dataset and transforms
+            if not stacks.own_frames(stack):  # as with MONAI's own dataset and transforms
                 stack = (*self._evidence.site, *stack)
             in_worker = pid != self._trainer or place.stage == "start"
             self._evidence.add_failure(LoadFailure(ending, record["error"], place, stack, in_worker, unpicklable))
-            if place.stage in (
-                "import",
-                "script",
-                "sampler",
-                "start",
-            ):  # the process now exits, which is no second failure
+            if place.stage in _ENDED_BY_AN_ERROR:  # the process now exits, which is no second failure
                 self._places[pid] = Place("done", time.time())
 
     def should_stop(self, pid: int, output: Path) -> bool:
@@ -162,8 +158,7 @@ class SampleWatcher:
         self._killed.add(pid)
         self._trainer_failed |= pid == self._trainer
         with suppress(psutil.Error):
-            process = psutil.Process(pid)
-            kill([process, *process.children(recursive=True)])
+            kill_with_descendants(psutil.Process(pid))
 
     def _died(self, pid: int, status: int) -> None:
         if pid in self._places and self._places[pid].stage != "done":
@@ -204,7 +199,8 @@ def _is_data(path: str) -> bool:
     return not (re.search(r"preflight-\w{8}[/\\]", path) or path.startswith(("/dev/shm/torch_", "/proc/")))
 
 
-def kill(processes: list[psutil.Process]) -> None:
-    for process in processes:
+def kill_with_descendants(process: psutil.Process) -> None:
+    """The parent goes first, so that it cannot replace its workers."""
+    for each in (process, *process.children(recursive=True)):
         with suppress(psutil.Error):
-            process.kill()
+            each.kill()

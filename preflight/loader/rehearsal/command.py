@@ -127,7 +127,7 @@ def _never_reached(runs: Runs, seconds: float) -> Iterator[str]:
     elif last.crash or last.stopped == "fault":
         why = "stopped by the failure"
     elif last.ending:
-        own = [frame for frame in last.ending.stack if not frame.in_library]
+        own = stacks.own_frames(last.ending.stack)
         why = f"the time limit of {seconds:g} s ran out" + (f" at {own[-1]}" if own else "")
     else:
         why = "the script ended" if last.stopped == "ended" else f"stopped after {last.steps:,} steps"

@@ -31,7 +31,7 @@ def run_script(runner: LoaderRunner, seconds: float) -> Runs:
         deadline = running_time() + seconds
         attempt = Attempt(runner, seconds, [])
     crash = attempt.crash
-    if crash and crash.detail.startswith("SystemExit") and any("argparse" in frame.file for frame in crash.stack):
+    if crash and crash.is_from_argparse:
         raise UsageError(f"cannot run {runner.options.target}: {import_failure(crash, attempt.output)}")
     runs, reproduced = Runs([attempt], attempt), False
     while whole := _to_run_whole(runs.last):

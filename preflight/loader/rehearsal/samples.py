@@ -10,7 +10,7 @@ from preflight.loader.rehearsal.attempt import Attempt, Feed
 from preflight.model.rehearsal import OddLabel, ScriptPlace, SharedFiles
 from preflight.processes.supervisor import Record
 
-MOST_SHAPES, _MOST_VALUES = 16, 8
+_MOST_SHAPES, _MOST_VALUES = 16, 8
 _MOST_FILES = 100
 _USUAL_SHARE = 0.75
 """Of the samples. Where fewer hold only the network's classes, the script probably converts its labels."""
@@ -49,7 +49,7 @@ class Samples:
     def place(
         self, stack: Sequence[stacks.Frame], loader: int | None = None, samples: Sequence[LoadedSample] = ()
     ) -> ScriptPlace:
-        own = [frame for frame in stack if not frame.in_library]
+        own = stacks.own_frames(stack)
         return ScriptPlace(
             stack=stacks.shortened(stack),
             source=linecache.getline(own[-1].file, own[-1].line).strip() if own else "",
@@ -98,7 +98,7 @@ class Samples:
             examples = {value: sample for sample in self.drawn(number)[::-1] for value in self._beyond(sample)}
             odd = [sample for value, sample in examples.items() if value not in passed | reported][:_MOST_VALUES]
             if self._first.loaders[number].outputs and self._passed[number]:
-                chosen = [*odd, *self.untried_shapes(number)[:MOST_SHAPES]]
+                chosen = [*odd, *self.untried_shapes(number)[:_MOST_SHAPES]]
                 feed += [(number, int(each.name), each.step) for each in chosen if each.name.isdecimal()]
         return list(dict.fromkeys(feed))
 
@@ -116,7 +116,7 @@ class Samples:
                         ("shape", shape, other_shape) if shape != other_shape else ("dtype", kind, other_kind)
                     )
                     alike = [sample for sample in self.drawn(loader) if self._form(loader, sample) == form]
-                    return alike, f"the {word} {own}{f' in part {place!r}' * bool(place)}, where {other} passed"
+                    return alike, f"the {word} {own}{facts.in_part(place)}, where {other} passed"
         return [], ""
 
     def shapes(self, loader: int | None, indices: Sequence[int]) -> str:
@@ -144,9 +144,8 @@ class Samples:
         for loader in self._visits if classes else ():
             drawn = self.drawn(loader)
             beyond = {value: None for sample in drawn for value in self._beyond(sample)}
-            if self._first.loaders[loader].outputs and sum(not self._beyond(s) for s in drawn) >= _USUAL_SHARE * len(
-                drawn
-            ):
+            usual = sum(not self._beyond(sample) for sample in drawn)
+            if self._first.loaders[loader].outputs and usual >= _USUAL_SHARE * len(drawn):
                 for value in [v for v in beyond if v not in converted and (loader, v) not in seen][:_MOST_VALUES]:
                     place = self.place((), loader, [sample for sample in drawn if value in sample.values])
                     yield OddLabel(value=value, classes=classes or 0, ignored=self._ignored, place=place)
