@@ -39,7 +39,7 @@ def torch_compile(env: Environment, dataset: Dataset | None) -> Iterator[Finding
     if trial and not lack:
         causes = [*_gpu_faults(env), *cache_causes(env, trial)]
         fix = "Fix the other error first" if causes else "Reinstall torch with the Triton that it requires"
-        causes += address_space_causes(env) if state.lacked_addresses(trial) else []
+        causes += address_space_causes(env, trial)
         lack = f"a small test {ending(trial)}", fix
     proved = advice(trial, "") if trial and trial.cures else None
     if lack and nnunet:
@@ -80,8 +80,8 @@ def cache_causes(env: Environment, trial: Trial) -> list[str]:
     """The error names the cache, or the folder above it that could not be made."""
     quoted = re.search(r"\[Errno \d+\].*: '(.+)'", trial.detail)
     paths = env.unwritable_caches.values()
-    named = quoted and any(path.startswith(quoted[1]) or quoted[1].startswith(path) for path in paths)
-    return ["torch-compile-cache"] if named else []
+    is_named = quoted and any(path.startswith(quoted[1]) or quoted[1].startswith(path) for path in paths)
+    return ["torch-compile-cache"] if is_named else []
 
 
 def _require_test(env: Environment, what: str) -> None:

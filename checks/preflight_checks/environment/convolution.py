@@ -115,7 +115,7 @@ def _suggestion(env: Environment, run: Convolution) -> str:
 
 def _causes(env: Environment, run: Convolution) -> list[str]:
     """The checks that find a reason for the failure on this very device, and not on another GPU or node."""
-    if state.lacked_addresses(run.trial) and (causes := address_space_causes(env)):
+    if causes := address_space_causes(env, run.trial):
         return causes
     device = next((device for device in env.devices if device.id == run.device), None)
     if device is None:  # torch asks the driver for its devices even in a backward pass on the CPU

@@ -45,7 +45,7 @@ def torch_import(env: Environment) -> Iterator[Finding]:
     if not trial.passed and (fault := allocator_fault(env, trial.detail, trial)):
         yield fault
     elif not trial.passed:
-        causes = address_space_causes(env) if state.lacked_addresses(trial) else []
+        causes = address_space_causes(env, trial)
         causes += ["cudnn-version"] if env.damaged_cudnn and ("cudnn" in trial.detail or trial.signal) else []
         suggestion = wheel_fix_for_import(env) or hint(trial, _IMPORT_HINTS, "Reinstall torch in a fresh environment.")
         yield Finding(f"`import torch` {ending(trial)}", fix=advice(trial, suggestion), explained_by=causes)
@@ -79,7 +79,7 @@ def torch_torchvision(env: Environment) -> Iterator[Finding]:
     if env.torch and not trial.passed:
         version = f"torchvision {env.packages.get('torchvision', '')}".rstrip()
         causes = ["torch-numpy"] if "numpy" in env.trials and not env.trials["numpy"].passed else []
-        causes += cache_causes(env, trial) + (address_space_causes(env) if state.lacked_addresses(trial) else [])
+        causes += cache_causes(env, trial) + address_space_causes(env, trial)
         fix = advice(trial, "") if trial.cures else None
         yield Finding(f"{version} beside torch {env.torch.version} {ending(trial)}", fix=fix, explained_by=causes)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from preflight import Environment, Finding, Severity, Skip, environment_check
+from preflight import Environment, Finding, Severity, Skip, Trial, environment_check
 from preflight_checks.environment import state
 from preflight_checks.environment.state import GIB, ending, size
 
@@ -56,7 +56,7 @@ def address_space(env: Environment) -> Iterator[Finding]:
         return
     allowed = f"ulimit -v allows an address space of {size(limit)}"
     largest = max((device.memory or 0 for device in env.devices), default=0)
-    if effect := address_space_effect(env):
+    if effect := _address_space_effect(env):
         trials = (*env.trials.values(), *(run.trial for run in env.convolutions))
         proved = next((trial for trial in trials if state.cured_by_higher_limit(trial)), None)
         yield Finding(f"{allowed}, and {effect}", fix=state.advice(proved, "") if proved else None)
@@ -65,12 +65,13 @@ def address_space(env: Environment) -> Iterator[Finding]:
         yield Finding(message, severity=Severity.WARNING)
 
 
-def address_space_causes(env: Environment) -> list[str]:
-    """For the `explained_by` of a finding about memory that ran out."""
-    return ["limit-address-space"] if address_space_effect(env) else []
+def address_space_causes(env: Environment, trial: Trial | None = None) -> list[str]:
+    """For the `explained_by` of a finding about memory that ran out, or about a `trial` that may have failed so."""
+    is_possible = trial is None or state.lacked_addresses(trial)
+    return ["limit-address-space"] if is_possible and _address_space_effect(env) else []
 
 
-def address_space_effect(env: Environment) -> str | None:
+def _address_space_effect(env: Environment) -> str | None:
     """What failed for lack of addresses."""
     if env.limits.address_space is None:
         return None
