@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
+from preflight.environment.gather import ProbeOptions
 from preflight.model.errors import UsageError
 from preflight.model.nnunet.commands import NnunetSetup
 from preflight.model.nnunet.preprocessed import DEFAULT_PLANS, Installed
@@ -199,6 +200,9 @@ class Checker:
     machine: bool = True
     """Whether this machine is to be checked too."""
     installed: Installed | None = None
+
+    def probing(self, device: str) -> ProbeOptions | None:
+        return ProbeOptions(python=self.python, require_gpu=device == "cuda") if self.machine else None
 
     def without_dataset(self, command: str, dataset: str, setup: NnunetSetup, **facts: object) -> Outcome:
         """The report where nnU-Net would not find the dataset or its model. No policy can make that a pass."""

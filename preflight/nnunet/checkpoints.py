@@ -14,7 +14,8 @@ from preflight.nnunet.arguments import TrainCall
 from preflight.nnunet.folders import free_space
 from preflight.nnunet.preprocessed.plans import changed_settings
 
-FINAL, LATEST, BEST = _RESUME_ORDER = ("checkpoint_final.pth", "checkpoint_latest.pth", "checkpoint_best.pth")
+_FINAL, _BEST = "checkpoint_final.pth", "checkpoint_best.pth"
+_RESUME_ORDER = (_FINAL, "checkpoint_latest.pth", _BEST)
 
 _LEGACY_MAGIC = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
 """What torch.save began with before it wrote zip files."""
@@ -28,7 +29,7 @@ def inspect_run(call: TrainCall, folder: Path, plans: Path) -> Run:
     paths = {
         "fresh": [],
         "continue": [folder / name for name in existing[:1]],
-        "validate": [folder / FINAL, *([folder / BEST] if call.with_best else [])],
+        "validate": [folder / _FINAL, *([folder / _BEST] if call.with_best else [])],
         "pretrained": [Path(os.path.abspath(call.pretrained or ""))],
     }[mode]
     loaded = tuple(map(verify, paths))

@@ -10,7 +10,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from preflight.environment.gather import ProbeOptions
 from preflight.layouts.common.declaration import declaration_of, declared_channels
 from preflight.layouts.common.documents import file_names
 from preflight.layouts.common.draft import Draft
@@ -99,9 +98,10 @@ def check_prediction(call: PredictCall, checker: Checker) -> Outcome:
         checker.gate(Path(call.input)), call.device, lambda path: not os.path.isdir(Path(call.input, path)), _UNNEEDED
     )
     gate.registry = with_fields(gate.registry, layouts={_LAYOUT: Layout(_LAYOUT, 0, model.arrange)})
-    probing = ProbeOptions(python=checker.python, require_gpu=call.device == "cuda") if checker.machine else None
     settings = DatasetSettings(layout=_LAYOUT)
-    measured = measure(Path(call.input), gate, checker.reading, probing, settings, trains_here=True)
+    measured = measure(
+        Path(call.input), gate, checker.reading, checker.probing(call.device), settings, trains_here=True
+    )
     dataset, environment = measured.dataset, measured.machine.get("environment")
     facts = replace(
         facts,

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from preflight.environment.gather import ProbeOptions
 from preflight.model.environment import Environment
 from preflight.model.file import DataFile
 from preflight.model.nnunet.commands import Loading, NnunetTraining, PreviousStage
@@ -36,9 +35,8 @@ def check_training(call: TrainCall, checker: Checker, deadline: float | None) ->
     if folder is None:
         return checker.without_dataset(_COMMAND, call.dataset, setup)
     gate = _narrowed(checker.gate(folder), folder, call)
-    probing = ProbeOptions(python=checker.python, require_gpu=call.device == "cuda") if checker.machine else None
     settings = replace(gate.settings.dataset, layout=preprocessed.ID)
-    measured = measure(folder, gate, checker.reading, probing, settings, trains_here=True)
+    measured = measure(folder, gate, checker.reading, checker.probing(call.device), settings, trains_here=True)
     if facts := measured.dataset.preprocessed:
         facts = replace(facts, installed=checker.installed)
         measured = with_fields(measured, dataset=replace(measured.dataset, preprocessed=facts))

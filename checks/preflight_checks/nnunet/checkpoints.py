@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from preflight import Finding, NnunetTraining, Severity, Skip, environment_check, shell, size_text
 from preflight_checks.analysis.phrases import listed
+from preflight_checks.nnunet.shared import lacking_keys
 
 _TO_RESUME = ("network_weights", "optimizer_state", "init_args", "current_epoch", "logging")
 _USUAL_CHECKPOINT, _SMALLEST_CHECKPOINT, _KEPT_AT_ONCE = 250e6, 10e6, 3
@@ -29,7 +30,6 @@ def valid(training: NnunetTraining) -> Iterator[Finding]:
     needed = _TO_RESUME[:1] if run.mode == "pretrained" else _TO_RESUME
     unverified = False
     for found in run.loaded:
-        lacking = [key for key in needed if found.keys is not None and key not in found.keys]
         if found.size is None:
             unfinished = run.mode == "validate"
             message = "missing; --val needs a training that has finished" if unfinished else "missing"
@@ -38,9 +38,8 @@ def valid(training: NnunetTraining) -> Iterator[Finding]:
         elif found.damage:
             fix = _fix_for_damage(run.mode, found.path, run.sound)
             yield Finding(found.damage + _beside(run.sound), found.path, fix=fix)
-        elif lacking:
-            fix = "Use a checkpoint that nnU-Net v2 has written."
-            yield Finding(f"is not a checkpoint of nnU-Net's: it lacks {listed(lacking)}", found.path, fix=fix)
+        elif fault := lacking_keys(found.path, found.keys, needed):
+            yield fault
         else:
             unverified |= not found.verified
     if unverified:

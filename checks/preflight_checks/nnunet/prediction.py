@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from preflight import Dataset, Finding, NnunetPrediction, Severity, Skip, environment_check, shell, size_text
 from preflight_checks.analysis.phrases import by, counted, listed
+from preflight_checks.nnunet.shared import lacking_keys
 
 _TO_PREDICT = ("network_weights", "trainer_name", "init_args")
 _PROCESS_BYTES = 420e6
@@ -32,9 +33,8 @@ def model(prediction: NnunetPrediction) -> Iterator[Finding]:
     for found in prediction.checkpoints:
         if found.damage:
             yield Finding(found.damage, found.path, fix="Copy it again from its source, or leave this fold out of -f.")
-        elif lacking := [key for key in _TO_PREDICT if found.keys is not None and key not in found.keys]:
-            fix = "Use a checkpoint that nnU-Net v2 has written."
-            yield Finding(f"is not a checkpoint of nnU-Net's: it lacks {listed(lacking)}", found.path, fix=fix)
+        elif finding := lacking_keys(found.path, found.keys, _TO_PREDICT):
+            yield finding
     if not prediction.loads_checkpoints:
         yield Finding(
             "the installed torch loads only tensors by default, and this older nnU-Net does not ask it for more",

@@ -1,9 +1,10 @@
 """What the checks of this topic have in common."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from preflight import Dataset, Finding, Preprocessed, Skip
+from preflight_checks.analysis.phrases import listed
 
 _MOST_SINGLED_OUT = 3
 
@@ -35,6 +36,10 @@ def preprocess_again(facts: Preprocessed, folder: str | None = None) -> str:
     return f"`nnUNetv2_preprocess -d {dataset_id(facts.name)}{flags}`"
 
 
+def preprocess_command(dataset: str, configuration: str, plans_name: str) -> str:
+    return f"`nnUNetv2_preprocess -d {dataset_id(dataset)} -c {configuration} -plans_name {plans_name}`"
+
+
 def planning_command(facts: Preprocessed, flags: str) -> str:
     return "`" + f"nnUNetv2_plan_and_preprocess -d {dataset_id(facts.name)} {flags}".rstrip() + "`"
 
@@ -43,6 +48,15 @@ def plan_again(facts: Preprocessed) -> str:
     """Every plans file in the folder is made anew: they share the preprocessed data, and each keeps its statistics."""
     first, *others = [planned.flags for planned in facts.plans.values() if not planned.transferred] or [""]
     return ", then ".join(planning_command(facts, flags) for flags in (f"--clean {first}", *others))
+
+
+def lacking_keys(path: str, keys: Collection[str] | None, needed: Iterable[str]) -> Finding | None:
+    """For a checkpoint. Its `keys` are None where they could not be read."""
+    lacking = [key for key in needed if keys is not None and key not in keys]
+    if not lacking:
+        return None
+    fix = "Use a checkpoint that nnU-Net v2 has written."
+    return Finding(f"is not a checkpoint of nnU-Net's: it lacks {listed(lacking)}", path, fix=fix)
 
 
 def one_or_each(paths: Mapping[str, str], each: str, together: str, fix: str) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from preflight import Dataset, Finding, NnunetTraining, Severity, Skip, environment_check, size_text
 from preflight_checks.analysis.phrases import counted, listed
-from preflight_checks.nnunet.shared import dataset_id, plan_again, preprocessed
+from preflight_checks.nnunet.shared import dataset_id, plan_again, preprocess_command, preprocessed
 
 _FIXES = {
     "LRScheduler.__init__() takes": "This nnU-Net does not work with torch 2.7 or later. Install an older torch, or "
@@ -97,11 +97,10 @@ def configuration(training: NnunetTraining, dataset: Dataset) -> Iterator[Findin
         known = listed([found.name for found in facts.configurations])
         yield Finding(f"has no configuration {name}; it has {known}", training.plans, fix="Name one of those.")
     elif not facts.stores:
-        flags = f"-d {dataset_id(training.dataset)} -c {name} -plans_name {chosen.plans_name}"
         yield Finding(
             f"missing: {name} has not been preprocessed",
             chosen.folder,
-            fix=f"Run `nnUNetv2_preprocess {flags}`.",
+            fix=f"Run {preprocess_command(training.dataset, name, chosen.plans_name)}.",
             explained_by="preprocessed-missing" if facts.only_planned else None,
         )
     if chosen and chosen.batch_size < training.gpus:
@@ -155,7 +154,7 @@ def cascade(training: NnunetTraining, dataset: Dataset) -> Iterator[Finding]:
         yield Finding(
             f"the next stage, {name}, has not been preprocessed; training would crash in its final validation",
             training.plans,
-            fix=f"Run `nnUNetv2_preprocess -d {number} -c {name} -plans_name {chosen.plans_name}`, or remove "
+            fix=f"Run {preprocess_command(training.dataset, name, chosen.plans_name)}, or remove "
             f'"next_stage" from {chosen.name}.',
         )
     if previous is None:
