@@ -78,7 +78,7 @@ def setup(run: LoaderRun) -> Iterator[Finding]:
         raise Skip("the loader has no workers")
     for fault in _own_faults(run, "setup"):
         sample = fault.samples[0]
-        lines = [what_happened(fault, sample) + stack_lines(fault)]
+        lines = [what_happened(fault, sample) + stack_lines(fault.stack)]
         if fault.count > 1:
             lines.append(f"the same at the indices {fault.indices}")
         if fault.fails_alone is False:
@@ -118,7 +118,9 @@ def cuda(run: LoaderRun) -> Iterator[Finding]:
     """
     for fault in _own_faults(run, "cuda"):
         tried = f"\ntried, and it works: {fault.cure.remedy}" if fault.cure else ""
-        yield Finding(f"the dataset touches CUDA: {what_happened(fault, fault.samples[0])}{stack_lines(fault)}{tried}")
+        yield Finding(
+            f"the dataset touches CUDA: {what_happened(fault, fault.samples[0])}{stack_lines(fault.stack)}{tried}"
+        )
     for flaw in run.flaws:
         if flaw.kind == "cuda" and run.workers:
             forks = run.is_loader and run.start_method == "fork"

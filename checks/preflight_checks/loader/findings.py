@@ -50,7 +50,9 @@ def faults_about(run: LoaderRun, topic: str) -> list[LoaderFault]:
 
 def report_fault(fault: LoaderFault, fix: str | None = None, severity: Severity | None = None) -> Iterator[Finding]:
     alone = "\nit fails without workers too" * bool(fault.in_worker and fault.fails_alone)
-    return about_samples(fault, lambda sample: what_happened(fault, sample), fix, severity, stack_lines(fault) + alone)
+    return about_samples(
+        fault, lambda sample: what_happened(fault, sample), fix, severity, stack_lines(fault.stack) + alone
+    )
 
 
 def about_samples(
@@ -86,8 +88,8 @@ def what_happened(fault: LoaderFault, sample: Any) -> str:
     return f"{subject} raised {sample.detail}"
 
 
-def stack_lines(fault: LoaderFault) -> str:
-    return "".join(f"\n  at {frame}" for frame in reversed(fault.stack))
+def stack_lines(stack: Sequence[str]) -> str:
+    return "".join(f"\n  at {frame}" for frame in reversed(stack))
 
 
 def require_samples(run: LoaderRun) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from preflight import Finding, Rehearsal, Severity, Skip, environment_check
+from preflight_checks.loader.findings import stack_lines
 
 _UNCONFIRMED = "shortened passes may have caused this, and whole ones did not get that far (see --time-limit)"
 _LOADER_FAULTS = ("loader-exception", "loader-crash", "loader-hang", "loader-setup", "loader-collate", "loader-pickle")
@@ -18,8 +19,7 @@ def _require_steps(run: Rehearsal) -> None:
 
 
 def _where(place: Any) -> str:
-    frames = "".join(f"\n  at {frame}" for frame in reversed(place.stack))
-    return frames + f"\nyour line: {place.source}" * bool(place.source)
+    return stack_lines(place.stack) + f"\nyour line: {place.source}" * bool(place.source)
 
 
 def _samples(place: Any) -> str:
