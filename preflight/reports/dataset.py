@@ -6,7 +6,7 @@ from preflight.measure import figures
 from preflight.measure.figures import ClassFigures, Cohort, SplitFigures, Spread
 from preflight.model.dataset import Dataset
 from preflight.reports.escaping import clipped
-from preflight.reports.wording import count
+from preflight.reports.wording import count, figure
 
 _MOST_COHORTS = 3
 _MOST_CHANNELS = 4
@@ -30,14 +30,10 @@ def lines(dataset: Dataset) -> Iterator[str]:
         yield f"  splits: {_splits(splits)}"
 
 
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value + 0.0:.4g}"
-
-
 def _by_axis(axes: Sequence[Spread], unit: str) -> str:
     if not axes:
         return ""
-    low, median, high = (" x ".join(map(_number, values)) for values in zip(*axes, strict=True))
+    low, median, high = (" x ".join(map(figure, values)) for values in zip(*axes, strict=True))
     return f"{median} {unit}" if low == high else f"median {median} {unit}, from {low} to {high}"
 
 
@@ -53,7 +49,7 @@ def _intensity(cohort: Cohort) -> str:
     for channel in channels[:_MOST_CHANNELS]:
         name = f"{_name(channel.name)}: " if channel.name else ""
         extent = f" in {count(len(channel.cases), 'case')}" if len(channel.cases) < len(cohort.cases) else ""
-        parts.append(name + " to ".join(map(_number, channel.range)) + extent)
+        parts.append(name + " to ".join(map(figure, channel.range)) + extent)
     more = len(channels) - len(parts)
     return "; ".join([*parts, count(more, "more channel")] if more else parts)
 

@@ -106,11 +106,11 @@ class CaseRow(NamedTuple):
 
     @property
     def shape(self) -> str:
-        return "x".join(map(str, self.volume.shape)) if self.volume else ""
+        return _shape(self.volume) if self.volume else ""
 
     @property
     def spacing(self) -> str:
-        return "x".join(f"{size:.4g}" for size in (self.volume and self.volume.spacing) or ())
+        return _spacing(self.volume) if self.volume else ""
 
     @property
     def classes(self) -> list[float]:
@@ -118,10 +118,17 @@ class CaseRow(NamedTuple):
         return sorted({c.value for label in self.case.labels for c in label.stats.classes or () if c.value})
 
 
+def _shape(volume: Volume) -> str:
+    return "x".join(map(str, volume.shape))
+
+
+def _spacing(volume: Volume) -> str:
+    return "x".join(f"{size:.4g}" for size in volume.spacing or ())
+
+
 def _described(volume: Volume, *, is_label: bool) -> str:
-    stats, spacing = volume.stats, "x".join(f"{size:.4g}" for size in volume.spacing or ())
-    grid = f"{'x'.join(map(str, volume.shape))} {volume.dtype}"
-    grid += f" at {spacing} mm, {volume.geometry.orientation}" if volume.geometry else ""
+    stats, grid = volume.stats, f"{_shape(volume)} {volume.dtype}"
+    grid += f" at {_spacing(volume)} mm, {volume.geometry.orientation}" if volume.geometry else ""
     if is_label and stats.classes:
         values = ", ".join(f"{found.value:g}" for found in stats.classes[:_VALUES_NAMED])
         more = ", ..." * (len(stats.classes) > _VALUES_NAMED)

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from preflight.model import shell
 from preflight.model.report import Outcome, ReportedFinding
-from preflight.model.text import encodable
 from preflight.reports.wording import case_address
 
 _PAGE = "report.html"
@@ -19,7 +18,7 @@ def steps(outcome: Outcome, findings: Iterable[ReportedFinding]) -> list[tuple[s
     case = next((case.id for case in cases if case.id == finding.case), None) or next(
         (case.id for case in cases if finding.files and finding.files[0] in case.files), None
     )
-    address = ("open", (outcome.page or _PAGE) + (f"#{case_address(encodable(case))}" if case else ""))
+    address = ("open", (outcome.page or _PAGE) + (case_address(case) if case else ""))
     if outcome.page:
         return [address]
     source, _, *flags = outcome.fix_arguments if outcome.fix_arguments else (outcome.dataset.root, "")

@@ -18,10 +18,8 @@ def offer(outcome: Outcome) -> Iterator[str]:
     """The lines above the verdict."""
     levels = [(finding.check, level_of(finding.repairs)) for finding in outcome.report.findings if finding.repairs]
     judged = [check for check, level in levels if level == "judged"]
-    safe, accept = (
-        [check for check, level in levels if level != "judged"],
-        f"--accept {','.join(dict.fromkeys(judged))}",
-    )
+    safe = [check for check, level in levels if level != "judged"]
+    accept = f"--accept {','.join(dict.fromkeys(judged))}"
     if outcome.fix_arguments is None:
         if judged and outcome.report.command == "fix":
             yield f"{count(len(judged), 'more finding')} can be repaired once you have looked: add {accept}"

@@ -5,6 +5,7 @@ from collections import Counter
 
 from preflight.model.finding import Severity
 from preflight.model.report import CheckResult, Report, ReportedFinding, Summary
+from preflight.model.text import encodable
 from preflight.model.units import size_text
 
 _EXTENSIONS_NAMED = 8
@@ -15,6 +16,10 @@ _NOT_COUNTED = {"explained": "explained", "deselected": "deselected", "does-not-
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e10 else f"{value + 0.0:.4g}"
 
 
 def duration(seconds: float) -> str:
@@ -134,10 +139,10 @@ def gaps(report: Report) -> list[str]:
 
 
 def case_address(id: str) -> str:
-    """What follows the # in a link to a case of the HTML report."""
+    """The end of a link to a case of the HTML report."""
     from urllib.parse import quote
 
-    return f"case={quote(id, safe='', errors='backslashreplace')}"
+    return f"#case={quote(encodable(id), safe='')}"
 
 
 def after_verdict(report: Report) -> str:

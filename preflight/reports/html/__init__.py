@@ -95,7 +95,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals.update(wording=wording, by_fix=by_fix)
-    environment.filters.update(lines=_lines, data_url=gallery.data_url, number=overview.number, quoted=_quoted)
+    environment.filters.update(lines=_lines, data_url=gallery.data_url, number=wording.figure, quoted=_quoted)
     return environment
 
 

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from urllib.parse import quote
 
 import xxhash
 
 from preflight.model.report import Report, ReportedFinding
 from preflight.model.text import encodable
 from preflight.reports.groups import CaseRow
+from preflight.reports.wording import case_address
 
 
 class Addresses:
@@ -24,17 +24,14 @@ class Addresses:
     def finding(self, finding: ReportedFinding) -> str:
         return self._findings[id(finding)]
 
-    def case(self, id: str) -> str:
-        return f"#case={quote(encodable(id), safe='')}"
-
     def case_of_file(self, path: str) -> str | None:
         """None for a file of no case, or of several."""
         owner = self._owners.get(path)
-        return None if owner is None else self.case(owner)
+        return None if owner is None else case_address(owner)
 
     def case_of_finding(self, finding: ReportedFinding) -> str | None:
         """That of its faulty file, since a finding about several slices has their scan as its case."""
-        named = self.case(finding.case) if finding.case is not None and finding.case in self._cases else None
+        named = case_address(finding.case) if finding.case is not None and finding.case in self._cases else None
         return (self.case_of_file(finding.files[0]) if finding.files else None) or named
 
 

@@ -68,10 +68,6 @@ def describe(dataset: Dataset, rows: Sequence[CaseRow]) -> Overview:
     )
 
 
-def number(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e10 else f"{value + 0.0:.4g}"
-
-
 def _named(classes: Sequence[ClassFigures]) -> list[ClassFigures]:
     """A bare number would not do for the heading of a column."""
     return [one._replace(name=f"class {one.name}") if one.name.isdecimal() else one for one in classes]

@@ -10,7 +10,8 @@ from preflight.model.text import encodable
 from preflight.reports.escaping import clipped, plain
 from preflight.reports.groups import CaseRow
 from preflight.reports.html.addresses import Addresses
-from preflight.reports.html.overview import Overview, number
+from preflight.reports.html.overview import Overview
+from preflight.reports.wording import figure
 
 _FINDINGS_A_CASE = 12
 _FILES_NAMED, _FEWEST_FILES_NAMED = 60_000, 4
@@ -115,8 +116,8 @@ def _cells(row: CaseRow, dataset: Dataset) -> list[Cell]:
         (row.shape, math.prod(volume.shape)) if volume else "",
         (row.spacing, _finite(math.prod(volume.spacing))) if volume and volume.spacing else "",
         plain(volume.dtype) if volume else "",
-        "" if low is None else (number(low), _finite(low)),
-        "" if high is None else (number(high), _finite(high)),
+        "" if low is None else (figure(low), _finite(low)),
+        "" if high is None else (figure(high), _finite(high)),
         plain(_classes(case)),
     ]
 
