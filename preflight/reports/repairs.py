@@ -25,11 +25,11 @@ def offer(outcome: Outcome) -> Iterator[str]:
             yield f"{count(len(judged), 'more finding')} can be repaired once you have looked: add {accept}"
     elif safe:
         checks = clipped(", ".join(dict.fromkeys(safe)), _LONGEST_LIST)
-        yield f"{count(len(safe), 'finding')} ({checks}) can be repaired in a copy: {_command(outcome.fix_arguments)}"
+        yield f"{count(len(safe), 'finding')} ({checks}) can be repaired in a copy: {fix_command(outcome.fix_arguments)}"
         if judged:
             yield f"{len(judged):,} more once you have looked at {'them' if judged[1:] else 'it'}: add {accept}"
     elif judged:
-        command = f"{_command(outcome.fix_arguments)} {accept}"
+        command = f"{fix_command(outcome.fix_arguments)} {accept}"
         yield f"{count(len(judged), 'finding')} can be repaired in a copy, once you have looked: {command}"
 
 
@@ -57,7 +57,7 @@ def planned(outcome: Outcome, steps: Sequence[Step], style: Style) -> Iterator[I
     if not steps:
         yield ["There is nothing that preflight can repair."]
     elif outcome.fix_arguments:
-        yield [f"Nothing was written. For a repaired copy, run: {_command(outcome.fix_arguments)}"]
+        yield [f"Nothing was written. For a repaired copy, run: {fix_command(outcome.fix_arguments)}"]
 
 
 def _by_file(repairs: Sequence[Repair]) -> list[str]:
@@ -74,5 +74,5 @@ def _few(lines: Sequence[str], style: Style) -> Iterator[str]:
         yield style.paint(f"  ... {len(lines) - len(shown):,} more (--verbose lists them)", "faint")
 
 
-def _command(arguments: Sequence[str]) -> str:
+def fix_command(arguments: Sequence[str]) -> str:
     return plain(shell.join(["preflight", "fix", *arguments]))

@@ -1,7 +1,6 @@
 """What the page needs to turn the reader's marks into waivers and a `preflight fix` command."""
 
 import re
-import shlex
 from collections.abc import Iterable
 from pathlib import PurePath
 from typing import NamedTuple, TypedDict
@@ -14,6 +13,7 @@ from preflight.model.report import Outcome, ReportedFinding
 from preflight.model.text import encodable
 from preflight.reports.escaping import plain
 from preflight.reports.html.addresses import Addresses
+from preflight.reports.repairs import fix_command
 
 _CONFIG = "preflight.toml"
 
@@ -57,8 +57,8 @@ def contents(outcome: Outcome, listed: Iterable[ReportedFinding], addresses: Add
         storage=f"preflight-{xxhash.xxh64_hexdigest(ascii((report.command, subject)).encode())}",
         config=plain(config or _CONFIG),
         table="tool.preflight.waivers" if PurePath(config or "").name == "pyproject.toml" else "waivers",
-        command=_command(arguments),
-        command_with_waivers=_command(arguments if config else with_config),
+        command=fix_command(arguments),
+        command_with_waivers=fix_command(arguments if config else with_config),
     )
 
 
@@ -67,10 +67,6 @@ def _fix_arguments(outcome: Outcome) -> list[str]:
         return list(outcome.fix_arguments or ())
     root = PurePath(outcome.dataset.root)
     return [str(root), str(root.parent / "fixed" / root.name)]
-
-
-def _command(arguments: Iterable[str]) -> str:
-    return plain(shlex.join(["preflight", "fix", *arguments]))
 
 
 def _patterns(finding: ReportedFinding, addresses: Addresses) -> list[str]:
