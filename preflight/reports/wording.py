@@ -40,7 +40,7 @@ def amounts(summary: Summary) -> str:
 
 
 def remarks(summary: Summary) -> list[tuple[str, str]]:
-    """What was taken for granted and what was passed over, each with its label."""
+    """What was inferred and what was not read, each with its label."""
     texts = {"inferred": "; ".join(summary.inferred), "not read": _unread(summary.unread)}
     return [(label, text) for label, text in texts.items() if text]
 

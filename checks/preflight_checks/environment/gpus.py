@@ -15,7 +15,7 @@ _SMALL_PROCESS = GIB
 _OTHER_GPU = "choose another GPU with CUDA_VISIBLE_DEVICES"
 _SLOWDOWNS = {
     "heat": ("it is too hot", "Have its fans, the air flow and the room's temperature checked"),
-    "power brake": ("the power supply pulls its brake", "Have the power supply and its cables checked"),
+    "power brake": ("the power supply has turned on its power brake", "Have the power supply and its cables checked"),
     "hardware": (
         "its hardware protects it from heat or from a weak power supply",
         "Have its cooling and power checked",

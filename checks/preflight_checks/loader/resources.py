@@ -113,7 +113,7 @@ def speed(run: Rehearsal, *, waiting: float = 0.2) -> Iterator[Finding]:
     needed = math.ceil(_SPARE * times.loading / times.work) if times.loading else times.workers
     fix = None
     if share > waiting:
-        fix = "Make loading cheaper, or try more workers: `preflight loader --tune` measures how many pay."
+        fix = "Make loading cheaper, or try more workers: `preflight loader --tune` measures how many help."
     elif needed < times.workers:
         fix = f"num_workers={needed} would keep up: more bring no gain, and cost memory."
     yield Finding("\n".join(lines), fix=fix)

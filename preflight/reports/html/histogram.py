@@ -130,11 +130,11 @@ def _axis(usual: Sequence[float], every: Sequence[float], *, are_whole: bool) ->
     whole, scale = _Scale.over(every), _Scale.over(usual)
     if not 0 < whole.fraction(scale.high) - whole.fraction(scale.low) < _LEAST_FILLED:
         scale = whole
-    # Whole numbers over a short range get a bin each, or the bars would comb.
+    # Whole numbers over a short range get a bin each, or there would be gaps between the bars.
     span = scale.high - scale.low
-    combs = are_whole and not scale.logarithmic and 8 <= span < 1.5 * _BINS
+    one_each = are_whole and not scale.logarithmic and 8 <= span < 1.5 * _BINS
     margins = _MARGIN * (whole.low < scale.low), _MARGIN * (whole.high > scale.high)
-    return _Axis(scale, int(span) + 1 if combs else _BINS, *margins)
+    return _Axis(scale, int(span) + 1 if one_each else _BINS, *margins)
 
 
 def _outliers(ordered: Sequence[Sample], tolerance: float | None) -> list[Sample]:
