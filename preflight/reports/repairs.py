@@ -25,7 +25,8 @@ def offer(outcome: Outcome) -> Iterator[str]:
             yield f"{count(len(judged), 'more finding')} can be repaired once you have looked: add {accept}"
     elif safe:
         checks = clipped(", ".join(dict.fromkeys(safe)), _LONGEST_LIST)
-        yield f"{count(len(safe), 'finding')} ({checks}) can be repaired in a copy: {fix_command(outcome.fix_arguments)}"
+        command = fix_command(outcome.fix_arguments)
+        yield f"{count(len(safe), 'finding')} ({checks}) can be repaired in a copy: {command}"
         if judged:
             yield f"{len(judged):,} more once you have looked at {'them' if judged[1:] else 'it'}: add {accept}"
     elif judged:
