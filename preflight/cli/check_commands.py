@@ -101,7 +101,7 @@ def env(
     hdf5_files, stand_in = _files_to_lock(root) if root else ([], None)
     status = StatusLine()
     with Supervisor() as supervisor, status.shown():
-        machine = probe_environment(supervisor, options, root, hdf5_files, stand_in=stand_in, status=status)
+        machine = probe_environment(supervisor, options, hdf5_files, stand_in=stand_in, status=status)
     gaps = [f"no file found under {path}: file locks not checked"] if root and not stand_in else []
     summary = Summary(name=machine.host, description=_describe_machine(machine))
     report = gate.report("env", summary, facts={"environment": machine}, unchecked=gaps)

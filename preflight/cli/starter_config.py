@@ -11,6 +11,7 @@ from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import DatasetSettings
 from preflight.model.finding import Severity
 from preflight.model.report import Report, ReportedFinding
+from preflight.reports.wording import count
 
 _MOST_CLASSES_SHOWN = 32
 _OF_VALUES = ("label-stray", "label-blurred", "label-not-integer", "label-is-image")
@@ -51,8 +52,8 @@ def starter_config(report: Report, dataset: Dataset, given: DatasetSettings) -> 
         title=toml_value(dataset.title)[1:-1],
         cases=report.summary.cases,
         files=report.summary.files,
-        state=f"That scan gave {_counted(counts[Severity.ERROR], 'error')} and "
-        f"{_counted(counts[Severity.WARNING], 'warning')}.",
+        state=f"That scan gave {count(counts[Severity.ERROR], 'error')} and "
+        f"{count(counts[Severity.WARNING], 'warning')}.",
         dataset="\n".join(_dataset_lines(dataset, given, alarms)),
         check=example.check if example else "label-empty",
         severity="warning" if example and example.severity is Severity.ERROR else "error",
@@ -107,7 +108,3 @@ def _common(values: Iterable[Any]) -> Any:
     """The value that all share, or None."""
     distinct = set(values)
     return distinct.pop() if len(distinct) == 1 else None
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

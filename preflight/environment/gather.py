@@ -38,13 +38,12 @@ class ProbeOptions:
 def probe_environment(
     supervisor: Supervisor,
     options: ProbeOptions,
-    root: Path | None = None,
     hdf5_files: Sequence[Path] = (),
     *,
     stand_in: Path | None = None,
     status: StatusLine | None = None,
 ) -> Environment:
-    """Locks are tested on `hdf5_files`, which are all those under `root` as absolute paths, or else on `stand_in`."""
+    """Locks are tested on `hdf5_files`, which are all those of the dataset as absolute paths, or else on `stand_in`."""
     shapes = [msgspec.to_builtins(parse_conv_shape(text)) for text in options.conv_shapes]
     limit = TimeLimit(running_time() + options.timeout + options.soak, max(1, options.timeout / USUAL_TIMEOUT))
     prober = Prober(supervisor, options.python, limit, status or StatusLine())

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from preflight.layouts.common.lists import grouped
 from preflight.loader.stacks import Frame, own_frames
+from preflight.model.lists import grouped
 from preflight.model.loader import Ending, Usage
 from preflight.processes.supervisor import Record
 

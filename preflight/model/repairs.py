@@ -4,7 +4,6 @@ A repair applies to the first file of its finding, unless `of` names another. `s
 """
 
 import json
-from collections.abc import Iterable
 from typing import Any, Literal, TypeVar
 
 from msgspec.structs import replace
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 from preflight.model import shell
 from preflight.model.fact import Fact
 from preflight.model.file import DataFile
+from preflight.model.lists import shown
 from preflight.model.volume import Volume
 
 Level = Literal["safe", "judged"]
@@ -119,7 +119,7 @@ class SplitChannels(ArrayRepair):
     to: tuple[str, ...]
 
     def __str__(self) -> str:
-        return f"Split it into one 3D file for each channel: {_few(path.rpartition('/')[2] for path in self.to)}."
+        return f"Split it into one 3D file for each channel: {shown(path.rpartition('/')[2] for path in self.to)}."
 
 
 class Reorient(ArrayRepair):
@@ -195,7 +195,7 @@ class MapValues(ArrayRepair):
     """Pairs of the old value and the new."""
 
     def __str__(self) -> str:
-        return f"Map {_few((f'{old} to {new}' for old, new in self.mapping), 40)}."
+        return f"Map {shown((f'{old} to {new}' for old, new in self.mapping), 40)}."
 
 
 class Round(ArrayRepair):
@@ -271,7 +271,7 @@ class MergeLayers(ArrayRepair):
     """The class of each layer."""
 
     def __str__(self) -> str:
-        return f"Merge the layers into one label map, as the classes {_few(map(str, self.values))}."
+        return f"Merge the layers into one label map, as the classes {shown(map(str, self.values))}."
 
 
 class Reencode(DocumentRepair):
@@ -304,7 +304,7 @@ class RenumberClasses(DocumentRepair):
     mapping: tuple[tuple[int, int], ...]
 
     def __str__(self) -> str:
-        return f"Declare {_few((f'{new} instead of {old}' for old, new in self.mapping), 40)}."
+        return f"Declare {shown((f'{new} instead of {old}' for old, new in self.mapping), 40)}."
 
 
 class ReplaceEntry(DocumentRepair):
@@ -326,7 +326,7 @@ class Unlist(DocumentRepair):
     repeats: bool = False
 
     def __str__(self) -> str:
-        return f"Remove {'the repeats of ' * self.repeats}{_few(self.cases, 3)} from {self.split}."
+        return f"Remove {'the repeats of ' * self.repeats}{shown(self.cases, 3)} from {self.split}."
 
 
 class MoveCases(DocumentRepair):
@@ -336,7 +336,7 @@ class MoveCases(DocumentRepair):
     beside: str
 
     def __str__(self) -> str:
-        return f"Move {_few(self.cases, 3)} to the side of {self.beside}, in every split."
+        return f"Move {shown(self.cases, 3)} to the side of {self.beside}, in every split."
 
 
 AnyRepair = (
@@ -345,8 +345,3 @@ AnyRepair = (
     | PickChannels | MergeLayers | Reencode | SetEntries | RenumberClasses | ReplaceEntry | Unlist | MoveCases
     | RenameKey | Resave
 )  # fmt: skip
-
-
-def _few(texts: Iterable[str], most: int = 8) -> str:
-    every = list(texts)
-    return ", ".join(every[:most]) + (f" and {len(every) - most:,} more" if every[most:] else "")

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from preflight.model.dataset import Case, Dataset
+from preflight.model.lists import thinned
 from preflight.model.nnunet.commands import CaseForecast, Forecast
 from preflight.model.volume import Volume
 from preflight.nnunet import resampling
@@ -127,7 +128,7 @@ def _ct_windows(cases: Sequence[Case]) -> dict[int, Window]:
     import numpy as np
 
     samples = defaultdict(list)
-    for case in cases[:: len(cases) // _ENOUGH_CASES + 1]:
+    for case in thinned(cases, _ENOUGH_CASES):
         for channel, image in enumerate(case.images):
             if (image.name or "").casefold() == "ct" and case.label and case.label.shape == image.shape:
                 samples[channel].append(image.stats.grid.values()[case.label.stats.grid.values() > 0])

@@ -104,8 +104,7 @@ def _spacing(image: Volume, reader: Reader | None) -> Spacing:
 def _axis_order(image: Volume, reorients: bool) -> list[int]:
     rank = len(image.spatial_shape)
     if reorients and image.geometry and rank == 3:
-        world = ["RLAPSI".index(letter) // 2 for letter in image.geometry.orientation]
-        return [world.index(axis) for axis in (2, 1, 0)]
+        return [axis for axis, _ in image.geometry.axis_order("SAR")]
     return list(range(rank))[:: -1 if image.first_axis_fastest else 1]
 
 

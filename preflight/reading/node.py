@@ -74,9 +74,8 @@ def read_batch(job: Job, task: str, payloads: bytes) -> list[bytes | Failure] | 
 def probe(job: Job, options: ProbeOptions, own_python: bool, hdf5_files: list[str]) -> bytes:
     supervisor = _resources.setdefault(job.token, _Resources()).stack.enter_context(Supervisor())
     options = replace(options, python=sys.executable) if own_python else options
-    if _why_no_data(job):
-        return msgspec.msgpack.encode(probe_environment(supervisor, options))
-    return msgspec.msgpack.encode(probe_environment(supervisor, options, Path(job.root), list(map(Path, hdf5_files))))
+    files = [] if _why_no_data(job) else list(map(Path, hdf5_files))
+    return msgspec.msgpack.encode(probe_environment(supervisor, options, files))
 
 
 def release(token: str) -> None:

@@ -195,7 +195,7 @@ class Documents:
 
 
 def _role(name: object) -> str | None:
-    return names.split_role(names.words(str(name)))
+    return names.split_in(str(name))
 
 
 def _object_of(text: Text) -> dict[Any, Any]:

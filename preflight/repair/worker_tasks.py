@@ -13,8 +13,8 @@ from isal import igzip
 
 from preflight.formats import BUILT_IN_FORMATS
 from preflight.formats.gzip_stream import GZIP_MAGIC
-from preflight.layouts.common.lists import grouped
 from preflight.model import repairs
+from preflight.model.lists import grouped
 from preflight.model.volume import Volume
 from preflight.processes.worker import tick
 from preflight.repair.task import Rewrite, Rewritten

@@ -77,7 +77,7 @@ def save(voxels: Voxels, path: Path, source: Source | None, tick: Tick) -> None:
 
 
 def _verify(voxels: Voxels, path: Path, format: Format, tick: Tick) -> None:
-    """A library may narrow a type or drop a rotation in silence, and ITK does not report a full disk."""
+    """A library may narrow a type or drop a rotation silently, and ITK does not report a full disk."""
     wanted = voxels.header
     try:
         found = next(item for item in format.read(path) if isinstance(item, Stream)).header

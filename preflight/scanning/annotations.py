@@ -6,8 +6,8 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from preflight.layouts.common import disk, names
-from preflight.layouts.common.lists import grouped
 from preflight.model.dataset import Dataset
+from preflight.model.lists import grouped, thinned
 from preflight.model.plugin import Folder
 
 _HEAD_BYTES = 1 << 20
@@ -35,7 +35,7 @@ def with_annotations(dataset: Dataset, folder: Folder) -> Dataset:
         :_MOST_OPENED
     ]:
         name, mark = _FORMATS[ending]
-        sample = own[:: len(own) // _SAMPLE + 1]
+        sample = thinned(own, _SAMPLE)
         if marked := [path for path in sample if _has(folder, path, mark)]:
             found[name] = (*found.get(name, ()), *(marked if len(sample) == len(own) else own))
     if not found or any(gap.is_label for gap in dataset.gaps):

@@ -131,7 +131,7 @@ class LastScan:
             return self._recalled
         judgements = self._gate.judge_data(dataset)
         broke = self._gate.registry.failures or any(judgement.crash for judgement in judgements)
-        # A preprocessed folder is held against the raw data and nnU-Net's variables, which nothing notes.
+        # A preprocessed folder is compared with the raw data and nnU-Net's variables, which nothing notes.
         if self._key and not broke and not dataset.preprocessed:
             with suppress(*_NOT_STORABLE):
                 self._file.save(self._key, self._encoded(dataset, judgements))

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from preflight.layouts.common.lists import grouped
 from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import DatasetSettings
+from preflight.model.lists import grouped
 from preflight.model.report import NO_ENV, LeftOutGroup, Outcome, Summary
 from preflight.model.text import encodable
 from preflight.policy.gate import Gate
@@ -145,7 +145,7 @@ def _probing(
 
         with Supervisor() as supervisor:
             yield in_background(
-                lambda: {"environment": probe_environment(supervisor, options, reader.root, hdf5_files, status=status)}
+                lambda: {"environment": probe_environment(supervisor, options, hdf5_files, status=status)}
             )
     else:
         yield dict

@@ -16,11 +16,11 @@ from preflight.layouts.common.columns import (
     unmatched_columns,
 )
 from preflight.layouts.common.documents import Document
-from preflight.layouts.common.lists import majority
 from preflight.layouts.common.sheets import Row, is_table, plain_number, read_sheets
 from preflight.layouts.common.tables import Table, is_missing, note_rows, table_of
 from preflight.layouts.manifests.paths import is_data_path
 from preflight.model.dataset import Case, Category, Dataset
+from preflight.model.lists import majority
 from preflight.model.manifest import LeftOut, Unmatched
 from preflight.model.plugin import Folder
 from preflight.scanning.split_lists import CaseIndex, Entries, is_list_name, named_by_file
@@ -156,7 +156,7 @@ class SideTables:
 
 def _as_a_whole(table: Table) -> Entries:
     """What the name of its sheet or file says."""
-    return named_by_file(table.sheet if names.split_role(names.words(table.sheet)) else table.document.path, ())
+    return named_by_file(table.sheet if names.split_in(table.sheet) else table.document.path, ())
 
 
 def _of_folder(case: Case) -> Category | None:

@@ -171,7 +171,7 @@ def _json_lists(document: Document, index: CaseIndex) -> list[Entries]:
     lists = []
     for number, fold in enumerate(content if isinstance(content, list) else [content]):
         for key, value in fold.items() if isinstance(fold, dict) else ():
-            role = names.split_role(names.words(key))
+            role = names.split_in(key)
             if role and (entries := _json_entries(value, index)) is not None:
                 name, fold_id = (f"{key} of fold {number}", str(number)) if fold is not content else (key, "")
                 lists.append(Entries(name, role, entries, fold_id))

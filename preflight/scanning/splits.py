@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from preflight.layouts.common import disk, names
 from preflight.layouts.common.documents import Document, is_saved_report
-from preflight.layouts.common.lists import grouped
 from preflight.layouts.common.sheets import is_table
 from preflight.model.dataset import Case, Dataset, Split
 from preflight.model.dataset_settings import several
 from preflight.model.errors import UsageError
+from preflight.model.lists import grouped
 from preflight.model.manifest import Gap, LeftOut, Unmatched
 from preflight.model.plugin import Folder
 from preflight.scanning.side_tables import SideTables, likely_tables
@@ -273,7 +273,7 @@ def _by_folder(cases: Sequence[Case]) -> list[Split]:
 def _split_folder(folder: str) -> tuple[str, names.SplitRole, str] | None:
     parts = folder.split("/")
     for end in range(len(parts), 0, -1):
-        if role := names.split_role(names.words(parts[end - 1])):
+        if role := names.split_in(parts[end - 1]):
             fold = re.search(r"fold[-_ ]?([0-9]+)", folder, re.IGNORECASE)
             return "/".join(parts[:end]), role, fold[1] if fold else ""
     return None

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from preflight.layouts.common.lists import shown
 from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import DatasetSettings, several
 from preflight.model.errors import did_you_mean
+from preflight.model.lists import shown
 from preflight.model.manifest import Unmatched
 
 _TABLES = (".csv", ".tsv", ".xlsx", ".json")

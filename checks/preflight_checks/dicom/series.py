@@ -57,7 +57,7 @@ def slices_alike(file: DataFile, dataset: Dataset) -> Iterator[Finding]:
     """All slices of a DICOM series have one orientation, size and PixelSpacing.
 
     A localiser of the same size becomes a slice and spoils the spacing; one of another size stops the reader. Where
-    PixelSpacing varies, the first slice wins in silence. The other checks see the series without these slices.
+    PixelSpacing varies, the first slice wins silently. The other checks see the series without these slices.
 
     Fix: Move these files out of the series. If they belong to the scan, export it again as one reconstruction.
     """
@@ -68,7 +68,7 @@ def slices_alike(file: DataFile, dataset: Dataset) -> Iterator[Finding]:
 def has_geometry(file: DataFile, dataset: Dataset) -> Iterator[Finding]:
     """Every CT, MR and PET series has positions, an orientation and a PixelSpacing.
 
-    Without them SimpleITK takes 1 mm in silence, and the order of the slices is a guess. Anonymisers and screen
+    Without them SimpleITK takes 1 mm silently, and the order of the slices is a guess. Anonymisers and screen
     captures drop these tags.
 
     Fix: Export the original series again, with ImagePositionPatient, ImageOrientationPatient and PixelSpacing.
@@ -80,7 +80,7 @@ def has_geometry(file: DataFile, dataset: Dataset) -> Iterator[Finding]:
 def no_tilt(file: DataFile, dataset: Dataset) -> Iterator[Finding]:
     """The slices of a DICOM series lie straight above each other.
 
-    A tilted gantry shears the volume. SimpleITK drops the shear in silence, which puts the last slices of a head scan
+    A tilted gantry shears the volume. SimpleITK drops the shear silently, which puts the last slices of a head scan
     centimetres out of place. The tilt is measured from the positions, since its tag may be absent.
 
     Fix: Resample image and label to a straight grid; dcm2niix writes such a copy of the image.
@@ -92,7 +92,7 @@ def no_tilt(file: DataFile, dataset: Dataset) -> Iterator[Finding]:
 def positive_spacing_tag(file: DataFile, dataset: Dataset) -> Iterator[Finding]:
     """SpacingBetweenSlices is not negative.
 
-    ITK 5.4, and so SimpleITK 2.4 and MONAI's ITKReader, then flip the volume from head to foot in silence.
+    ITK 5.4, and so SimpleITK 2.4 and MONAI's ITKReader, then flip the volume from head to foot silently.
 
     Fix: Read it with SimpleITK 2.6 or later, or convert it with `preflight fix --to nnunet`.
     """
@@ -134,7 +134,7 @@ def frames_read_alike(file: DataFile, dataset: Dataset) -> Iterator[Finding]:
 def one_series_a_folder(dataset: Dataset) -> Iterator[Finding]:
     """A folder that stands for one case holds one DICOM series.
 
-    Given the folder, SimpleITK takes any one of its series in silence, and MONAI interleaves them. A folder with
+    Given the folder, SimpleITK takes any one of its series silently, and MONAI interleaves them. A folder with
     several patients, or whose series all have labels, does not stand for a case. Localisers do not count.
 
     Fix: Give each series a folder of its own, or pick one with --series.

@@ -23,7 +23,7 @@ _Cases = dict[str, dict[str, str]]
 def label_fits_series(file: DataFile, dataset: Dataset) -> Iterator[Finding]:
     """Every RTSTRUCT and SEG refers to a series that is there, in full and in the same frame of reference.
 
-    Converters draw the contours of another scan in silence, or drop what falls outside. Slices that a label names and
+    Converters draw the contours of another scan silently, or drop what falls outside. Slices that a label names and
     the series lacks were lost in the export. A SEG that is opened as a volume gives its frames, not its series' grid.
 
     Fix: Export the label together with the very series that it was drawn on. Anonymise both in one run.

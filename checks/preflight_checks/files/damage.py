@@ -16,7 +16,7 @@ def truncated(file: DataFile, dataset: Dataset) -> Iterator[Finding]:
     """Every file is as long as its header says.
 
     An interrupted copy or a full disk leaves half a file. SimpleITK reads the missing part of a NIfTI file as zeros
-    without a word, and nnU-Net's verifier accepts it. Other readers crash when the case is first sampled.
+    without an error, and nnU-Net's verifier accepts it. Other readers crash when the case is first sampled.
 
     Fix: Copy the file again from its source, or make it again.
     """
@@ -31,7 +31,7 @@ def corrupt(file: DataFile) -> Iterator[Finding]:
     """Every file decodes to its end and matches the checksums that it carries.
 
     A changed byte in a compressed stream garbles all that follows it, and both NIfTI libraries can return that
-    garbage in silence. A bad HDF5 chunk only shows when a patch is cut from it, which may be epochs into training.
+    garbage silently. A bad HDF5 chunk only shows when a patch is cut from it, which may be epochs into training.
 
     Fix: Copy the file again from its source, or make it again. Check the disk if more files follow.
     """

@@ -182,7 +182,7 @@ def same_values(case: Case, dataset: Dataset) -> Iterator[Finding]:
             start = 352 if volume.nifti.version == 1 else 544
             yield Finding(
                 f"its vox_offset is {fields['vox_offset']}, which lies inside the header; expected {start}. "
-                "nibabel and SimpleITK refuse it, or read shifted voxels in silence",
+                "nibabel and SimpleITK refuse it, or read shifted voxels silently",
                 volume,
                 fix=f"Set vox_offset to {start} in the header's bytes. Loading and saving it would keep the shift.",
                 repair=repairs.Resave(),

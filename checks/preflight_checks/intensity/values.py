@@ -181,7 +181,7 @@ def _only_masks(dataset: Dataset) -> list[Case]:
 def image_is_no_label(case: Case, dataset: Dataset) -> Iterator[Finding]:
     """No image is a copy of its label, or looks like a mask among scans.
 
-    Training on it succeeds in silence and teaches nothing. A channel that is a mask in most cases is taken for a prior.
+    Training on it succeeds silently and teaches nothing. A channel that is a mask in most cases is taken for a prior.
     Where every image holds only two values, the scans may be missing, which is one warning.
 
     Fix: Put the real scan in its place, and correct the step that copied it.

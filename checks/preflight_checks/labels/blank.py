@@ -25,7 +25,7 @@ def on_content(dataset: Dataset) -> Iterator[Finding]:
     """No label has much of its foreground where the image is blank.
 
     The image was cut off or padded there, or the label is shifted. nnU-Net crops to the image's non-zero voxels and
-    drops the rest of the label in silence; other trainers learn to see structures in nothing.
+    drops the rest of the label silently; other trainers learn to see structures in nothing.
 
     Fix: Look at an overlay. Export the whole image if it is cut off; otherwise realign the label.
     """

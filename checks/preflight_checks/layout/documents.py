@@ -50,7 +50,7 @@ def plain_text(dataset: Dataset) -> Iterator[Finding]:
 def no_repeated_keys(dataset: Dataset) -> Iterator[Finding]:
     """No JSON or YAML object has the same key twice.
 
-    The parser keeps the last one in silence, so a class or a case goes missing from what you think you declared.
+    The parser keeps the last one silently, so a class or a case goes missing from what you think you declared.
 
     Fix: Rename or remove one of the two.
     """

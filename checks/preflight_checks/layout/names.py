@@ -137,7 +137,7 @@ def no_reserved_ids(case: Case, dataset: Dataset) -> Iterator[Finding]:
     """No nnU-Net case id ends in _seg, and no nnDetection id has a dot.
 
     nnU-Net saves a preprocessed label as <case>_seg, and leaves every file of that form out of its list of cases. Such
-    a case is preprocessed and then never trained on, without a word. nnDetection cuts a label's name at its first dot
+    a case is preprocessed and then silently never trained on. nnDetection cuts a label's name at its first dot
     to find its JSON file.
 
     Fix: Rename the case's images and label.

@@ -34,7 +34,7 @@ def filled(case: Case) -> Iterator[Finding]:
     """No row of a stack of samples is blank.
 
     An array that is made at its full size and then filled keeps its zeros where the loop stopped or skipped a file.
-    The network trains on them in silence. A blank image under a mask with foreground is an error. Blank rows that are
+    The network trains on them silently. A blank image under a mask with foreground is an error. Blank rows that are
     scattered among slices get a note. Rows are counted from 0.
 
     Fix: Write the stack again, or drop those rows from the images and the labels alike.

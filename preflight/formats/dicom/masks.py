@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from preflight.formats.dicom.stack import Stack
 from preflight.model.dicom import DicomFault, FaultKind
+from preflight.model.lists import shown
 from preflight.model.volume import STRUCTURE, Volume
 
 Mask = NDArray[np.bool_]
@@ -123,8 +124,7 @@ class Drawing:
 
 
 def quoted(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_SHOWN:,} more" if len(names) > _MOST_SHOWN else ""
-    return ", ".join(map(repr, names[:_MOST_SHOWN])) + more
+    return shown(map(repr, names), _MOST_SHOWN)
 
 
 def _shared(a: Patch, b: Patch) -> int:

@@ -107,7 +107,7 @@ def _require_filters(filters: tuple[int, ...], creation: Any) -> None:
 
 
 def _virtual_sources(creation: Any, path: Path) -> Iterator[Companion]:
-    """HDF5 reads a source that is gone as the fill value, in silence."""
+    """HDF5 reads a source that is gone as the fill value, without an error."""
     indices = range(creation.get_virtual_count())
     for name, inner in dict.fromkeys(
         (creation.get_virtual_filename(i), creation.get_virtual_dsetname(i)) for i in indices

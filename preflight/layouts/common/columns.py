@@ -10,13 +10,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from preflight.layouts.common import names
-from preflight.layouts.common.lists import grouped, majority, shown
 from preflight.layouts.common.names import SplitRole
 from preflight.layouts.common.sheets import Row, plain_number
 from preflight.layouts.common.tables import Table, counts_rows, described, is_missing
 from preflight.model.dataset import Category
 from preflight.model.dataset_settings import DatasetSettings
 from preflight.model.errors import did_you_mean
+from preflight.model.lists import grouped, majority, shown
 from preflight.model.manifest import Unmatched
 
 MOST_FOLDS = 16

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from preflight.layouts.common.lists import majority
 from preflight.model.dataset import Case, LabelKind
 from preflight.model.file import DataFile
+from preflight.model.lists import majority
 from preflight.model.volume import Volume
 
 _MOST_CLASSES = 200

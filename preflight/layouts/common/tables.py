@@ -8,8 +8,8 @@ from itertools import takewhile
 
 from preflight.layouts.common import names
 from preflight.layouts.common.documents import Document
-from preflight.layouts.common.lists import majority, shown, thinned
 from preflight.layouts.common.sheets import Row, Sheet, plain_number
+from preflight.model.lists import majority, shown, thinned
 from preflight.model.manifest import LeftOut
 
 _NO_VALUE = frozenset({"", "nan", "na", "n/a", "#n/a", "<na>", "null", "#ref!", "#value!", "#name?", "-", "?"})

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, GapKind, Part, Roles, data_files
-from preflight.layouts.common.lists import grouped, majority, thinned
 from preflight.layouts.common.names import key_role
 from preflight.model.dataset import Dataset, Reader, Split
 from preflight.model.dataset_settings import several
 from preflight.model.file import EMPTY_GROUP, DataFile
+from preflight.model.lists import grouped, majority, thinned
 from preflight.model.plugin import Folder, layout
 from preflight.model.volume import Volume
 

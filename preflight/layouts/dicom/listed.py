@@ -7,8 +7,8 @@ from pathlib import Path
 
 from preflight.layouts.common import disk, looks, names
 from preflight.layouts.common.documents import MOST_BYTES
-from preflight.layouts.common.lists import majority
 from preflight.model.file import DataFile
+from preflight.model.lists import majority
 from preflight.model.plugin import Folder
 
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from preflight.layouts.common.lists import grouped
 from preflight.model.dataset import Dataset
 from preflight.model.dicom import Dicom
 from preflight.model.file import DataFile
+from preflight.model.lists import grouped
 
 _MOST_IDS_OF_ONE_PERSON = 3
 """A study or frame of reference under more ids than this was filled in by an anonymiser."""

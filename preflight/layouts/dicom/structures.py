@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from preflight.layouts.common import names
-from preflight.layouts.common.lists import grouped, shown
 from preflight.model.dataset_settings import DatasetSettings, several
 from preflight.model.errors import UsageError, did_you_mean
+from preflight.model.lists import grouped, shown
 from preflight.model.manifest import Unmatched
 from preflight.model.volume import STRUCTURE, Volume
 

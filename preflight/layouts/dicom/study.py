@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, Part, single_array_files
-from preflight.layouts.common.lists import grouped, shown
 from preflight.layouts.dicom import joining
 from preflight.layouts.dicom.patients import people
 from preflight.layouts.dicom.structures import Classes
 from preflight.model.dataset import Dataset, Reader
 from preflight.model.dataset_settings import several
 from preflight.model.dicom import Dicom
+from preflight.model.lists import grouped, shown
 from preflight.model.manifest import LeftOut, Unmatched
 from preflight.model.plugin import Folder, layout
 from preflight.model.volume import STRUCTURE

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, single_array_files
-from preflight.layouts.common.lists import grouped
 from preflight.layouts.folders.groups import FileGroup, add_groups
 from preflight.layouts.folders.patterns import describe_patterns
 from preflight.model.dataset import Dataset
+from preflight.model.lists import grouped
 from preflight.model.plugin import Folder, layout
 
 _MASK_SUFFIXES = frozenset({"dseg", "probseg", "softseg", "roi", "lesion"})

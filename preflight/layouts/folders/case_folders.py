@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from preflight.layouts.common import disk, looks, names
 from preflight.layouts.common.draft import Draft, Roles, single_array_files
 from preflight.layouts.common.foreign import foreign_count
-from preflight.layouts.common.lists import grouped, majority, shown
 from preflight.layouts.folders import evidence
 from preflight.layouts.folders.groups import (
     FileGroup,
@@ -25,6 +24,7 @@ from preflight.layouts.folders.groups import (
 from preflight.layouts.folders.patterns import describe_patterns
 from preflight.layouts.folders.roles import without_outputs
 from preflight.model.dataset import Dataset
+from preflight.model.lists import grouped, majority, shown
 from preflight.model.plugin import Folder, layout
 from preflight.model.volume import Volume
 

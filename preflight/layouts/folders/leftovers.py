@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 
 from preflight.layouts.common import names
 from preflight.layouts.common.draft import Draft
-from preflight.layouts.common.lists import grouped
 from preflight.layouts.folders import evidence
 from preflight.layouts.folders.groups import FileGroup, slot_counts
 from preflight.layouts.folders.matching import Match
 from preflight.layouts.folders.roles import place_of, role_folder
 from preflight.layouts.folders.targets import PICTURE_OF_A_VOLUME
+from preflight.model.lists import grouped
 from preflight.model.manifest import LeftOut, Stray
 
 _RARE_SHARE = 0.25

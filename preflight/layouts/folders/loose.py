@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, Part, data_files, single_array_files
 from preflight.layouts.common.foreign import foreign_files
-from preflight.layouts.common.lists import shown
 from preflight.layouts.folders.groups import FileGroup, add_groups
 from preflight.model.dataset import Dataset
+from preflight.model.lists import shown
 from preflight.model.plugin import Folder, layout
 from preflight.model.volume import Volume
 

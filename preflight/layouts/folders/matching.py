@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from preflight.layouts.common import looks, names
-from preflight.layouts.common.lists import grouped, majority
 from preflight.layouts.folders import evidence
 from preflight.layouts.folders.roles import role_folder
 from preflight.model.file import DataFile
+from preflight.model.lists import grouped, majority
 
 _MOST_CHANNELS = 8
 _MOST_PIECES = 24

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, single_array_files
 from preflight.layouts.common.foreign import foreign_count
-from preflight.layouts.common.lists import grouped, majority, shown
 from preflight.layouts.folders.groups import (
     FileGroup,
     add_groups,
@@ -21,6 +20,7 @@ from preflight.layouts.folders.patterns import describe_patterns
 from preflight.layouts.folders.roles import sort_roles, without_outputs
 from preflight.layouts.folders.targets import assign_masks
 from preflight.model.dataset import Dataset
+from preflight.model.lists import grouped, majority, shown
 from preflight.model.manifest import LeftOut
 from preflight.model.plugin import Folder, layout
 

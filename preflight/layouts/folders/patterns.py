@@ -9,13 +9,13 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from preflight.layouts.common import looks, names
 from preflight.layouts.common.draft import Draft, data_files
-from preflight.layouts.common.lists import grouped
 from preflight.layouts.containers.keyed import keyed
 from preflight.layouts.folders import evidence
 from preflight.layouts.folders.groups import FileGroup, Role, add_groups, lack_slots, path_like, usual_slots
 from preflight.model import shell
 from preflight.model.dataset import Dataset
 from preflight.model.dataset_settings import several
+from preflight.model.lists import grouped
 from preflight.model.manifest import Unmatched
 from preflight.model.plugin import Folder, layout
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from preflight.layouts.common import names
-from preflight.layouts.common.lists import grouped, majority
 from preflight.layouts.folders import evidence
 from preflight.model.file import DataFile
+from preflight.model.lists import grouped, majority
 
 _CLEAR_VOTE = 0.75
 _FAIR_SHARE = 0.2

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from preflight.layouts.common import names
 from preflight.layouts.common.draft import Draft
-from preflight.layouts.common.lists import grouped, majority
 from preflight.layouts.folders import evidence
 from preflight.layouts.folders.groups import FileGroup, Role
 from preflight.layouts.folders.roles import place_of
+from preflight.model.lists import grouped, majority
 from preflight.model.manifest import Stray
 from preflight.model.volume import Volume
 

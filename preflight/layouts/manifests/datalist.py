@@ -19,7 +19,6 @@ from preflight.layouts.common.declaration import declaration_of, declared_channe
 from preflight.layouts.common.documents import Document
 from preflight.layouts.common.draft import Draft, Part, data_files, top_json_files
 from preflight.layouts.common.foreign import format_name
-from preflight.layouts.common.lists import grouped, majority
 from preflight.layouts.common.sheets import is_table
 from preflight.layouts.common.tables import note_rows
 from preflight.layouts.dicom.listed import listed_series
@@ -28,6 +27,7 @@ from preflight.layouts.manifests.paths import Locator
 from preflight.layouts.manifests.table_items import PathTable, chosen_tables, table_items
 from preflight.model.dataset import Dataset, Reader, Split
 from preflight.model.dataset_settings import several
+from preflight.model.lists import grouped, majority
 from preflight.model.manifest import Stray
 from preflight.model.plugin import Folder, layout
 from preflight.model.text import composed

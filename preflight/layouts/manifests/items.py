@@ -9,13 +9,13 @@ from typing import Any
 from preflight.layouts.common import names
 from preflight.layouts.common.columns import is_patient_title, role_of
 from preflight.layouts.common.documents import Document, whole_number
-from preflight.layouts.common.lists import shown
 from preflight.layouts.common.names import key_role
 from preflight.layouts.common.sheets import plain_number
 from preflight.layouts.common.tables import is_missing, is_no_path
 from preflight.layouts.manifests.paths import is_data_path
 from preflight.model.dataset import Category
 from preflight.model.dataset_settings import DatasetSettings, several
+from preflight.model.lists import shown
 from preflight.model.manifest import LeftOut
 
 MOST_NAMED = 20

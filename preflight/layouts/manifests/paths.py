@@ -9,7 +9,7 @@ from preflight.formats import BUILT_IN_FORMATS
 from preflight.layouts.common import disk, names
 from preflight.layouts.common.documents import Document, file_names
 from preflight.layouts.common.draft import normalised
-from preflight.layouts.common.lists import thinned
+from preflight.model.lists import thinned
 from preflight.model.plugin import Folder
 
 SAMPLE = 16

@@ -9,12 +9,12 @@ from preflight.layouts.common import disk, looks, names
 from preflight.layouts.common.columns import Columns, columns_of
 from preflight.layouts.common.documents import Document
 from preflight.layouts.common.draft import data_files
-from preflight.layouts.common.lists import majority, shown, thinned
 from preflight.layouts.common.sheets import Row, is_table, read_sheets
 from preflight.layouts.common.tables import Table, is_no_path, note_rows, table_of
 from preflight.layouts.manifests.items import Item
 from preflight.layouts.manifests.paths import SAMPLE, Locator, is_data_path
 from preflight.model.dataset_settings import several
+from preflight.model.lists import majority, shown, thinned
 from preflight.model.manifest import LeftOut
 from preflight.model.plugin import Folder
 

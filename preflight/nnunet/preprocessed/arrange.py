@@ -9,10 +9,10 @@ from preflight.layouts.common import names
 from preflight.layouts.common.declaration import declared_channels, declared_classes, read_declaration
 from preflight.layouts.common.documents import file_names, is_saved_report
 from preflight.layouts.common.draft import Draft
-from preflight.layouts.common.lists import grouped
 from preflight.layouts.nnunet.folds import read_folds
 from preflight.layouts.nnunet.readers import choose_reader
 from preflight.model.dataset import Dataset
+from preflight.model.lists import grouped
 from preflight.model.manifest import Declaration
 from preflight.model.nnunet.preprocessed import Change, Configuration, Planned, Preprocessed, Store
 from preflight.model.plugin import Folder

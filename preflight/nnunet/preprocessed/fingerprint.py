@@ -10,9 +10,9 @@ import msgspec
 
 from preflight.layouts.common import disk
 from preflight.layouts.common.documents import MOST_BYTES
-from preflight.layouts.common.lists import grouped
 from preflight.model.dataset import Case, Dataset, Reader
 from preflight.model.file import DataFile
+from preflight.model.lists import grouped
 from preflight.model.nnunet.preprocessed import Change, Configuration
 from preflight.nnunet.preprocessed.plans import Intensities, convert, load_json
 from preflight.nnunet.resampling import Extent, Shape, extent_of, new_shape

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from preflight.layouts.common.documents import whole_number
-from preflight.layouts.common.lists import shown
 from preflight.model.dataset import Dataset
+from preflight.model.lists import shown
 from preflight.model.stats import Stats
 from preflight.model.volume import STRUCTURE, Volume
 from preflight.repair.export.samples import Obstacle, Placed, Sample

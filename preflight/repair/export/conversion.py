@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from preflight.layouts.common.lists import shown
 from preflight.model.dataset import Case, Dataset
 from preflight.model.errors import UsageError
 from preflight.model.finding import Severity
+from preflight.model.lists import shown
 from preflight.model.report import Change, Outcome, ReportedFinding
 from preflight.model.text import encodable
 from preflight.policy.judge import Judge

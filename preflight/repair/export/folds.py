@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from preflight.layouts.common.lists import grouped
 from preflight.model.dataset import Dataset
+from preflight.model.lists import grouped
 from preflight.model.report import Report
 from preflight.repair.export.samples import Sample
 

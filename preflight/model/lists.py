@@ -24,5 +24,6 @@ def majority(votes: Sequence[bool]) -> bool:
     return 2 * sum(votes) > len(votes)
 
 
-def shown(texts: Sequence[str], most: int) -> str:
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
+def shown(texts: Iterable[str], most: int = 8) -> str:
+    every = list(texts)
+    return ", ".join(every[:most]) + (f" and {len(every) - most:,} more" if every[most:] else "")
