@@ -268,3 +268,10 @@ def test_a_plugins_format_is_drawn(tmp_path):
     marked().tofile(tmp_path / "data" / "a.acme")
     run = run_cli("scan", tmp_path / "data", "--no-env", "--plugin", tmp_path / "plugin.py", "--format", "html")
     assert "data:image/png" in run.stdout
+
+
+def test_a_label_that_lies_beyond_its_image_is_said_to_be_cut_off(tmp_path):
+    picture = picture_of(tmp_path, lit(marked())[:20, :15], marked())
+    assert not any(view.overlay and tinted(view).any() for view in picture.views)
+    assert any("another shape" in note for note in picture.notes)
+    assert not any("another shape" in note for note in picture_of(tmp_path, lit(marked()), marked()).notes)

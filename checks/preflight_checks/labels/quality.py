@@ -92,7 +92,7 @@ def usual_size(dataset: Dataset, *, factor: float = 5.0) -> Iterator[Finding]:
     The annotation may be unfinished, or spilled. Surgery and the field of view do the same, so this is a note.
     A size must be off by `factor` and by five deviations, which lesions, whose sizes vary widely, never are.
 
-    Fix: Look at the label; it may be unfinished.
+    Fix: Look at the label; it may be unfinished, or cover too much.
     """
     for case, label, message in _odd_sizes(or_skip(_common_classes(dataset), _NO_COMMON_CLASS), factor):
         causes = ("label-swapped", "label-inverted", *distorting_faults(case, dataset))

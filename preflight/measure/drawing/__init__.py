@@ -41,6 +41,8 @@ def draw(image: Drawable | None, labels: Labels, look: Look) -> Picture:
     most = max(plane.voxels for plane in shown)
     notes = [f"The ring marks {fault}, at voxel {centre[: len(grid.volume.spatial_shape)]}." if fault else ""]
     notes += [f"The fault is in slice {look.plane[1]} of axis {look.plane[0]}." if look.plane else ""]
+    if not look.reorients and any(label.shape != grid.shape for label in labels.sources):
+        notes.append("The label has another shape. It starts at the first voxel, and is cut off at the image's end.")
     return Picture(
         views=tuple(views),
         tile=next(index for index, plane in enumerate(shown) if 2 * plane.voxels > most),
