@@ -9,8 +9,9 @@ import pytest
 import SimpleITK
 
 from tests.support.faults import run_probe
+from tests.support.fixing import contents
 from tests.support.phantoms import hdf5_dataset, nnunet_dataset
-from tests.support.running import findings, scan_data
+from tests.support.running import findings, run_cli, scan_data
 from tests.support.survival import MOODY, moody_folder, started, visits, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
@@ -35,6 +36,13 @@ def test_a_path_that_is_not_ascii_fails_exactly_where_simpleitk_does(tmp_path, f
     errors = {finding.check for finding in outcome.report.findings if finding.severity == "error"}
     assert errors == (set() if opens else {"reader-refused"})
     assert all("not ASCII" in finding.message for finding in findings(outcome, "reader-refused"))
+
+
+def test_a_dataset_is_converted_below_a_folder_that_is_not_ascii(tmp_path):
+    (tmp_path / "source").mkdir()
+    destination = tmp_path / "Müller" / "Dataset001_Out"
+    assert run_cli("fix", hdf5_dataset(tmp_path / "source"), destination, "--to", "nnunet").returncode == 0
+    assert "labelsTr/case_001.nii.gz" in contents(destination)
 
 
 def test_a_writer_that_keeps_its_file_open_is_found_with_that_file(tmp_path):

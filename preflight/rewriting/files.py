@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from preflight.formats import BUILT_IN_FORMATS, by_extension, format_of
+from preflight.formats.itk.readings import LIBRARY, is_portable
 from preflight.model.plugin import Companion, Format, Stream, Unreadable
 from preflight.model.volume import Volume
 from preflight.rewriting.voxels import Array, Refused, Tick, Voxels, from_streams
@@ -91,7 +92,9 @@ def _verify(voxels: Voxels, path: Path, format: Format, tick: Tick) -> None:
     grid = wanted.geometry
     # A header that is kept, or copied whole from a partner, means to each library what it meant before.
     if grid and not (wanted.nifti and found.nifti):
-        readings = [reading.geometry for reading in found.readings] or [found.geometry]
+        # A path that SimpleITK cannot open is no fault of the header, and the scan of the copy reports it.
+        asked = (reading for reading in found.readings if reading.library != LIBRARY or is_portable(path))
+        readings = [reading.geometry for reading in asked] or [found.geometry]
         if any(read is None or grid.corner_shift(read, wanted.spatial_shape) > _SAME_PLACE for read in readings):
             raise Refused(f"nibabel and SimpleITK would not both find it in its place in a {path.suffix} file")
 

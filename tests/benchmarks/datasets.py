@@ -78,7 +78,7 @@ def _turned_case(root, turned, index):
         return
     _ct_case(root, index)
     for path in root.glob(f"*/case_{index:05d}*"):
-        nibabel.save(nibabel.load(path).slicer[::-1, ::-1], path)
+        nibabel.save(nibabel.load(path).as_reoriented(np.array([[0, -1], [1, -1], [2, 1]])), path)
 
 
 @kept

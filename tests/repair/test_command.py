@@ -35,7 +35,7 @@ def root(tmp_path):
 
 
 def store_backwards(path):
-    nibabel.save(nibabel.load(path).slicer[::-1], path)
+    nibabel.save(nibabel.load(path).as_reoriented(np.array([[0, -1], [1, 1], [2, 1]])), path)
 
 
 def truncate(path):

@@ -119,10 +119,11 @@ def _require_whole_pickle(file: io.BufferedReader) -> None:
     import mmap
     import pickletools
 
+    start = file.tell()  # on Windows, mapping a file moves its position
     # Unlike a file, a map allocates no more than it holds when a damaged length asks for gigabytes.
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content, warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        content.seek(file.tell())
+        content.seek(start)
         try:
             for _ in pickletools.genops(content):  # type: ignore[arg-type]
                 pass

@@ -52,7 +52,7 @@ def itk_refusal(error: Exception, path: Path) -> str:
     """ITK's reason, without its source lines, addresses and the dataset's place on this machine."""
     reason = re.split(r"(?:ITK |sitk::|itk::)ERROR: ", str(error))[-1]
     reason = re.split(r"\[nrrd\] \w+: ", reason)[-1]
-    reason = re.sub(r"\w+ ?\(0x[0-9a-fA-F]+\): ", "", reason).replace(str(path), path.name)
+    reason = re.sub(r"\w+ ?\((?:0x)?[0-9a-fA-F]+\): ", "", reason).replace(str(path), path.name)
     return " ".join(reason.split())[:300]
 
 

@@ -35,7 +35,7 @@ def read(path: Path) -> Iterator[Stream | Problem]:
         gap = max(header.offset - header.size, EXTENSION_FLAG_BYTES)
         extensions = source.read(min(gap, _MOST_EXTENSION_BYTES))
         named_plainly = true_to_name and path.name.endswith((".nii", ".nii.gz"))
-        volume = located(path, header, is_plain=named_plainly and _are_whole(extensions, header))
+        volume = located(path, header, is_plain=named_plainly, whole_extensions=_are_whole(extensions, header))
         left_over: list[int] = []
         yield Stream(volume, _voxels(source, header, gap - len(extensions), left_over))
     if not true_to_name:

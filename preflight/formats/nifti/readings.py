@@ -21,14 +21,14 @@ _SAME_SPACING = 1e-5
 _FARTHEST_ORIGIN = 1e6
 
 
-def located(path: Path, header: ParsedHeader, *, is_plain: bool) -> Volume:
-    """The header's volume with its geometry.
-
-    `is_plain`: the name is lower case and true to the compression, and the header's extensions are whole.
-    """
-    if is_plain and is_portable(path) and (geometry := _undisputed(header)):
+def located(path: Path, header: ParsedHeader, *, is_plain: bool, whole_extensions: bool = True) -> Volume:
+    """The header's volume with its geometry. `is_plain`: the name is lower case and true to the compression."""
+    if is_plain and whole_extensions and is_portable(path) and (geometry := _undisputed(header)):
         return msgspec.structs.replace(header.volume, geometry=geometry)
-    readings = (nibabel_reading(path, is_nifti=bool(header.facts.version)), itk_reading(path))
+    reading = nibabel_reading(path, is_nifti=bool(header.facts.version))
+    if reading.refusal and not whole_extensions and "extension" not in reading.refusal:  # as before nibabel 5.5
+        reading = Reading("nibabel", refusal=f"a header extension is damaged ({reading.refusal})")
+    readings = (reading, itk_reading(path))
     candidates = (*(reading.geometry for reading in readings), header.facts.sform, header.facts.qform)
     return msgspec.structs.replace(header.volume, geometry=next(filter(None, candidates), None), readings=readings)
 

@@ -1,6 +1,8 @@
 """Ids that nnU-Net allows, as close to the source's as they can be."""
 
 import re
+import sys
+import unicodedata
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -29,6 +31,8 @@ def ids_for(samples: Sequence[Sample]) -> dict[str, list[str]]:
 
 
 def _allowed(name: str) -> str:
+    if sys.platform == "win32":  # where SimpleITK opens only names in ASCII
+        name = unicodedata.normalize("NFKD", name).encode("ascii", errors="ignore").decode()
     name = _RESERVED_END.sub("-", _FORBIDDEN.sub("_", name))
     return name.encode()[-_LONGEST_BYTES:].decode(errors="ignore") or "case"
 

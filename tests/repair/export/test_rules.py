@@ -121,7 +121,7 @@ def test_ids_stay_where_nnunet_allows_them(root):
     ids = ["a b.1", "x_seg", "x-seg", "größe", "case_0001"]
     out = export(pairs(root, ids), images="images/{case}.nii.gz", labels="labels/{case}.nii.gz")
     given = out.json("preflight_repairs.json")["conversion"]["cases"]
-    assert given == {**{id: id for id in ids}, "x_seg": "x-seg-2"}
+    assert given == {**{id: id for id in ids}, "x_seg": "x-seg-2"} | ({"größe": "groe"} if os.name == "nt" else {})
     assert all(out.holds(given[id], *scan(n)) for n, id in enumerate(ids))
 
 
