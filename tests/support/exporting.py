@@ -58,7 +58,7 @@ class Exported:
     root: Path
 
     def json(self, name="dataset.json"):
-        return json.loads((self.root / name).read_text())
+        return json.loads((self.root / name).read_text(encoding="utf-8"))
 
     def ids(self, part="Tr"):
         suffix = f"_0000{self.json()['file_ending']}"

@@ -1,5 +1,6 @@
 """One run of the script, and what its records add up to."""
 
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -127,11 +128,10 @@ class Attempt:
 
 
 def _memory(pid: int) -> int:
-    """Of a process and its workers. Where the system can tell, the pages that they share count once."""
+    """Of a process and its workers. On Linux, the pages that they share count once."""
     total = 0
     with suppress(psutil.Error):
         for process in (root := psutil.Process(pid), *root.children(recursive=True)):
             with suppress(psutil.Error):
-                memory = process.memory_full_info()
-                total += getattr(memory, "pss", memory.rss if process is root else memory.uss)
+                total += process.memory_full_info().pss if sys.platform == "linux" else process.memory_info().rss
     return total
