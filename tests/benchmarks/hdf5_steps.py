@@ -16,7 +16,7 @@ def milliseconds_a_file(paths, rounds=7):
     starts = {path: _chunk_starts(path) for path in paths}
 
     def opening(path, each_chunk=None):
-        file = hdf5._open(path)
+        file = hdf5.open_file(path)
         for key, corners in starts[path].items():
             dataset = h5d.open(file, key.encode())
             for corner in corners if each_chunk else ():
