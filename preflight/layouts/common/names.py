@@ -2,6 +2,7 @@
 
 import functools
 import re
+import sys
 from collections.abc import Iterable
 from typing import Literal
 
@@ -48,7 +49,7 @@ _PIECE = re.compile(r"[0-9]+|[^\W_0-9]+|.")
 def words(text: str) -> tuple[str, ...]:
     """The words and numbers of a name, in lower case: "imagesTr/CT_01" has images, tr, ct and 01."""
     found = (_WORD.findall(part) if number % 2 == 0 else [part] for number, part in enumerate(_HASH.split(text)))
-    return tuple(word.lower() for part in found for word in part)
+    return tuple(sys.intern(word.lower()) for part in found for word in part)
 
 
 def pieces(text: str) -> list[str]:

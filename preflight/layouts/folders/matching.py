@@ -139,10 +139,11 @@ class Matcher:
 
     def __init__(self, images: Sequence[str], files: Mapping[str, DataFile]) -> None:
         self._images, self._files = images, files
-        self._names = functools.cache(lambda form: [form(names.stem(path)) for path in images])
-        self._index = functools.cache(lambda place, form: _index(images, self._names(form), place))
-        self._outlines = functools.cache(lambda form: set(map(_blanked, self._names(form))))
-        self._known = functools.cache(lambda form: set(self._names(form)))
+        # These must not refer to self: a cycle would keep the indices in memory.
+        called = functools.cache(lambda form: [form(names.stem(path)) for path in images])
+        self._index = functools.cache(lambda place, form: _index(images, called(form), place))
+        self._outlines = functools.cache(lambda form: set(map(_blanked, called(form))))
+        self._known = functools.cache(lambda form: set(called(form)))
 
     def match(self, labels: Sequence[str]) -> Match:
         named, place = self._best_by_name(labels)

@@ -41,8 +41,7 @@ def _arrange(folder: Folder, paths: Sequence[str]) -> Dataset | None:
     images, named, unnamed = sort_roles(paths, folder.files)
     stems = set(map(names.stem, images))
     families = [*grouped(named, lambda label: family_of(label, stems)).values(), *filter(None, [unnamed])]
-    matcher = Matcher(images, folder.files)
-    matches = [matcher.match(family) for family in families]
+    matches = list(map(Matcher(images, folder.files).match, families))
     match_of = {label: match for match in matches for label in match.images}
     # Labels alone are a dataset too, unless their images are there in a format that preflight does not read.
     only_labels = named and not images and folder.target is None and foreign_count(folder) < len(named)
