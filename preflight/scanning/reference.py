@@ -53,7 +53,7 @@ def _saved(target: Path, content: bytes) -> Profile | None:
     import json  # unlike msgspec, it reads the UTF-16 that PowerShell saves
 
     try:
-        report = msgspec.convert(json.loads(content), _SavedReport)
+        report = msgspec.convert(json.loads(content), _SavedReport, str_keys=True)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise UsageError(f"--against takes the JSON report of a scan, and {target} is not one: {error}") from None
     if report.command not in ("scan", "fix") and report.profile is None:

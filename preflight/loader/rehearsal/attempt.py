@@ -133,5 +133,8 @@ def _memory(pid: int) -> int:
     with suppress(psutil.Error):
         for process in (root := psutil.Process(pid), *root.children(recursive=True)):
             with suppress(psutil.Error):
-                total += process.memory_full_info().pss if sys.platform == "linux" else process.memory_info().rss
+                if sys.platform == "linux":
+                    total += process.memory_full_info().pss
+                else:
+                    total += process.memory_info().rss
     return total

@@ -8,7 +8,7 @@ import pytest
 import preflight
 from tests.checks.reference.sets import compared, pairs
 from tests.support import dicom
-from tests.support.phantoms import affine, phantom, rewrite, save_nifti
+from tests.support.phantoms import affine, hdf5_dataset, nnunet_dataset, phantom, rewrite, save_nifti
 from tests.support.running import run_cli
 
 
@@ -104,6 +104,16 @@ def test_what_changed_since_a_saved_report(tmp_path, saved):
         "1 case with a changed header since old.json: case_005 (origin)",
         "1 case with changed voxels since old.json: case_003",
     ]
+
+
+@pytest.mark.parametrize("make", [nnunet_dataset, hdf5_dataset, dicom.study])
+def test_a_dataset_is_unchanged_since_its_own_report(tmp_path, make):
+    (tmp_path / "data").mkdir()
+    root = make(tmp_path / "data")
+    assert run_cli("scan", root, "--no-env", "-o", tmp_path / "old.json").returncode == 0
+    result = compared(root, tmp_path / "old.json")
+    assert (alarms(result), found(result, "reference-changes")) == (set(), [])
+    assert next(check.status for check in result.checks if check.id == "reference-changes") == "passed"
 
 
 def test_a_report_of_an_earlier_release_opens_and_says_what_it_cannot_tell(tmp_path, trusted, saved):
