@@ -64,10 +64,10 @@ def _write_case(root: Path, index: int) -> None:
 def _save(path: Path, voxels: NDArray[Any], shift: float = 0.0, *, backwards: bool = False) -> None:
     affine = np.diag([*_SPACING, 1.0])
     affine[:3, 3] = (shift - 168, -140, -120)
-    if backwards:  # by hand, since the slicer of nibabel 5.4 leaves the origin where it was
-        affine[1, 3] += affine[1, 1] * (voxels.shape[1] - 1)
-        affine[1, 1], voxels = -affine[1, 1], voxels[:, ::-1]
-    nibabel.save(nibabel.Nifti1Image(voxels, affine), path)
+    image = nibabel.Nifti1Image(voxels, affine)
+    if backwards:  # not with the slicer, which in nibabel 5.4 leaves the origin where it was
+        image = image.as_reoriented(np.array([[0, 1], [1, -1], [2, 1]]))
+    nibabel.save(image, path)
 
 
 def phantom(seed: int, shape: tuple[int, int, int] = (44, 36, 22)) -> tuple[NDArray[np.int16], NDArray[np.uint8]]:
