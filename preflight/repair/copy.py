@@ -1,5 +1,6 @@
 """The files of a dataset on their way into a copy. Paths are those of the scan: relative to the dataset's root."""
 
+import errno
 import os
 import posixpath
 import shutil
@@ -164,6 +165,8 @@ def link(source: Path, new: Path) -> None:
 
     Windows lets few users make those, Wine only pretends to, and a hard link cannot leave its drive.
     """
+    if os.path.lexists(new):
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(new))
     for make in (os.symlink, os.link):
         with suppress(OSError):
             make(os.path.realpath(source), new)

@@ -21,6 +21,7 @@ from PIL import Image
 from preflight.model.errors import UsageError
 from preflight.model.settings import Waiver
 from preflight.repair.command import RECORD
+from preflight.repair.copy import link
 from tests.support.fixing import contents, edit_json, fix, meaning
 from tests.support.phantoms import LABELS, hdf5_dataset, nnunet_dataset, phantom, rewrite
 from tests.support.running import json_report, run_cli
@@ -218,6 +219,13 @@ def test_where_no_link_can_be_made_the_file_is_copied(root, monkeypatch):
     report, copy = fix(root, link=True)
     assert (report.verdict, contents(copy)) == ("pass", contents(root))
     assert not (copy / LABEL).samefile(root / LABEL)
+
+
+def test_a_link_does_not_pass_over_a_name_that_is_taken(root):
+    before = contents(root)
+    with pytest.raises(FileExistsError):
+        link(root / LABEL, root / "dataset.json")
+    assert contents(root) == before
 
 
 def test_absolute_paths_lead_into_the_copy(root):
