@@ -31,7 +31,7 @@ def no_hidden_files(dataset: Dataset) -> Iterator[Finding]:
         yield Finding(
             f"{counted(len(passed_over), 'hidden file')} left out; a loader that uses os.listdir() would trip on them",
             *passed_over,
-            fix=r"Delete what macOS left behind: find . \( -name '._*' -o -name .DS_Store \) -delete",
+            fix=f"Delete what macOS left behind: {shell.in_turn(*map(shell.remove_all, ('.DS_Store', '._*')))}",
             severity=Severity.INFO,
             repair=[removal for path in passed_over if (removal := _removal(path)).level == "safe"],
         )
